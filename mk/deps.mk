@@ -1,0 +1,18 @@
+# Dependencies. They live outside the checkout, so that clones and `make clean` share them.
+
+export INFERD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferd
+VENV := $(INFERD_CACHE)/venv-test
+PYTHON := $(VENV)/bin/python
+
+# Sets DNNL_PREFIX and LLHTTP_SOURCE_DIR. Make reads it again only when its content has changed.
+ifneq ($(filter-out clean help,$(or $(MAKECMDGOALS),all)),)
+include build/deps.mk
+endif
+
+build/deps.mk: $(if $(MAKELEVEL:0=)$(MAKE_RESTARTS),,FORCE)
+	@mkdir -p build
+	@ONEDNN_PREFIX="$(ONEDNN_PREFIX)" scripts/deps.sh build >$@.$$$$ || { rm $@.$$$$; exit 1; }; \
+	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
+
+deps-%: FORCE
+	@scripts/deps.sh $*

@@ -1,0 +1,64 @@
+# Compiler and linker flags for the chosen VARIANT: plain, asan, tsan, fuzz or coverage.
+
+VARIANTS := asan tsan fuzz coverage
+VARIANT ?= plain
+OUT ?= $(if $(filter plain,$(VARIANT)),build,build/$(VARIANT))
+
+ifeq ($(origin CC),default)
+CC := gcc
+endif
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+
+OPTIMIZE := -O2
+OPTIMIZE_SIMD := -O3
+OPENMP := -fopenmp
+HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+UNDEFINED := -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+ifeq ($(VARIANT),asan)
+INSTRUMENT := -fsanitize=address,undefined $(UNDEFINED)
+else ifeq ($(VARIANT),tsan)
+INSTRUMENT := -fsanitize=thread
+else ifeq ($(VARIANT),coverage)
+INSTRUMENT := --coverage -fprofile-update=atomic
+else ifeq ($(VARIANT),fuzz)
+override CC := clang
+INSTRUMENT := -fsanitize=fuzzer-no-link,address,undefined $(UNDEFINED)
+# clang's parallel regions would bring a second OpenMP runtime, so they run on the calling thread.
+OPENMP := -fopenmp-simd -Wno-source-uses-openmp -Wno-pass-failed
+else ifneq ($(VARIANT),plain)
+$(error VARIANT is "$(VARIANT)"; expected plain or one of: $(VARIANTS))
+endif
+
+ifneq ($(VARIANT),plain)
+OPTIMIZE := -O1
+OPTIMIZE_SIMD := -O1
+HARDENING :=
+endif
+
+WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wno-psabi
+WARNINGS += $(if $(or $(WERROR),$(CI)),-Werror)
+
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -DINFERD_VERSION=\"$(VERSION)\" -I. -Iclient/include \
+	-isystem $(DNNL_PREFIX)/include $(if $(LLHTTP_SOURCE_DIR),-isystem /usr/share/include/llhttp)
+CODEGEN := -g1 -pipe -pthread -fno-math-errno -fno-trapping-math -ffp-contract=fast -fwrapv
+COMPILE = $(CC) $(LANGUAGE) $(CODEGEN) $(OPENMP) $(OPTIMIZE) $(HARDENING) $(INSTRUMENT) $(WARNINGS) \
+	$(PIC) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+PIC := -fPIE
+
+SIMD_SETS := portable $(if $(filter x86_64,$(ARCH)),avx2 avx512)
+SIMD_portable := -DSIMD_PORTABLE
+SIMD_avx2 := -DSIMD_AVX2 -mavx2 -mfma -mf16c
+SIMD_avx512 := -DSIMD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprefer-vector-width=512
+
+LINKER ?= $(if $(shell command -v ld.lld),-fuse-ld=lld)
+LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(LDFLAGS)
+
+# DT_RPATH, unlike DT_RUNPATH, also serves the libraries' own dependencies and outranks
+# LD_LIBRARY_PATH. So oneDNN and our code always get the same libgomp.
+RPATH = -Wl,--disable-new-dtags,-rpath,$(DNNL_PREFIX)/lib
+LIBS = $(DNNL_PREFIX)/lib/libdnnl.so -Wl,-rpath-link,$(DNNL_PREFIX)/lib -l:libgomp.so.1 \
+	-luv -lcjson -lxxhash -lnettle -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl
+
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)
