@@ -15,6 +15,7 @@ include mk/flags.mk
 include mk/sources.mk
 include mk/products.mk
 include mk/tests.mk
+include mk/checks.mk
 
 .PHONY: clean help FORCE
 clean: ## Remove build/ (the cache of dependencies and models stays)

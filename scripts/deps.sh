@@ -8,6 +8,7 @@ scripts=$(cd "$(dirname "$0")" && pwd)
 cache=${INFERD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inferd}
 onednn_version=3.13.4
 onednn_oldest=3.13.1
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
 say() { echo "inferd: $*" >&2; }
 die() { say "$*" && exit 1; }
@@ -60,6 +61,12 @@ apt_install() {
     for package in "$@"; do names+=("$(first_available "$package")"); done
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
         -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "${names[@]}" >/dev/null
+    # The tests want these programs, not the services that Debian enables along with them.
+    for package in "${names[@]}"; do
+        case $package in
+        haproxy | prometheus) as_root systemctl --quiet disable --now "$package" 2>/dev/null || true ;;
+        esac
+    done
 }
 
 system_packages() {
@@ -77,7 +84,7 @@ create_venv() {
     cmp -s "$requirements" "$venv/requirements.txt" && return
     say "installing into $venv: $(grep -v '^[#-]' "$requirements" | cut -d';' -f1 | xargs)"
     [ -x "$venv/bin/pip" ] || python3 -m venv --clear "$venv" || return
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$requirements" || return
+    "$venv/bin/pip" install --quiet --no-compile -r "$requirements" || return
     cp "$requirements" "$venv/requirements.txt"
 }
 
@@ -133,6 +140,22 @@ build_dependencies() {
     is_present llhttp.h || echo "LLHTTP_SOURCE_DIR := /usr/share/llhttp"
 }
 
+# NVIDIA's wheel needs glibc 2.38. On an older system it runs on conda-forge's glibc.
+install_perf_analyzer() {
+    local launcher=$1 home=$cache/perf-analyzer runtime=$cache/glibc-2.39 loader=
+    [ -x "$launcher" ] && return
+    say "installing into $home: perf-analyzer"
+    "$cache/venv-test/bin/pip" install --quiet --upgrade --no-deps --target "$home" \
+        --only-binary :all: --platform "manylinux_2_38_$(uname -m)" perf-analyzer==2.60.0 || return
+    if ! "$home/perf_analyzer/bin/perf_analyzer" --version >/dev/null 2>&1; then
+        conda_prefix "$runtime" "sysroot_linux-$(uname -m | sed s/x86_//)=2.39" libstdcxx || return
+        loader=$(echo "$runtime"/*/sysroot/lib64/ld-linux*)
+        loader="'$loader' --library-path '${loader%/*}:$runtime/lib:/usr/lib/$(gcc -dumpmachine)'"
+    fi
+    printf '#!/bin/sh\nexec %s "$@"\n' "$loader '$home/perf_analyzer/bin/perf_analyzer'" >"$launcher"
+    chmod +x "$launcher"
+}
+
 [ $# = 1 ] || die "usage: $0 GROUP"
 system_packages "$1"
 if [ "$1" = build ]; then
@@ -143,4 +166,8 @@ elif [ -e "$scripts/requirements/$1.conda" ]; then
 fi
 if [ -e "$scripts/requirements/$1.txt" ]; then
     python_environment "$1"
+fi
+if [ "$1" = test ]; then
+    locked perf-analyzer install_perf_analyzer "$cache/venv-test/bin/perf_analyzer" ||
+        say "could not install perf_analyzer; its test will be skipped"
 fi

@@ -1,0 +1,57 @@
+"""Fixtures that run the real daemon. $INFERD_BUILD names the build folder (default: build)."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from support.daemon_process import BUILD, ROOT, Daemon
+
+# Programs that a test starts import this checkout's package too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(ROOT / "client/python"), os.environ.get("PYTHONPATH")])
+)
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(ROOT / "tests/engine"):
+        item.add_marker(pytest.mark.engine)
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return BUILD
+
+
+def daemon_factory():
+    """Gives a function with Daemon's arguments. Its daemons stop when the fixture's scope ends."""
+    with ExitStack() as started:
+        yield lambda *flags, **options: started.enter_context(Daemon(*flags, **options))
+
+
+start_daemon = pytest.fixture(daemon_factory, name="start_daemon")
+start_module_daemon = pytest.fixture(daemon_factory, name="start_module_daemon", scope="module")
+
+
+@pytest.fixture(scope="session")
+def shared_daemons():
+    running = []
+    yield running
+    for each in running:
+        each.close()
+
+
+@pytest.fixture
+def daemon(shared_daemons):
+    """One daemon for all tests. A crash fails the test that caused it, and the next gets a new one."""
+    if not shared_daemons:
+        shared_daemons.append(Daemon())
+    yield shared_daemons[0]
+    if shared_daemons[0].process.poll() is not None:
+        shared_daemons.pop().close()
+
+
+@pytest.fixture
+def client(daemon):
+    with daemon.client() as connection:
+        yield connection
