@@ -1,9 +1,45 @@
-# Tests and other checks.
+# Tests and other checks. docs/development.md describes each.
 
-.PHONY: lint lint-settings
+in_variant = $(patsubst build/%,build/$(1)/%,$(2))
+containing = $(foreach path,$(2),$(if $(findstring $(1),$(path)),$(path)))
+
+ASAN_TESTS := $(call in_variant,asan,$(C_TESTS))
+TSAN_TESTS := $(call in_variant,tsan,$(call containing,sched,$(C_TESTS)))
+LEAK_TESTS := $(call containing,leak,$(C_TESTS))
+FUZZ_PROGRAMS := $(call in_variant,fuzz,$(call containing,fuzz_$(ONLY),$(FUZZERS)))
+RUN_TESTS := $(PYTHON) scripts/run_tests.py
+
+.PHONY: test test-valgrind test-models fuzz soak coverage lint lint-settings
+
+test: all deps-test ## Run every test that needs no model download
+	@$(MAKE) $(C_TESTS) $(ASAN_TESTS) $(TSAN_TESTS) $(FUZZ_PROGRAMS)
+	@$(RUN_TESTS) --programs $(ASAN_TESTS) $(TSAN_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build
+
+test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
+	@$(MAKE) $(LEAK_TESTS)
+	@$(RUN_TESTS) --valgrind $(LEAK_TESTS)
+
+test-models: all deps-models ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
+	@$(INFERD_CACHE)/venv-models/bin/python -m pytest tests/models -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)')
+
+FUZZ_SECONDS ?= 300
+fuzz: deps-test ## Fuzz each parser for FUZZ_SECONDS (ONLY=onnx selects)
+	@$(MAKE) $(FUZZ_PROGRAMS)
+	@$(RUN_TESTS) --fuzzers $(FUZZ_PROGRAMS) --fuzz-seconds $(FUZZ_SECONDS) --explore
+
+SOAK_SECONDS ?= 600
+soak: all deps-test ## Run mixed load for SOAK_SECONDS, checking answers and resources
+	@PYTHONPATH=client/python:tests $(PYTHON) tests/soak/soak.py --seconds $(SOAK_SECONDS)
+
+coverage: deps-test ## Print the line coverage of the C and Python tests over the C sources
+	@$(MAKE) VARIANT=coverage all c-tests
+	@find build/coverage -name '*.gcda' -delete
+	@status=0; $(RUN_TESTS) --programs $(call in_variant,coverage,$(C_TESTS)) --pytest build/coverage || status=$$?; \
+	$(PYTHON) scripts/line_coverage.py build/coverage && exit $$status
+
 lint: ## Check format, include direction, types and common faults
 	@scripts/lint.sh
 
 lint-settings: deps-lint deps-test
 	@echo '$(VENV)'
-	@echo $(LANGUAGE) -fopenmp $(SIMD_portable) $(WARNINGS) | sed 's/ -Werror//'
+	@echo $(LANGUAGE) -fopenmp $(SIMD_portable) $(filter-out -Werror,$(WARNINGS))

@@ -1,0 +1,186 @@
+"""Runs built tests and fuzzers, a core each, and ends with one line of totals. The Makefile calls this."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+CORES = len(os.sched_getaffinity(0))
+AVX2_CAP = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "halt_on_error=1"}
+VALGRIND = [
+    *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
+    *("--errors-for-leak-kinds=definite", "--show-leak-kinds=definite"),
+]
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    note: str = ""
+
+
+def count_cmocka(output: str) -> Tally:
+    started, passed = (len(re.findall(rf"\[ +{word} +\]", output)) for word in ("RUN", "OK"))
+    skipped = sum(map(int, re.findall(r"\[ +SKIPPED +\] (?:\S+: )?(\d+) test", output)))
+    return Tally(passed, max(0, started - passed - skipped), skipped)
+
+
+def count_pytest(output: str) -> Tally:
+    summary = output.strip().rpartition("\n")[2]
+    counts = {word: int(number) for number, word in re.findall(r"(\d+) ([a-z]+?)s?\b", summary)}
+    failed = counts.get("failed", 0) + counts.get("error", 0)
+    skipped = counts.get("skipped", 0) + counts.get("xfailed", 0)
+    return Tally(counts.get("passed", 0), failed, skipped, "\n".join(re.findall(r"^SKIPPED.*", output, re.M)))
+
+
+def count_fuzzer(output: str) -> Tally:
+    done = re.search(r"^Done (\d+ runs in \d+ second)", output, re.M)
+    return Tally(passed=1, note=f"{done[1]}s") if done else Tally(failed=1)
+
+
+@dataclass
+class Job:
+    name: str
+    command: Sequence[str]
+    count: Callable[[str], Tally]
+    env: dict[str, str] = field(default_factory=dict)
+    timeout_s: float = 300
+
+    def run(self) -> Tally:
+        start = time.monotonic()
+        status, output = self._execute()
+        tally = self.count(output)
+        if status != 0 or not tally.passed + tally.skipped:
+            tally.failed = max(tally.failed, 1)
+        line = f"{self.name}: {tally.passed} ok, {time.monotonic() - start:.1f} s"
+        if tally.skipped:
+            line += f", {tally.skipped} skipped"
+        if tally.failed:
+            print(f"{output[-30000:]}\nFAIL {line}, exit status {status}", flush=True)
+        else:
+            print(f"ok   {line}", *tally.note.splitlines(), sep="\n       ", flush=True)
+        return tally
+
+    def _execute(self) -> tuple[int, str]:
+        env = {**SANITIZER_OPTIONS, **os.environ, **self.env}
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            process = subprocess.Popen(
+                self.command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            try:
+                process.wait(self.timeout_s)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                print(f"{self.name} ran for more than {self.timeout_s:g} s")
+            status = process.wait()
+            log.seek(0)
+            return status, log.read()
+
+
+def program_job(program: str, label: str = "", wrapper: Sequence[str] = (), **env: str) -> Job:
+    build = program.partition("/tests/")[0]
+    return Job(program + label, [*wrapper, program], count_cmocka, {"INFERD_BUILD": build, **env})
+
+
+def c_jobs(programs: list[str]) -> Iterator[Job]:
+    for program in programs:
+        if program.startswith("build/tsan/"):
+            # ThreadSanitizer cannot map its shadow under the wide address randomisation of recent kernels.
+            fixed = ["setarch", os.uname().machine, "-R"]
+            allowed = subprocess.run([*fixed, "true"], stderr=subprocess.DEVNULL).returncode == 0
+            yield program_job(program, wrapper=fixed if allowed else (), OMP_NUM_THREADS="1")
+        else:
+            yield program_job(program)
+        if program.startswith("build/tests/engine/") and has_cpu_flag("avx512f"):
+            yield program_job(program, " (AVX2)", (), **AVX2_CAP)
+
+
+def fuzz_job(program: str, seconds: int, seeded: bool) -> Job:
+    name = Path(program).name.removeprefix("fuzz_")
+    corpus, findings = Path("build/fuzz/corpus", name), Path("build/fuzz/findings")
+    if seeded:
+        corpus = Path("build/fuzz/seeded", name)
+        shutil.rmtree(corpus, ignore_errors=True)
+    corpus.mkdir(parents=True, exist_ok=True)
+    findings.mkdir(exist_ok=True)
+    if (script := Path(f"tests/fuzz/seeds_{name}.py")).exists():
+        subprocess.run(
+            [sys.executable, script, corpus],
+            check=True,
+            env={**os.environ, "PYTHONPATH": "tests:client/python"},
+        )
+
+    command = [program, str(corpus), f"-max_total_time={seconds}", f"-artifact_prefix={findings}/{name}-"]
+    command += ["-timeout=30", "-rss_limit_mb=4096", *(["-seed=1"] if seeded else [])]
+    if (seeds := Path("tests/fuzz/seeds", name)).exists():
+        command.append(str(seeds))
+    if (dictionary := Path(f"tests/fuzz/{name}.dict")).exists():
+        command.append(f"-dict={dictionary}")
+    return Job(program, command, count_fuzzer, {"OMP_NUM_THREADS": "1"}, seconds + 300)
+
+
+def pytest_jobs(build: str) -> Iterator[Job]:
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-rfEs",
+        "--tb=short",
+        f"-n{min(CORES, 4)}",
+        "--dist=loadfile",
+    ]
+    env = {"INFERD_BUILD": build, "OPENBLAS_NUM_THREADS": "1"}
+    yield Job("pytest", command, count_pytest, env, 1800)
+    if has_cpu_flag("avx512f"):
+        yield Job("pytest (AVX2)", [*command, "-m", "engine"], count_pytest, env | AVX2_CAP, 1800)
+
+
+def has_cpu_flag(flag: str) -> bool:
+    return flag in Path("/proc/cpuinfo").read_text().split()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", nargs="*", default=[], help="cmocka programs")
+    parser.add_argument("--valgrind", nargs="*", default=[], help="cmocka programs to run under Valgrind")
+    parser.add_argument("--fuzzers", nargs="*", default=[])
+    parser.add_argument("--fuzz-seconds", type=int, default=3)
+    parser.add_argument("--explore", action="store_true", help="fuzz with a fresh seed and keep the corpus")
+    parser.add_argument("--pytest", metavar="BUILD", help="run the Python tests against this build folder")
+    arguments = parser.parse_args()
+
+    if absent := [
+        flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16") if not has_cpu_flag(flag)
+    ]:
+        print("This CPU cannot run, and so skips, the code for:", *absent)
+    jobs = [fuzz_job(program, arguments.fuzz_seconds, not arguments.explore) for program in arguments.fuzzers]
+    jobs += c_jobs(arguments.programs)
+    for program in arguments.valgrind:
+        jobs.append(program_job(program, " (Valgrind)", VALGRIND, OMP_WAIT_POLICY="PASSIVE"))
+        jobs[-1].timeout_s = 1800
+    with ThreadPoolExecutor(CORES) as pool:
+        tallies = list(pool.map(Job.run, jobs))
+    if arguments.pytest:
+        tallies += map(Job.run, pytest_jobs(arguments.pytest))
+
+    passed, failed = sum(tally.passed for tally in tallies), sum(tally.failed for tally in tallies)
+    print(f"{passed} passed, {failed} failed")
+    return 0 if passed and not failed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
