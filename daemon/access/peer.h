@@ -1,0 +1,32 @@
+/* Who is at the other end of a connection, as the kernel tells it, and what they may do. */
+#pragma once
+
+#include "daemon/access/user.h"
+
+struct server;
+
+struct peer {
+    struct user *user; /* A reference. */
+    /* Tells a user's processes apart for fair shares: a process id, or a hash of the remote address. */
+    uint64_t process;
+    bool is_remote;
+    /* May load, replace and unload the names that everyone sees. Over TCP that takes --http-admin. */
+    bool is_admin;
+};
+
+/* Of a connected Unix or TCP socket. */
+status *peer_init(struct peer *peer, struct server *server, int fd, bool is_remote);
+
+/* The daemon itself, for warm-up runs. */
+status *peer_init_self(struct peer *peer, struct server *server);
+
+void peer_fini(struct peer *peer);
+
+/* STATUS_PERMISSION_DENIED unless the peer is an admin. `action` completes "not allowed to ...". */
+status *peer_require_admin(const struct peer *peer, const char *action);
+
+/* Whether the peer may see what `owner` owns; NULL stands for everyone. Being an admin does not help. */
+bool peer_may_see(const struct peer *peer, const struct user *owner);
+
+/* A group's name or number. A number needs no entry in the group database. It can block. */
+status *group_resolve(const char *group, gid_t *out_gid);

@@ -1,0 +1,43 @@
+/* libuv's loop, with tasks and alarms that live in the caller's storage and need no closing. */
+#pragma once
+
+#include "base/list.h"
+#include "base/status.h"
+
+#include <uv.h>
+
+struct loop;
+
+status *loop_new(struct loop **out_loop);
+
+/* Once every other handle has been closed. It runs the tasks and close callbacks that remain. */
+void loop_free(struct loop *loop);
+
+uv_loop_t *loop_uv(struct loop *loop);
+
+/* Zeroed storage with `run` set is a task that is not queued. `run` may free it or queue it again. */
+struct task {
+    void (*run)(struct task *task);
+    struct list link;
+};
+
+/* Runs the task before the loop next waits, at no system call's cost. A queued task stays as it is. */
+void loop_defer(struct loop *loop, struct task *task);
+
+/* Takes back a deferred task, if it is still queued. */
+void task_cancel(struct task *task);
+
+/* Like loop_defer(), from any thread. The task must not be queued, and cannot be taken back. */
+void loop_post(struct loop *loop, struct task *task);
+
+/* Zeroed storage with `ring` set is an alarm that is not set. `ring` may free it or set it again. */
+struct alarm {
+    void (*ring)(struct alarm *alarm);
+    int64_t due_ns;
+    struct list link;
+};
+
+/* Rings once, about a millisecond after clock_now_ns() passes `due_ns`. Setting it again moves it. */
+void alarm_set(struct loop *loop, struct alarm *alarm, int64_t due_ns);
+void alarm_clear(struct alarm *alarm);
+bool alarm_is_set(const struct alarm *alarm);

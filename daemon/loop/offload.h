@@ -1,0 +1,31 @@
+/* Threads for work that would block the loop. */
+#pragma once
+
+#include "daemon/loop/loop.h"
+
+enum offload_lane {
+    OFFLOAD_QUICK, /* Takes milliseconds and computes no tensor: parsing, printing, scanning, freeing. */
+    OFFLOAD_LOAD,  /* Reads or loads a model. It takes a core of the budget, and may call the engine. */
+    OFFLOAD_LANE_COUNT,
+};
+
+/* In the caller's storage, which must last until `done` is called. */
+struct chore {
+    void (*work)(struct chore *chore); /* On another thread. */
+    void (*done)(struct chore *chore); /* Afterwards, on the loop. It may free or resubmit the chore. */
+    struct task task;
+};
+
+struct offload;
+struct scheduler;
+
+status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, struct offload **out_offload);
+
+/* Once it is idle. */
+void offload_free(struct offload *offload);
+
+/* Chores of one lane start in order, and may overlap. */
+void offload_submit(struct offload *offload, enum offload_lane lane, struct chore *chore);
+
+/* Whether every chore's `done` has been called. */
+bool offload_is_idle(const struct offload *offload);

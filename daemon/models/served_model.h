@@ -1,0 +1,38 @@
+/* One loaded generation of a model. A request holds a reference, so a swap or an unload never disturbs it. */
+#pragma once
+
+#include "daemon/loop/offload.h"
+#include "daemon/sched/cost.h"
+#include "daemon/server.h"
+
+struct served_model {
+    struct model *model;
+    struct model_options options; /* As asked for, without `cancel`. */
+    /* A reference, from when it is published. Requests count towards this entry's statistics. */
+    struct model_entry *entry;
+
+    /* What its publisher knows of it, such as labels. Immutable, so other threads may read it. It is
+     * freed with the model, off the loop. */
+    void *attachment;
+    void (*free_attachment)(void *attachment);
+
+    /* Private. */
+    struct server *server;
+    struct cost_table costs;
+    size_t references;
+    struct chore disposal;
+    struct task *when_freed;
+};
+
+/* Any thread, so it can end the chore that loaded `model`. A failure releases the model. */
+status *served_model_new_take(struct server *server, struct model *model, const struct model_options *options,
+                              struct served_model **out_served);
+
+struct served_model *served_model_ref(struct served_model *served);
+
+/* The last reference frees the weights off the loop, and returns the memory to the system. Accepts NULL. */
+void served_model_unref(struct served_model *served);
+
+/* Drops a reference, then defers `done`: until the memory is back if that was the last one. Both may be
+ * NULL. */
+void served_model_unref_then(struct server *server, struct served_model *served, struct task *done);

@@ -1,0 +1,62 @@
+/* Accepted sockets. A connection to the Unix socket is held here until its first bytes show its protocol;
+ * they are only peeked at, so the protocol reads the stream from its start. */
+#pragma once
+
+#include "daemon/access/peer.h"
+#include "daemon/server.h"
+
+enum protocol {
+    PROTOCOL_UNKNOWN,
+    PROTOCOL_NATIVE,
+    PROTOCOL_HTTP,
+    PROTOCOL_COUNT,
+};
+
+struct connection {
+    struct server *server;
+    int fd; /* Non-blocking, with TCP_NODELAY where that applies. No libuv handle watches it yet. */
+    struct peer peer;
+    enum protocol protocol;
+    /* Set when the connection is past a limit. The protocol answers its first request with this and ends
+     * it; it is aborted if that takes more than a second or two. */
+    status *refusal;
+
+    /* The protocol sets these three when it takes the connection. */
+    void *context;
+    /* Finish the requests in hand, take no more, then end. Called at most once. */
+    void (*drain)(struct connection *connection);
+    /* Cancel the requests in hand and end as soon as they are done. It may be called again meanwhile. */
+    void (*abort)(struct connection *connection);
+
+    struct alarm alarm; /* Private, like the link. */
+    struct list link;
+};
+
+/* Takes a connection, and ends it in time with connection_free(). After a failure it is not taken. */
+typedef status *connection_accept(struct connection *connection);
+
+/* Closes `fd` unless it is -1, which a protocol sets when it gives the descriptor to a libuv stream. */
+void connection_free(struct connection *connection);
+
+struct connections;
+
+status *connections_new(struct server *server, connection_accept *accept_native,
+                        connection_accept *accept_http, struct connections **out_connections);
+
+/* Once none is left. */
+void connections_free(struct connections *connections);
+
+/* Takes a socket fresh from accept(). */
+void connections_add_take(struct connections *connections, int fd, bool is_remote);
+
+void connections_drain(struct connections *connections);
+void connections_abort(struct connections *connections);
+
+struct connection_stats {
+    size_t open;
+    size_t open_by_protocol[PROTOCOL_COUNT];
+    uint64_t accepted;
+    uint64_t refused;
+};
+
+struct connection_stats connections_stats(const struct connections *connections);
