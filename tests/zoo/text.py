@@ -69,12 +69,14 @@ def minilm_f16(path):
 
 
 def minilm_o3(path):
-    from optimum.exporters.onnx import main_export
+    from optimum.onnxruntime import AutoOptimizationConfig, ORTOptimizer
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        options = {"library_name": "transformers", "model_kwargs": {"attn_implementation": "eager"}}
-        main_export(MINILM, folder, task="feature-extraction", optimize="O3", do_validation=False, **options)
-        shutil.move(Path(folder, "model.onnx"), path)
+        shutil.copy(MODELS["minilm"].path, folder)
+        transformers.AutoConfig.from_pretrained(MINILM).save_pretrained(folder)
+        optimizer = ORTOptimizer.from_pretrained(folder, file_names=["model.onnx"])
+        optimizer.optimize(AutoOptimizationConfig.O3(), folder)
+        shutil.move(Path(folder, "model_optimized.onnx"), path)
     return text_cases(MINILM)
 
 

@@ -1,0 +1,102 @@
+"""Pretrained models, as their exporters wrote them, give ONNX Runtime's answers through the socket."""
+
+import re
+from functools import partial
+
+import pytest
+
+from bench.latency import cpu_has
+from bench.method import race
+from bench.peers import onnxruntime_session, openvino_call
+from zoo import MODELS, SUITE
+from zoo.compare import judge, relative_error
+
+THREADS = 2
+SUITE_MODELS = list(dict.fromkeys(name for name, _ in SUITE))
+
+
+@pytest.fixture
+def compare(start_daemon, capsys):
+    """Checks every case of a model, and prints its error and its time beside ONNX Runtime's."""
+
+    def check(name, precision="f32", flags=(), env=None, timed=False):
+        model = MODELS[name]
+        with capsys.disabled():
+            session = onnxruntime_session(model.path, THREADS)
+        wrong = []
+        with start_daemon("--threads", THREADS, *flags, env=env).client() as client:
+            client.load(name, str(model.path), precision=precision)
+            for case, feed in model.cases().items():
+                answer, expected = client.infer(name, feed), session.run(None, feed)
+                actual = [answer[output.name] for output in session.get_outputs()]
+                standard = model.storage if precision == "f32" else precision
+                matches, figure = judge(actual, expected, standard)
+                if not matches and standard == "f32":
+                    between_peers = relative_error(openvino_call(model.path, THREADS)(feed), expected)
+                    matches = relative_error(actual, expected) <= between_peers < 1e-2
+                    figure += f" (OpenVINO's is {between_peers:.1e})"
+                if not matches:
+                    wrong.append(f"{case}: {figure}")
+                if timed:
+                    calls = {
+                        "ours": partial(client.infer, name, feed),
+                        "theirs": partial(session.run, None, feed),
+                    }
+                    ours, theirs = race(calls, seconds=0.5).values()
+                    figure = (
+                        f"{figure:15} {ours:8.2f} ms, ONNX Runtime {theirs:8.2f} ms: {theirs / ours:.2f}x"
+                    )
+                with capsys.disabled():
+                    print(
+                        f"\n{name:19} {case:12} {precision:4} {figure}",
+                        *flags,
+                        *(env or {}).values(),
+                        end=" ",
+                    )
+        assert not wrong
+
+    return check
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_matches_onnxruntime(compare, name):
+    compare(name, timed=True)
+
+
+@pytest.mark.parametrize("name", SUITE_MODELS)
+def test_matches_without_optimisation(compare, name):
+    compare(name, flags=["--optimize", "none"])
+
+
+@pytest.mark.skipif(not cpu_has("avx512_bf16"), reason="this CPU has no bf16")
+@pytest.mark.parametrize("name", SUITE_MODELS)
+def test_matches_in_bf16(compare, name):
+    compare(name, "bf16")
+
+
+@pytest.mark.skipif(not cpu_has("avx512f"), reason="this CPU has no AVX-512 to cap")
+@pytest.mark.parametrize("name", SUITE_MODELS + [name for name in MODELS if MODELS[name].storage == "int8"])
+def test_matches_on_avx2(compare, name):
+    compare(name, env={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+
+
+@pytest.mark.parametrize(("name", "case"), SUITE)
+def test_no_step_falls_to_a_reference_implementation(daemon, client, name, case):
+    client.load(name, str(MODELS[name].path))
+    shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in MODELS[name].cases()[case].items()]
+    plan = daemon.ctl("explain", name, *shapes, check=True).stdout
+    client.unload(name)
+    assert re.search("Conv|MatMul|Dense", plan)
+    assert not re.findall(r".*\bref(?:_\w+)?\b.*", plan)
+
+
+def test_a_second_name_compiles_and_packs_nothing(start_daemon):
+    model = MODELS["resnet18"]
+    misses = []
+    with start_daemon().client() as client:
+        for name in ("first", "second"):
+            client.load(name, str(model.path))
+            client.infer(name, model.cases()["1x224x224"])
+            misses.append([client.stats()[cache]["misses"] for cache in ("code_cache", "weights_cache")])
+    assert min(misses[0]) > 0
+    assert misses[1] == misses[0]
