@@ -1,3 +1,0 @@
-#pragma once
-
-#define INFERD_RELEASE "0.1.0"

@@ -1,0 +1,34 @@
+/* An immutable tensor of a model, counted by reference. */
+#pragma once
+
+#include "mem/view.h"
+
+enum {
+    DIGEST_BYTES = 32
+};
+
+struct constant {
+    struct view view;
+    size_t references; /* Changed only by the thread that loads or frees the model. */
+    bool has_digest;
+    uint8_t digest[DIGEST_BYTES];
+};
+
+/* Uninitialised, charged as MEMORY_MODEL. Fill it before anything asks for its digest. */
+status *constant_new(enum dtype dtype, const struct shape *shape, struct constant **out_constant);
+
+/* Takes its own reference on the view's buffer. */
+status *constant_new_from_view(const struct view *view, struct constant **out_constant);
+
+/* Both accept NULL. */
+struct constant *constant_ref(struct constant *constant);
+void constant_unref(struct constant *constant);
+DEFINE_SCOPED(struct constant *, constant_unref)
+
+/* The SHA-256 of the bytes alone, computed on the first call. Loader thread only. */
+const uint8_t *constant_digest(struct constant *constant);
+
+static inline void *constant_data(const struct constant *constant)
+{
+    return view_data(&constant->view);
+}

@@ -1,0 +1,35 @@
+/* A one-thread f32 matrix product for operands that change with every call, such as attention's. It takes
+ * any sizes and strides as arguments, so a new shape compiles nothing. Constant weights go to oneDNN. */
+#pragma once
+
+#include "engine/kernels/isa.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Element (row, column) is data[row * row_stride + column * column_stride]. */
+struct matrix {
+    const float *data;
+    int64_t row_stride;
+    int64_t column_stride;
+};
+
+/* c = alpha * a * b, or c += that. `a` is m x k, `b` is k x n, and the rows of `c` are contiguous. */
+struct gemm {
+    int64_t m;
+    int64_t n;
+    int64_t k;
+    struct matrix a;
+    struct matrix b;
+    float *c;
+    int64_t c_row_stride;
+    float alpha;
+    bool accumulate;
+};
+
+enum {
+    GEMM_SCRATCH_BYTES = 64 * 1024
+};
+
+/* `scratch` is aligned to 64 bytes. */
+SIMD_DECLARE(void, gemm_f32, (const struct gemm *gemm, void *scratch));

@@ -1,0 +1,42 @@
+/* Picks among the forms of a kernel. A file NAME.simd.c is compiled once for each instruction set, and
+ * names what it exports with SIMD_NAME():
+ *
+ *     header      SIMD_DECLARE(void, scale_row, (float *row, int64_t count, float factor));
+ *     .simd.c     void SIMD_NAME(scale_row)(float *row, int64_t count, float factor) { ... }
+ *     caller      SIMD_PICK(scale_row)(row, count, 2);
+ *
+ * A table works alike: SIMD_DECLARE(extern const struct kernels, kernels, ) and SIMD_PICK(&kernels). */
+#pragma once
+
+enum isa {
+    ISA_PORTABLE,
+    ISA_AVX2,   /* With FMA and F16C. */
+    ISA_AVX512, /* F, BW, DQ and VL. */
+};
+
+/* The best that the CPU has and ONEDNN_MAX_CPU_ISA allows. Set before main(); only tests change it. */
+extern enum isa isa_in_use;
+
+const char *isa_name(void);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#if defined(__x86_64__)
+#define SIMD_DECLARE(type, name, parameters) \
+    type name##_portable parameters;         \
+    type name##_avx2 parameters;             \
+    type name##_avx512 parameters
+#define SIMD_PICK(name) \
+    (isa_in_use == ISA_AVX512 ? name##_avx512 : isa_in_use == ISA_AVX2 ? name##_avx2 : name##_portable)
+#else
+#define SIMD_DECLARE(type, name, parameters) type name##_portable parameters
+#define SIMD_PICK(name) (name##_portable)
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#if defined(SIMD_AVX512)
+#define SIMD_NAME(name) name##_avx512
+#elif defined(SIMD_AVX2)
+#define SIMD_NAME(name) name##_avx2
+#else
+#define SIMD_NAME(name) name##_portable
+#endif

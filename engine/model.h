@@ -1,0 +1,21 @@
+/* The engine and a loaded model, as the engine's own files see them. */
+#pragma once
+
+#include "engine/ops/op.h"
+
+struct engine {
+    struct code_cache *code_cache;
+    struct weights_cache *weights_cache;
+    struct plan_cache *plan_cache;
+};
+
+struct model {
+    atomic_size_t references;
+    struct engine *engine;
+    struct op_env env;
+    struct graph *graph; /* Its inputs and outputs are those of `info`, in the same order. */
+    struct program *program;
+    struct model_info info;
+    struct arena arena; /* For `info`. */
+    size_t weight_bytes;
+};
