@@ -142,7 +142,6 @@ static void settle_entry(struct weights_cache *cache, struct weights_entry *entr
         cache->stats.bytes += storage->bytes;
     } else {
         table_remove(&cache->entries, entry->hash, entry);
-        free(entry);
     }
     pthread_cond_broadcast(&cache->settled);
     pthread_mutex_unlock(&cache->lock);
@@ -170,7 +169,10 @@ status *weights_cache_acquire(struct weights_cache *cache, const void *key, size
 
         failure = fill_storage(bytes, fill, context, &storage);
         settle_entry(cache, entry, storage);
-        TRY(failure);
+        if (failure) {
+            free(entry);
+            return failure;
+        }
     }
     *out_buffer = &entry->shared;
     return NULL;
