@@ -24,16 +24,19 @@ struct value {
     const char *name;
     size_t index;              /* Unique in its graph, and below graph->value_count. */
     struct node *producer;     /* NULL for an input of the graph or a constant. */
-    struct constant *constant; /* Let go once no node, part or output refers to the value. */
+    struct constant *constant; /* Let go by graph_release_constants() once nothing refers to the value. */
     struct list uses;          /* Of struct use: the nodes of the graph that read it, without parts. */
+    size_t node_uses;          /* The length of that list. */
     size_t part_uses;          /* How often parts read it. */
     size_t output_uses;        /* How often it is an output of the graph. */
+    struct list other_uses;    /* Of struct use: those two kinds. */
+    struct list unused_link;   /* In graph->unused_constants. */
 };
 
 struct use {
     struct list link;
-    struct node *node;
-    size_t input; /* Which of the node's inputs this is. */
+    struct node *node; /* NULL for an output of the graph. */
+    size_t input;      /* Which of the node's inputs this is. */
 };
 
 struct node {
@@ -44,11 +47,15 @@ struct node {
     const char *kind;
     int64_t opset;
     const struct op *op;
-    void *params; /* What op->parse made of the attributes. */
+    void *params; /* What op->parse made of the attributes. Zeroed until then. */
+    bool parsed;  /* op->release is due. */
+    bool changed; /* It is new or edited, so it will be parsed and expanded when the current pass ends. */
+    bool is_part;
 
     struct value **inputs; /* NULL for an omitted one. Changed only through the functions below. */
     struct use *uses;      /* One for each input. */
     size_t input_count;
+    size_t input_capacity;
     struct value **outputs; /* NULL for an omitted one. */
     size_t output_count;
     struct attribute *attributes;
@@ -78,6 +85,10 @@ struct graph {
     size_t input_count;
     struct value **outputs; /* Any value: an input, a constant, or the same one twice. */
     size_t output_count;
+
+    struct list unused_constants; /* Of struct value: candidates for graph_release_constants(). */
+    struct list held;             /* The tensors of attributes, and inlined subgraphs. */
+    size_t charged_bytes;
 };
 
 /* The body may remove `node` or nodes before it, and insert nodes before it; it may not touch the next. */
@@ -102,6 +113,9 @@ struct node *value_producer(const struct value *value, const char *kind);
 /* Inputs of nodes and outputs of the graph. */
 size_t value_use_count(const struct value *value);
 
+/* By a node, by a part or as an output of the graph. */
+bool value_is_read(const struct value *value);
+
 /* The only node that reads the value, once, provided that the value is no output of the graph. */
 struct node *value_sole_consumer(const struct value *value);
 
@@ -118,6 +132,10 @@ void graph_replace_uses(struct graph *graph, struct value *from, struct value *t
 
 /* Nothing may read its outputs any more. */
 void graph_remove_node(struct node *node);
+
+/* Frees the constants that nothing reads any more. It follows each pass and each `prepare`; a pass that
+ * replaces large weights also calls it after each rewrite, so that the old ones do not pile up. */
+void graph_release_constants(struct graph *graph);
 
 /* Records, for `explain`, that `gone` and whatever it had absorbed are now a part of `node`'s work. */
 status *node_absorb(struct node *node, const struct node *gone);

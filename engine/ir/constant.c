@@ -1,0 +1,52 @@
+#include "engine/ir/constant.h"
+
+#include <nettle/sha2.h>
+
+status *constant_new(enum dtype dtype, const struct shape *shape, struct constant **out_constant)
+{
+    SCOPED(buffer_unref) struct buffer *buffer = NULL;
+
+    TRY(shape_check(shape));
+    TRY(buffer_new(MEMORY_MODEL, shape_bytes(shape, dtype), &buffer));
+    return constant_new_from_view(&(struct view){ .buffer = buffer, .dtype = dtype, .shape = *shape },
+                                  out_constant);
+}
+
+status *constant_new_from_view(const struct view *view, struct constant **out_constant)
+{
+    struct constant *constant;
+
+    TRY_ALLOC(constant = calloc(1, sizeof *constant));
+    constant->view = view_clone(view);
+    constant->references = 1;
+    *out_constant = constant;
+    return NULL;
+}
+
+struct constant *constant_ref(struct constant *constant)
+{
+    if (constant)
+        constant->references++;
+    return constant;
+}
+
+void constant_unref(struct constant *constant)
+{
+    if (!constant || --constant->references > 0)
+        return;
+    view_fini(&constant->view);
+    free(constant);
+}
+
+const uint8_t *constant_digest(struct constant *constant)
+{
+    if (!constant->has_digest) {
+        struct sha256_ctx hash;
+
+        sha256_init(&hash);
+        sha256_update(&hash, view_bytes(&constant->view), constant_data(constant));
+        sha256_digest(&hash, DIGEST_BYTES, constant->digest);
+        constant->has_digest = true;
+    }
+    return constant->digest;
+}

@@ -1,0 +1,18 @@
+/* The rewrites of a graph, each in the file of its name. A pass sees one graph, whose nodes are all parsed,
+ * and leaves subgraphs alone: they get their own turn. After each pass, new and changed nodes are parsed
+ * and expanded, dead ones are dropped, and the graph is verified. */
+#pragma once
+
+#include "engine/ops/op.h"
+
+/* Runs the passes that `env` asks for, on the graph and on its subgraphs. `cancel` may be NULL. */
+status *passes_run(struct graph *graph, const struct op_env *env, const atomic_bool *cancel);
+
+/* Fails once `cancel`, which may be NULL, is set. */
+status *passes_check_cancel(const atomic_bool *cancel);
+
+/* ---- Clean-up ---- */
+
+status *pass_drop_identity(struct graph *graph, const struct op_env *env);
+
+/* ---- Fusions ---- */
