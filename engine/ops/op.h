@@ -151,6 +151,7 @@ struct op_call {
     /* For `explain`; a string that is never freed. A traced `run` may refine it: see op_name_kernel(). */
     const char *implementation;
     char *traced_implementation;
+    const char *precision; /* Optional: the type computed in, where the operands do not show it. */
 
     struct planner *planner; /* NULL in `run`. */
 };

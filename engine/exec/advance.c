@@ -1,0 +1,118 @@
+/* A turn: moves one run, or several in step, forward until one ends or the caller wants its thread back. */
+#include "engine/exec/run.h"
+
+/* A merged step is not sliced, so it must be short by itself. */
+#define MERGED_STEP_NS 12e6
+
+static void fail(struct run *run, status *failure)
+{
+    for (const struct frame *frame = run->top->caller; frame; frame = frame->caller)
+        failure = node_context(failure, frame->eval.node);
+    run->error = failure;
+    run->state = RUN_FAILED;
+}
+
+static status *bind_or_wait(struct run *run)
+{
+    status *failure = segment_bind(run);
+
+    if (status_code(failure) != STATUS_OVERLOADED)
+        return failure;
+    op_scratch_fini(&run->scratch);
+    run->error = failure;
+    run->state = RUN_NEEDS_MEMORY;
+    return NULL;
+}
+
+static status *next_action(struct run *run, int width)
+{
+    const struct frame *frame = run->top;
+    const struct program *program = frame->program;
+
+    if (frame->bound && !run_step(run))
+        return segment_finish(run);
+    if (frame->bound)
+        return brief_is_on_trial(run) ? brief_try(run) : step_advance(run, width);
+    if (frame->plan)
+        return bind_or_wait(run);
+    if (frame->position < program->count && program->instructions[frame->position].node->op->eval)
+        return eval_advance(run);
+    return frame->position == program->count && frame->caller ? eval_return(run) : segment_plan(run);
+}
+
+/* False when the run has stopped being ready. */
+static bool advance_alone(struct run *run, int width)
+{
+    status *failure = next_action(run, width);
+
+    if (failure)
+        fail(run, failure);
+    if (run->state == RUN_DONE || run->state == RUN_FAILED)
+        run_release_work(run);
+    return run->state == RUN_READY;
+}
+
+static bool is_at_shared_step(const struct run *run)
+{
+    const struct step *step = run_step(run);
+
+    return step && step->call.merge_rows && run->top == &run->root && run->root.phase == 0 &&
+           run->root.unit == 0;
+}
+
+/* Runs that are behind go first. At one position, so do those that are not yet at its shared step. */
+static size_t turn_order(const struct run *run)
+{
+    const struct step *step = run->top == &run->root ? run_step(run) : NULL;
+
+    return (step ? step->position : run->root.position) * 2 + is_at_shared_step(run);
+}
+
+static bool advance_together(struct run *const *runs, size_t count, int width)
+{
+    struct run *group[RUN_MAX_MERGED];
+    size_t group_count = 0;
+    size_t earliest = SIZE_MAX;
+    double cost_ns = 0;
+
+    for (size_t index = 0; index < count; index++)
+        earliest = MIN(earliest, turn_order(runs[index]));
+    for (size_t index = 0; index < count; index++) {
+        if (turn_order(runs[index]) != earliest)
+            continue;
+        if (!is_at_shared_step(runs[index]))
+            return advance_alone(runs[index], width);
+        cost_ns += run_step(runs[index])->cost_ns;
+        if (group_count > 0 && cost_ns > MERGED_STEP_NS * width)
+            break;
+        group[group_count++] = runs[index];
+    }
+    if (group_count <= 1)
+        return group_count && advance_alone(group[0], width);
+
+    /* Only a lack of memory or code fails it, and that could not be put down to any one of them. */
+    SCOPED(status_free) status *failure = step_run_merged(group, group_count, width);
+    for (size_t index = 0; failure && index < group_count; index++) {
+        fail(group[index], node_context(status_clone(failure), run_step(group[index])->call.node));
+        run_release_work(group[index]);
+    }
+    return failure == NULL;
+}
+
+void run_advance(struct run *const *runs, size_t count, const struct run_turn *turn)
+{
+    count = MIN(count, RUN_MAX_MERGED);
+    for (size_t index = 0; index < count; index++) {
+        if (runs[index]->state == RUN_NEEDS_MEMORY) {
+            status_free(TAKE(runs[index]->error));
+            runs[index]->state = RUN_READY;
+        }
+        if (runs[index]->state != RUN_READY)
+            return;
+    }
+    while (count == 1 ? advance_alone(runs[0], turn->width)
+                      : count && advance_together(runs, count, turn->width)) {
+        if (turn->should_yield && turn->should_yield(turn->context))
+            return;
+    }
+}

@@ -1,0 +1,130 @@
+/* A run's state, shared by the files of this folder. All of it is here and none on a thread's stack,
+ * which is what lets a run stop between any two slices of work and go on anywhere. */
+#pragma once
+
+#include "engine/exec/work.h"
+#include "engine/model.h"
+#include "engine/plan/plan.h"
+
+/* One activation of a program: the model's graph, or a subgraph above the node that entered it. */
+struct frame {
+    struct frame *caller;
+    struct program *program;
+    size_t position;
+    struct live_value *live;
+    size_t live_count;
+    size_t live_capacity;
+
+    /* The segment in hand. */
+    struct plan *plan;
+    bool bound; /* It has all of its memory. */
+    struct buffer *workspace;
+    struct view *buffers; /* One for each result buffer of the plan. */
+    size_t step;
+    int phase;
+    int64_t unit;
+
+    /* The eval operator in hand, if `eval.node` is set. */
+    struct op_eval eval;
+    struct datum *operands;  /* Its inputs, captures included, then its outputs. */
+    struct program *entered; /* The subgraph that it has asked for, with these arguments. */
+    struct datum *arguments;
+};
+
+struct trace {
+    struct text steps;
+    int64_t origin_ns;
+    int64_t step_start_ns;
+    int64_t step_busy_ns;
+    int step_width;
+    char implementation[OP_IMPLEMENTATION_BYTES];
+};
+
+struct run {
+    struct model *model;
+    enum run_state state;
+    status *error;
+    struct frame root;
+    struct frame *top;
+    struct op_scratch scratch;
+    struct tensor *tensors; /* The operands of the step at hand, with their data. */
+    size_t tensor_capacity;
+    int64_t first_input_count; /* Elements, from which its rows are estimated. */
+    struct trace *trace;
+
+    run_place_output *place_output;
+    void *context;
+    bool *wanted;
+    struct view outputs[];
+};
+
+/* Lets go of all but the outputs. */
+void run_release_work(struct run *run);
+
+/* ---- Frames (frame.c) ---- */
+
+/* Takes the datum's reference, also on failure. A value that nothing reads from here on is dropped. */
+status *frame_define_take(struct frame *frame, const struct value *value, struct datum *datum);
+
+/* A new reference on a live value or a constant; zeroed if there is none. */
+struct datum frame_read(const struct frame *frame, const struct value *value);
+
+/* Drops the values that nothing reads from `position` on. */
+void frame_drop_dead(struct frame *frame, size_t position);
+
+void frame_fini(struct frame *frame);
+
+/* ---- Segments (segment.c). Each acts on the top frame. ---- */
+
+status *segment_plan(struct run *run);
+
+/* Gets the segment's memory. After a failure it may be called again. */
+status *segment_bind(struct run *run);
+
+/* After the last step: passes the results on, or ends the run. */
+status *segment_finish(struct run *run);
+
+void segment_release(struct frame *frame);
+
+/* ---- Steps (step.c) ---- */
+
+/* The step that the run is at, or NULL if it has other things to do first. */
+static inline const struct step *run_step(const struct run *run)
+{
+    const struct frame *frame = run->top;
+
+    return frame->bound && frame->step < frame->plan->step_count ? frame->plan->steps[frame->step] : NULL;
+}
+
+/* Does the next few milliseconds of it. */
+status *step_advance(struct run *run, int width);
+
+/* Does the whole of it for runs that are all at the start of the same node's step. */
+status *step_run_merged(struct run *const *runs, size_t count, int width);
+
+/* ---- Eval operators and subgraphs (eval.c) ---- */
+
+status *eval_advance(struct run *run);
+
+/* Pops a subgraph that has reached its end. */
+status *eval_return(struct run *run);
+
+void eval_release(struct frame *frame);
+
+/* ---- Merging (merge.c) ---- */
+
+void merge_learn(struct program *program, const struct plan *plan, int64_t first_input_count);
+
+/* ---- Brief runs (brief.c) ---- */
+
+/* Whether the run is at the start of a plan that is tiny by its estimates, but not yet proven so. */
+bool brief_is_on_trial(const struct run *run);
+
+/* Runs all of that plan's steps, one wide, and marks it if they were quick. */
+status *brief_try(struct run *run);
+
+/* ---- Tracing (trace.c). A step's work may come in several slices. ---- */
+
+void trace_slice(struct trace *trace, int64_t start_ns, int width);
+void trace_step(struct trace *trace, const struct step *step);
+void trace_eval(struct trace *trace, const struct op_eval *eval);

@@ -1,0 +1,112 @@
+/* Runs a plan's steps, a slice at a time. */
+#include "base/clock.h"
+#include "engine/exec/run.h"
+
+/* How long a run goes between chances to yield, by its operators' estimates. */
+#define SLICE_NS 3e6
+
+static void *address(const struct frame *frame, const struct storage *storage, int64_t offset_bytes)
+{
+    if (!storage)
+        return NULL;
+    switch (storage->kind) {
+    case STORAGE_WORKSPACE:
+        return (char *)frame->workspace->data + storage->place + offset_bytes;
+    case STORAGE_LIVE:
+        return (char *)view_data(&frame->live[storage->place].datum.view) + offset_bytes;
+    case STORAGE_RESULT:
+        return (char *)view_data(&frame->buffers[storage->place]) + offset_bytes;
+    case STORAGE_KNOWN:
+        break;
+    }
+    return storage->known + offset_bytes;
+}
+
+/* The step's call with this run's addresses. It lasts until the run's next. */
+static struct op_call bind_call(struct run *run, const struct step *step)
+{
+    struct op_call call = step->call;
+
+    for (size_t index = 0; index < call.input_count + call.output_count; index++) {
+        run->tensors[index] = step->call.inputs[index];
+        run->tensors[index].data =
+            address(run->top, step->operands[index].storage, step->operands[index].offset_bytes);
+    }
+    call.inputs = run->tensors;
+    call.outputs = run->tensors + call.input_count;
+    call.traced_implementation = run->trace ? run->trace->implementation : NULL;
+    return call;
+}
+
+static void end_step(struct run *run, const struct step *step)
+{
+    if (run->trace)
+        trace_step(run->trace, step);
+    run->top->step++;
+    run->top->phase = 0;
+    run->top->unit = 0;
+}
+
+/* Slices are of even size, so that the last does not leave threads idle. */
+static int64_t slice_units(const struct op_phase *phase, int64_t left, int width)
+{
+    int threads = phase->threading == OP_SERIAL ? 1 : width;
+    double slices = (double)left * phase->unit_ns / (SLICE_NS * threads);
+
+    if (!(slices >= 2))
+        return left;
+    int64_t units = slices < (double)left ? divide_up(left, (int64_t)slices) : 1;
+    return phase->threading == OP_PARALLEL ? MIN(round_up(units, width), left) : units;
+}
+
+status *step_advance(struct run *run, int width)
+{
+    struct frame *frame = run->top;
+    const struct step *step = run_step(run);
+    struct op_call call = bind_call(run, step);
+    const struct op_phase *phase = &call.phases[frame->phase];
+    int64_t units = slice_units(phase, phase->units - frame->unit, width);
+    int64_t start_ns = run->trace ? clock_now_ns() : 0;
+    struct op_work work = {
+        .phase = frame->phase,
+        .begin = frame->unit,
+        .end = frame->unit + units,
+        .width = work_width(width, (double)units * phase->unit_ns),
+        .temporary = address(frame, step->temporary, 0),
+        .spare = &run->scratch,
+    };
+
+    status *failure = work_run(step->op, &call, &work);
+    if (failure)
+        return call.node ? node_context(failure, call.node) : failure;
+    if (run->trace)
+        trace_slice(run->trace, start_ns, phase->threading == OP_SERIAL ? 1 : work.width);
+    frame->unit = work.end;
+    if (frame->unit >= phase->units) {
+        frame->unit = 0;
+        if (++frame->phase == call.phase_count)
+            end_step(run, step);
+    }
+    return NULL;
+}
+
+status *step_run_merged(struct run *const *runs, size_t count, int width)
+{
+    struct op_call calls[RUN_MAX_MERGED];
+    const struct step *first = run_step(runs[0]);
+    int64_t start_ns = clock_now_ns();
+    double cost_ns = 0;
+
+    for (size_t index = 0; index < count; index++) {
+        calls[index] = bind_call(runs[index], run_step(runs[index]));
+        cost_ns += run_step(runs[index])->cost_ns;
+    }
+    struct op_work work = { .width = work_width(width, cost_ns), .spare = &runs[0]->scratch };
+    TRY(first->op->run_merged(calls, count, &work));
+    for (size_t index = 0; index < count; index++) {
+        if (runs[index]->trace)
+            trace_slice(runs[index]->trace, start_ns, work.width);
+        end_step(runs[index], run_step(runs[index]));
+    }
+    return NULL;
+}

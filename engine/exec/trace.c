@@ -1,0 +1,110 @@
+/* Records what a run did, step by step, as JSON. */
+#include "base/clock.h"
+#include "engine/exec/run.h"
+
+#include <inttypes.h>
+
+/* A loop can make any number of steps. Those past this much text go unrecorded. */
+#define TRACE_MAX_BYTES (8 * MIB)
+
+void trace_slice(struct trace *trace, int64_t start_ns, int width)
+{
+    if (!trace->origin_ns)
+        trace->origin_ns = start_ns;
+    if (!trace->step_width)
+        trace->step_start_ns = start_ns - trace->origin_ns;
+    trace->step_busy_ns += clock_now_ns() - start_ns;
+    trace->step_width = MAX(trace->step_width, width);
+}
+
+static void append_name(struct text *text, const char *name, size_t *count)
+{
+    text_append_string(text, (*count)++ ? "," : "");
+    text_append_json(text, name);
+}
+
+static void append_fused(struct text *text, const struct node *node, size_t *count)
+{
+    for (size_t index = 0; index < node->part_count; index++) {
+        if (!node->parts[index]->part_count)
+            append_name(text, node->parts[index]->name, count);
+        append_fused(text, node->parts[index], count);
+    }
+    for (size_t index = 0; index < node->folded_count; index++)
+        append_name(text, node->folded[index], count);
+}
+
+struct record {
+    const struct node *node; /* NULL for the copy of an input or a constant to an output. */
+    bool is_copy;
+    const char *implementation;
+    const struct tensor *result;
+    const char *precision;
+    double flops;
+};
+
+static void append_record(struct trace *trace, const struct record *record)
+{
+    struct text *text = &trace->steps;
+    size_t fused_count = 0;
+
+    if (text->length < TRACE_MAX_BYTES) {
+        text_append_string(text, text->length ? ",{\"node\":" : "{\"node\":");
+        text_append_json(text, record->node ? record->node->name : "output");
+        text_append_string(text, ",\"operator\":");
+        text_append_json(text, record->is_copy ? "Copy" : record->node->kind);
+        text_append_string(text, ",\"fused\":[");
+        if (!record->is_copy)
+            append_fused(text, record->node, &fused_count);
+        text_append_string(text, "],\"implementation\":");
+        text_append_json(text, trace->implementation[0] ? trace->implementation : record->implementation ?: "inferd");
+        text_printf(text,
+                    ",\"layout\":\"%s\",\"precision\":\"%s\",\"shape\":%s,\"threads\":%d,\"flops\":%.0f,"
+                    "\"start_ns\":%" PRId64 ",\"duration_ns\":%" PRId64 "}",
+                    tensor_layout_name(record->result), record->precision,
+                    shape_text(&record->result->shape).text, trace->step_width, record->flops,
+                    trace->step_start_ns, trace->step_busy_ns);
+    }
+    *trace = (struct trace){ trace->steps, trace->origin_ns };
+}
+
+/* The narrowest type that the step computes on. */
+static const char *precision_of(const struct op_call *call, const struct tensor *result)
+{
+    const struct tensor *input = op_input(call, 0);
+
+    if (call->precision)
+        return call->precision;
+    if (input && call->flops > 0 && dtype_size(input->dtype) == 1)
+        return dtype_name(input->dtype);
+    return dtype_name(result->narrow ? DTYPE_BF16 : result->dtype);
+}
+
+void trace_step(struct trace *trace, const struct step *step)
+{
+    const struct op_call *call = &step->call;
+    const struct tensor *result = call->outputs;
+
+    while (!result->dtype)
+        result++;
+    append_record(trace, &(struct record){ call->node, step->op == &op_copy, call->implementation, result,
+                                           precision_of(call, result), call->flops });
+}
+
+void trace_eval(struct trace *trace, const struct op_eval *eval)
+{
+    struct tensor result = { 0 };
+
+    if (eval->output_count && eval->outputs[0].view.buffer)
+        result = tensor_of_view(&eval->outputs[0].view);
+    append_record(trace,
+                  &(struct record){ eval->node, .result = &result, .precision = dtype_name(result.dtype) });
+}
+
+status *run_trace_json(const struct run *run, struct text *out_json)
+{
+    REQUIRE(run->trace, "the run was not traced");
+    TRY(text_status(&run->trace->steps));
+    text_printf(out_json, "[%s]", text_string(&run->trace->steps));
+    return text_status(out_json);
+}

@@ -1,0 +1,185 @@
+/* Takes one node through its operator's `infer` and `lower`, and serves what those ask for. */
+#include "base/array.h"
+#include "engine/plan/planner.h"
+
+#include <string.h>
+
+void *op_allocate(struct op_call *call, size_t count, size_t item_bytes)
+{
+    return arena_alloc(&call->planner->plan->arena, count, item_bytes);
+}
+
+void *op_new_state(struct op_call *call, size_t bytes)
+{
+    void *state = op_allocate(call, 1, bytes);
+
+    call->state = state;
+    return state;
+}
+
+void op_view(struct op_call *call, size_t output, size_t input, int64_t offset)
+{
+    struct lowering *lowering = call->planner->current;
+    const struct slot *source = lowering->inputs[input];
+    struct tensor *tensor = &call->outputs[output];
+
+    tensor->narrow = source->tensor.narrow;
+    if (!tensor->dtype || tensor_count(tensor) == 0)
+        return;
+    struct slot *view = ARENA_NEW(&call->planner->scratch, struct slot, 1);
+    if (!view) {
+        lowering->out_of_memory = true;
+        return;
+    }
+    *view = (struct slot){ *tensor, source->at };
+    view->at.offset_bytes += offset * (int64_t)tensor_element_bytes(&source->tensor);
+    view->tensor.data = source->tensor.data ? tensor_at(&source->tensor, offset) : NULL;
+    lowering->outputs[output] = view;
+}
+
+status *op_require_layout(struct op_call *call, size_t input, const struct tensor *wanted)
+{
+    struct slot **slot = &call->planner->current->inputs[input];
+    struct tensor layout = *wanted;
+
+    TRY(planner_convert(call->planner, call->node, &layout, slot));
+    call->inputs[input] = (*slot)->tensor;
+    /* They can still differ along axes of size 1. */
+    memcpy(call->inputs[input].strides, layout.strides, sizeof layout.strides);
+    return NULL;
+}
+
+status *op_require_dense(struct op_call *call, size_t input)
+{
+    struct tensor wanted = call->inputs[input];
+
+    tensor_set_dense(&wanted);
+    return op_require_layout(call, input, &wanted);
+}
+
+void op_allow_in_place(struct op_call *call, size_t input)
+{
+    if (input < 31)
+        call->planner->current->in_place_inputs |= OP_INPUT(input);
+}
+
+static status *begin_call(struct planner *planner, const struct node *node, struct slot **inputs,
+                          struct op_call *out_call)
+{
+    size_t operand_count = node->input_count + node->output_count;
+
+    TRY(ARRAY_RESERVE(planner->tensors, planner->tensor_capacity, operand_count));
+    *out_call = (struct op_call){ node,
+                                  node->params,
+                                  planner->env,
+                                  planner->tensors,
+                                  node->input_count,
+                                  planner->tensors + node->input_count,
+                                  node->output_count,
+                                  .planner = planner };
+    for (size_t index = 0; index < operand_count; index++) {
+        const struct slot *slot = index < node->input_count ? inputs[index] : NULL;
+
+        planner->tensors[index] = slot ? slot->tensor : (struct tensor){ 0 };
+    }
+    return NULL;
+}
+
+status *planner_accepts(struct planner *planner, const struct node *node, struct slot **inputs,
+                        bool *out_accepts)
+{
+    struct op_call call;
+
+    TRY(begin_call(planner, node, inputs, &call));
+    *out_accepts = !node->op->accepts || node->op->accepts(&call);
+    return NULL;
+}
+
+static status *make_private(struct op_call *call, size_t index)
+{
+    struct slot **slot = &call->planner->current->inputs[index];
+
+    if ((*slot)->at.storage->kind == STORAGE_LIVE) {
+        struct tensor wanted = (*slot)->tensor;
+
+        tensor_set_dense(&wanted);
+        TRY(planner_copy(call->planner, call->node, *slot, &wanted, true, slot));
+        call->inputs[index] = (*slot)->tensor;
+    }
+    (*slot)->at.storage->stays_private = true;
+    return NULL;
+}
+
+/* Brings an input into a form that the operator has said it takes. */
+static status *adapt_input(struct op_call *call, size_t index)
+{
+    const struct op *op = call->node->op;
+    struct tensor wanted = call->inputs[index];
+    bool takes_strides = op_inputs_have(op->strided_inputs, index);
+    bool widens = wanted.narrow && !op_inputs_have(op->narrow_inputs, index);
+
+    if (widens || !takes_strides) {
+        if (takes_strides)
+            tensor_set_order_like(&wanted, &call->inputs[index]);
+        else
+            tensor_set_dense(&wanted);
+        wanted.narrow &= !widens;
+        TRY(op_require_layout(call, index, &wanted));
+    }
+    if (op_inputs_have(op->value_inputs, index) && !call->inputs[index].data)
+        return TOO_LARGE("input %zu decides a shape, and is above the limit of %s for that", index,
+                         bytes_text(STEERING_MAX_BYTES).text);
+    return op_inputs_have(op->private_inputs, index) ? make_private(call, index) : NULL;
+}
+
+static status *check_outputs(struct op_call *call, bool *out_all_empty)
+{
+    *out_all_empty = true;
+    for (size_t index = 0; index < call->output_count; index++) {
+        struct tensor *output = op_output(call, index);
+
+        if (!output)
+            continue;
+        if (!dtype_size(output->dtype))
+            return UNSUPPORTED("output %zu would be of type %s", index, dtype_name(output->dtype));
+        TRY_CONTEXT(shape_check(&output->shape), "output %zu", index);
+        tensor_set_dense(output);
+        output->data = NULL;
+        *out_all_empty &= tensor_count(output) == 0;
+    }
+    return NULL;
+}
+
+static status *lower_current(struct planner *planner, struct lowering *lowering)
+{
+    struct op_call *call = &lowering->call;
+    const struct op *op = call->node->op;
+    bool all_empty;
+
+    /* Inputs past the operator's own are there only for its parts. */
+    call->input_count = MIN(call->input_count, op->max_inputs);
+    for (size_t index = 0; index < call->input_count; index++) {
+        if (lowering->inputs[index] && !op_inputs_have(op->shape_inputs, index))
+            TRY(adapt_input(call, index));
+    }
+    TRY(op->infer(call));
+    TRY(check_outputs(call, &all_empty));
+    if (op->lower && !all_empty)
+        TRY(op->lower(call));
+    if (lowering->out_of_memory)
+        return status_no_memory();
+    return planner_emit(planner, op, lowering);
+}
+
+status *planner_lower(struct planner *planner, const struct node *node, struct slot **inputs,
+                      struct slot **outputs)
+{
+    struct lowering lowering = { .inputs = inputs, .outputs = outputs };
+
+    memset(outputs, 0, node->output_count * sizeof(struct slot *));
+    TRY(begin_call(planner, node, inputs, &lowering.call));
+    planner->current = &lowering;
+    status *outcome = lower_current(planner, &lowering);
+    planner->current = NULL;
+    return outcome;
+}

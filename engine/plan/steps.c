@@ -1,0 +1,202 @@
+#include "base/array.h"
+#include "engine/exec/work.h"
+#include "engine/plan/planner.h"
+
+/* Shape arithmetic is always computed while planning, or it would cut the plan into segments. */
+enum {
+    ALWAYS_KNOWN_BYTES = 256
+};
+
+static size_t output_bytes(const struct lowering *lowering)
+{
+    size_t bytes = 0;
+
+    for (size_t index = 0; index < lowering->call.output_count; index++) {
+        const struct tensor *output = &lowering->call.outputs[index];
+
+        if (!lowering->outputs[index])
+            bytes += (size_t)tensor_count(output) * tensor_element_bytes(output);
+    }
+    return bytes;
+}
+
+static double call_cost_ns(const struct op_call *call)
+{
+    double cost_ns = 0;
+
+    for (int phase = 0; phase < call->phase_count; phase++)
+        cost_ns += (double)call->phases[phase].units * call->phases[phase].unit_ns;
+    return cost_ns;
+}
+
+static bool reads_input(const struct op *op, const struct lowering *lowering, size_t index)
+{
+    return lowering->inputs[index] && !op_inputs_have(op->shape_inputs, index) &&
+           index < lowering->call.input_count;
+}
+
+static bool computable_now(const struct planner *planner, const struct op *op,
+                           const struct lowering *lowering)
+{
+    size_t bytes = output_bytes(lowering) + lowering->call.temporary_bytes;
+
+    if (op->impure || op->prepare || call_cost_ns(&lowering->call) > planner->known_limit_ns)
+        return false;
+    if (bytes > MAX(ALWAYS_KNOWN_BYTES, MIN(planner->known_limit_bytes, planner->known_left_bytes)))
+        return false;
+    for (size_t index = 0; index < lowering->call.input_count; index++) {
+        if (reads_input(op, lowering, index) && !lowering->inputs[index]->tensor.data)
+            return false;
+    }
+    return true;
+}
+
+static status *compute_now(const struct op *op, struct lowering *lowering)
+{
+    SCOPED_FINI(op_scratch_fini) struct op_scratch scratch = { 0 };
+    SCOPED(buffer_unref) struct buffer *temporary = NULL;
+    struct op_call *call = &lowering->call;
+
+    call->planner = NULL;
+    for (size_t index = 0; index < call->output_count; index++) {
+        if (lowering->outputs[index])
+            call->outputs[index].data = lowering->outputs[index]->tensor.data;
+    }
+    if (call->temporary_bytes)
+        TRY(buffer_new(MEMORY_WORKSPACE, call->temporary_bytes, &temporary));
+    for (int phase = 0; phase < call->phase_count; phase++) {
+        struct op_work work = { phase,
+                                0,
+                                call->phases[phase].units,
+                                .width = 1,
+                                .temporary = temporary ? temporary->data : NULL,
+                                .spare = &scratch };
+
+        TRY(work_run(op, call, &work));
+    }
+    return NULL;
+}
+
+static status *append_step(struct planner *planner, const struct op *op, const struct lowering *lowering)
+{
+    const struct op_call *call = &lowering->call;
+    size_t operand_count = call->input_count + call->output_count;
+    struct plan *plan = planner->plan;
+    struct step *step = ARENA_NEW(&plan->arena, struct step, 1);
+    struct operand *operands = ARENA_NEW(&plan->arena, struct operand, operand_count);
+    struct tensor *tensors = ARENA_NEW(&plan->arena, struct tensor, operand_count);
+
+    TRY_ALLOC(step && operands && tensors);
+    TRY(ARRAY_RESERVE(plan->steps, plan->step_capacity, plan->step_count + 1));
+    *step = (struct step){ op,
+                           planner->position,
+                           *call,
+                           operands,
+                           .in_place_inputs = lowering->in_place_inputs,
+                           .cost_ns = call_cost_ns(call) };
+    step->call.planner = NULL;
+    step->call.inputs = tensors;
+    step->call.outputs = tensors + call->input_count;
+    for (size_t index = 0; index < operand_count; index++) {
+        bool is_input = index < call->input_count;
+        const struct slot *slot =
+            is_input ? lowering->inputs[index] : lowering->outputs[index - call->input_count];
+
+        tensors[index] = is_input ? call->inputs[index] : call->outputs[index - call->input_count];
+        tensors[index].data = NULL;
+        if (!slot || (is_input && !reads_input(op, lowering, index)))
+            continue;
+        operands[index] = slot->at;
+        slot->at.storage->last_step = plan->step_count;
+    }
+    if (call->temporary_bytes)
+        TRY(storage_new(planner, call->temporary_bytes, &step->temporary));
+    plan->steps[plan->step_count++] = step;
+    plan->cost_ns += step->cost_ns;
+    return NULL;
+}
+
+static status *emit(struct planner *planner, const struct op *op, struct lowering *lowering, bool as_step)
+{
+    struct op_call *call = &lowering->call;
+    bool has_work = output_bytes(lowering) > 0;
+
+    if (!call->phase_count) {
+        double bytes = (double)output_bytes(lowering);
+
+        for (size_t index = 0; index < call->input_count; index++) {
+            if (reads_input(op, lowering, index))
+                bytes += (double)tensor_count(&call->inputs[index]) *
+                         (double)dtype_size(call->inputs[index].dtype);
+        }
+        op_add_phase(call, OP_SERIAL, 1, bytes * COST_SCALAR_NS / sizeof(float));
+    }
+    bool known = !as_step && computable_now(planner, op, lowering);
+    if (has_work && !known && planner->folding)
+        return TOO_LARGE("too costly to fold");
+    for (size_t index = 0; index < call->output_count; index++) {
+        if (call->outputs[index].dtype && !lowering->outputs[index])
+            TRY(slot_new(planner, &call->outputs[index], known, &lowering->outputs[index]));
+    }
+    if (!has_work)
+        return NULL;
+    return known ? compute_now(op, lowering) : append_step(planner, op, lowering);
+}
+
+status *planner_emit(struct planner *planner, const struct op *op, struct lowering *lowering)
+{
+    return emit(planner, op, lowering, false);
+}
+
+status *planner_copy(struct planner *planner, const struct node *node, struct slot *from,
+                     const struct tensor *wanted, bool as_step, struct slot **out_slot)
+{
+    struct tensor input = from->tensor;
+    struct tensor output = *wanted;
+    struct slot *copy = NULL;
+    struct lowering lowering = {
+        .call = { node, NULL, planner->env, &input, 1, &output, 1, .planner = planner },
+        .inputs = &from,
+        .outputs = &copy,
+    };
+
+    output.dtype = input.dtype;
+    output.shape = input.shape;
+    output.data = NULL;
+    if (tensor_count(&output) > 0) {
+        struct lowering *outer = planner->current;
+
+        planner->current = &lowering;
+        status *outcome = op_copy.lower(&lowering.call);
+        planner->current = outer;
+        TRY(outcome);
+    }
+    lowering.in_place_inputs = 0;
+    TRY(emit(planner, &op_copy, &lowering, as_step));
+    *out_slot = copy;
+    return NULL;
+}
+
+status *planner_convert(struct planner *planner, const struct node *node, const struct tensor *wanted,
+                        struct slot **slot)
+{
+    struct slot *original = *slot;
+
+    for (struct slot *form = original; form; form = form->other_form) {
+        if (form->tensor.narrow == wanted->narrow && tensor_same_strides(&form->tensor, wanted)) {
+            *slot = form;
+            return NULL;
+        }
+    }
+    TRY(planner_copy(planner, node, original, wanted, false, slot));
+    (*slot)->other_form = original->other_form;
+    original->other_form = *slot;
+    return NULL;
+}
+
+status *planner_densify(struct planner *planner, const struct node *node, struct slot **slot)
+{
+    struct tensor wanted = tensor_dense((*slot)->tensor.dtype, &(*slot)->tensor.shape, NULL);
+
+    return planner_convert(planner, node, &wanted, slot);
+}
