@@ -25,6 +25,7 @@ struct request {
     struct job job;
     struct task task;
     struct alarm alarm;
+    struct model_entry *counted_in;
     int64_t rows;
     bool is_scheduled;
 };

@@ -5,6 +5,8 @@
 #include "daemon/config.h"
 #include "daemon/loop/loop.h"
 
+#define NO_GROUP ((gid_t)-1)
+
 enum server_state {
     SERVER_RUNNING,
     SERVER_LEAVING,  /* Within --drain-delay: no longer ready, but serving as before. */
@@ -25,6 +27,9 @@ struct server {
 
     enum server_state state;
     int64_t started_ns;
+    uint64_t requests_completed;
+    uint64_t requests_failed;
+    gid_t admin_group; /* Or NO_GROUP. */
     int threads;
     const char *threads_source;
 };

@@ -11,6 +11,9 @@ enum quota {
     QUOTA_HANDLES,
     QUOTA_SHARED_BYTES,
     QUOTA_MODELS,
+    QUOTA_SHARED_BUFFERS,
+    QUOTA_MESSAGE_BYTES, /* Frames that are arriving, being served, or waiting to be read. */
+    QUOTA_DESCRIPTORS,   /* Received and not yet closed. Each load in progress counts as one more. */
     QUOTA_COUNT,
 };
 

@@ -13,6 +13,7 @@ enum offload_lane {
 struct chore {
     void (*work)(struct chore *chore); /* On another thread. */
     void (*done)(struct chore *chore); /* Afterwards, on the loop. It may free or resubmit the chore. */
+    struct offload *offload;           /* Private, like the task. */
     struct task task;
 };
 

@@ -32,6 +32,7 @@ struct model_stats {
     uint64_t outcomes[STATUS_CODE_COUNT]; /* Requests by their code; STATUS_OK counts the successes. */
     uint64_t failed_ns;                   /* From arrival to the failure, summed. */
     uint64_t rows;                        /* The first dimension of each success's first input, summed. */
+    double batches;                       /* Each success adds its part of the batch that it ran in. */
     size_t in_flight;
     int64_t last_request_unix_ms;
     /* Of successes. */

@@ -45,8 +45,9 @@ struct model_entry {
     void *context;
 
     /* Private. */
-    struct registry *registry;
+    struct server *server;
     size_t references;
+    size_t sessions;
     struct list waits;
     struct list link;
     struct model_entry *next_version;
@@ -99,6 +100,10 @@ status *registry_find(const struct registry *registry, const struct peer *peer, 
 /* The entries that `peer` may see, oldest first, starting from NULL. A NULL peer sees only public ones. */
 struct model_entry *registry_next(const struct registry *registry, const struct peer *peer,
                                   const struct model_entry *previous);
+
+/* A ready session of any user on this content with these options, or NULL. */
+struct served_model *registry_find_session(const struct registry *registry, const uint8_t *identity,
+                                           const struct model_options *options);
 
 /* A request's wait for its model, in the caller's storage. Start from zeroes. */
 struct model_wait {

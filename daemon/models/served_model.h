@@ -7,7 +7,8 @@
 
 struct served_model {
     struct model *model;
-    struct model_options options; /* As asked for, without `cancel`. */
+    struct model_options options;           /* As asked for, without `cancel`. */
+    uint8_t identity[MODEL_IDENTITY_BYTES]; /* See model_source_identity(); zeros if its loader set none. */
     /* A reference, from when it is published. Requests count towards this entry's statistics. */
     struct model_entry *entry;
 

@@ -2,8 +2,12 @@
  * they are only peeked at, so the protocol reads the stream from its start. */
 #pragma once
 
+#include "base/clock.h"
 #include "daemon/access/peer.h"
 #include "daemon/server.h"
+
+/* How long a connection may stay silent before its first byte, or in the middle of a native frame. */
+#define CONNECTION_PATIENCE_NS (60 * NS_PER_S)
 
 enum protocol {
     PROTOCOL_UNKNOWN,
@@ -28,7 +32,9 @@ struct connection {
     /* Cancel the requests in hand and end as soon as they are done. It may be called again meanwhile. */
     void (*abort)(struct connection *connection);
 
-    struct alarm alarm; /* Private, like the link. */
+    /* Private. */
+    bool is_admitted;
+    struct alarm alarm;
     struct list link;
 };
 

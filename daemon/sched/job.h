@@ -37,7 +37,7 @@ struct job {
     int64_t compute_ns;
     size_t batch_size; /* The most jobs that ran together with it, itself included. */
 
-    /* The scheduler's, zeroed on submission. */
+    /* The scheduler's; zero on submission. */
     enum job_place place;
     enum status_code stop; /* Set to end it early. */
     struct share *share;
@@ -45,8 +45,8 @@ struct job {
     uint64_t company; /* Names the batch that it started in; 0 until then. */
     int64_t estimate_ns;
     int64_t cost_ns;
-    int64_t parked_ns;
-    size_t parked_bytes;
+    int64_t first_parked_ns;
+    int64_t last_parked_ns;
     uint64_t memory_epoch;
     struct list link;
 };

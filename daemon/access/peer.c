@@ -1,0 +1,130 @@
+#include "daemon/access/peer.h"
+
+#include "base/hash.h"
+#include "daemon/server.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* The peer's supplementary groups when it connected. Any failure counts as not being a member. */
+static bool is_in_group(int fd, gid_t group)
+{
+    socklen_t bytes = 0;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &bytes) == 0 || errno != ERANGE)
+        return false;
+    SCOPED(free) gid_t *groups = malloc(bytes);
+    if (!groups || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) != 0)
+        return false;
+    for (size_t i = 0; i < bytes / sizeof *groups; i++)
+        if (groups[i] == group)
+            return true;
+    return false;
+}
+
+static bool is_admin(const struct server *server, int fd, const struct ucred *credentials)
+{
+    if (credentials->uid == 0 || credentials->uid == geteuid())
+        return true;
+    return server->admin_group != NO_GROUP &&
+           (credentials->gid == server->admin_group || is_in_group(fd, server->admin_group));
+}
+
+static status *init_local(struct peer *peer, struct server *server, int fd)
+{
+    /* The process id is 0 for a peer in a PID namespace that we cannot see into. Each such connection then
+     * counts as a process, with a number above any real one. */
+    static uint64_t next_unseen_process = (uint64_t)1 << 32;
+    struct ucred credentials;
+    socklen_t bytes = sizeof credentials;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) != 0)
+        return status_from_errno(errno, "cannot read the peer's credentials");
+    *peer = (struct peer){
+        .process = credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++,
+        .is_admin = is_admin(server, fd, &credentials),
+    };
+    return users_acquire(server->users, credentials.uid, &peer->user);
+}
+
+static status *init_remote(struct peer *peer, struct server *server, int fd)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = { .v6 = { 0 } };
+    socklen_t bytes = sizeof address;
+
+    if (getpeername(fd, &address.any, &bytes) != 0)
+        return status_from_errno(errno, "cannot read the peer's address");
+    *peer = (struct peer){ .is_remote = true, .is_admin = server->config->http_admin };
+    if (address.any.sa_family == AF_INET6)
+        peer->process = hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr);
+    else
+        peer->process = address.v4.sin_addr.s_addr;
+    return users_acquire(server->users, REMOTE_UID, &peer->user);
+}
+
+status *peer_init(struct peer *peer, struct server *server, int fd, bool is_remote)
+{
+    return is_remote ? init_remote(peer, server, fd) : init_local(peer, server, fd);
+}
+
+status *peer_init_self(struct peer *peer, struct server *server)
+{
+    *peer = (struct peer){ .process = (uint64_t)getpid(), .is_admin = true };
+    return users_acquire(server->users, geteuid(), &peer->user);
+}
+
+void peer_fini(struct peer *peer)
+{
+    user_unref(TAKE(peer->user));
+}
+
+status *peer_require_admin(const struct peer *peer, const char *action)
+{
+    if (peer->is_admin)
+        return NULL;
+    if (peer->is_remote)
+        return status_new(STATUS_PERMISSION_DENIED, "not allowed to %s over TCP without --http-admin",
+                          action);
+    return status_new(
+        STATUS_PERMISSION_DENIED,
+        "user %u is not allowed to %s: that takes root, the daemon's own user or its admin group",
+        (unsigned)peer->user->uid, action);
+}
+
+bool peer_may_see(const struct peer *peer, const struct user *owner)
+{
+    return !owner || (peer && peer->user == owner);
+}
+
+status *group_resolve(const char *group, gid_t *out_gid)
+{
+    if (*group && strspn(group, "0123456789") == strlen(group)) {
+        unsigned long long number = strtoull(group, NULL, 10);
+
+        REQUIRE(number < NO_GROUP, "%s is too large for a group id", group);
+        *out_gid = (gid_t)number;
+        return NULL;
+    }
+    /* The entry holds the names of all the members. */
+    for (size_t bytes = 4 * KIB;; bytes *= 4) {
+        SCOPED(free) char *storage = malloc(bytes);
+        struct group entry;
+        struct group *found = NULL;
+
+        TRY_ALLOC(storage);
+        int error = getgrnam_r(group, &entry, storage, bytes, &found);
+        if (found) {
+            *out_gid = found->gr_gid;
+            return NULL;
+        }
+        if (error != ERANGE || bytes >= 16 * MIB)
+            return status_new(STATUS_NOT_FOUND, "there is no group \"%s\"", group);
+    }
+}

@@ -1,0 +1,173 @@
+#include "daemon/loop/loop.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <pthread.h>
+
+struct loop {
+    uv_loop_t uv;
+    uv_prepare_t before_waiting;
+    uv_async_t doorbell;
+    uv_timer_t timer;
+    struct list deferred;
+    struct list alarms;   /* Earliest first. */
+    int64_t timer_due_ns; /* 0 while the timer is stopped. */
+    pthread_mutex_t lock;
+    struct list posted;
+};
+
+/* Zeroed storage is a link in no list, too. */
+static bool is_linked(const struct list *link)
+{
+    return link->next && !list_is_empty(link);
+}
+
+static void run_deferred(uv_prepare_t *handle)
+{
+    struct loop *loop = CONTAINER_OF(handle, struct loop, before_waiting);
+    struct task *task;
+
+    while ((task = LIST_FIRST(&loop->deferred, struct task, link))) {
+        list_remove(&task->link);
+        task->run(task);
+    }
+}
+
+static void take_posted(uv_async_t *handle)
+{
+    struct loop *loop = CONTAINER_OF(handle, struct loop, doorbell);
+
+    pthread_mutex_lock(&loop->lock);
+    LIST_FOR_EACH_SAFE(struct task, task, &loop->posted, link) {
+        list_remove(&task->link);
+        list_append(&loop->deferred, &task->link);
+    }
+    pthread_mutex_unlock(&loop->lock);
+}
+
+status *loop_new(struct loop **out_loop)
+{
+    SCOPED(free) struct loop *loop = calloc(1, sizeof *loop);
+
+    TRY_ALLOC(loop);
+    int error = uv_loop_init(&loop->uv);
+    if (error)
+        return status_from_errno(-error, "cannot create the event loop");
+    error = uv_async_init(&loop->uv, &loop->doorbell, take_posted);
+    if (error) {
+        uv_loop_close(&loop->uv);
+        return status_from_errno(-error, "cannot create the event loop");
+    }
+    uv_timer_init(&loop->uv, &loop->timer);
+    uv_prepare_init(&loop->uv, &loop->before_waiting);
+    uv_prepare_start(&loop->before_waiting, run_deferred);
+    list_init(&loop->deferred);
+    list_init(&loop->alarms);
+    list_init(&loop->posted);
+    pthread_mutex_init(&loop->lock, NULL);
+    *out_loop = TAKE(loop);
+    return NULL;
+}
+
+void loop_free(struct loop *loop)
+{
+    uv_run(&loop->uv, UV_RUN_NOWAIT);
+    run_deferred(&loop->before_waiting);
+    uv_close((uv_handle_t *)&loop->before_waiting, NULL);
+    uv_close((uv_handle_t *)&loop->doorbell, NULL);
+    uv_close((uv_handle_t *)&loop->timer, NULL);
+    uv_run(&loop->uv, UV_RUN_NOWAIT);
+    if (uv_loop_close(&loop->uv) != 0) {
+        log_error("the event loop still has open handles");
+        return;
+    }
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+}
+
+uv_loop_t *loop_uv(struct loop *loop)
+{
+    return &loop->uv;
+}
+
+void loop_defer(struct loop *loop, struct task *task)
+{
+    if (!is_linked(&task->link))
+        list_append(&loop->deferred, &task->link);
+}
+
+void task_cancel(struct task *task)
+{
+    if (is_linked(&task->link))
+        list_remove(&task->link);
+}
+
+void loop_post(struct loop *loop, struct task *task)
+{
+    pthread_mutex_lock(&loop->lock);
+    list_append(&loop->posted, &task->link);
+    pthread_mutex_unlock(&loop->lock);
+    uv_async_send(&loop->doorbell);
+}
+
+static void ring_due(uv_timer_t *timer);
+
+static void arm_timer(struct loop *loop)
+{
+    const struct alarm *first = LIST_FIRST(&loop->alarms, struct alarm, link);
+
+    if (!first || (loop->timer_due_ns && loop->timer_due_ns <= first->due_ns))
+        return;
+    int64_t wait_ns = MAX(first->due_ns - clock_now_ns(), 1);
+    loop->timer_due_ns = first->due_ns;
+    uv_update_time(&loop->uv);
+    uv_timer_start(&loop->timer, ring_due, (uint64_t)divide_up(wait_ns, NS_PER_MS), 0);
+}
+
+static void ring_due(uv_timer_t *timer)
+{
+    struct loop *loop = CONTAINER_OF(timer, struct loop, timer);
+    int64_t now_ns = clock_now_ns();
+    struct alarm *alarm;
+
+    while ((alarm = LIST_FIRST(&loop->alarms, struct alarm, link)) && alarm->due_ns <= now_ns) {
+        list_remove(&alarm->link);
+        alarm->ring(alarm);
+    }
+    loop->timer_due_ns = 0;
+    arm_timer(loop);
+}
+
+void alarm_set(struct loop *loop, struct alarm *alarm, int64_t due_ns)
+{
+    alarm_clear(alarm);
+    alarm->due_ns = due_ns;
+
+    /* Most alarms are either the latest of all, or short ones before many long ones: search from both ends.
+     */
+    struct list *forward = loop->alarms.next;
+    struct list *backward = loop->alarms.previous;
+    for (;; forward = forward->next, backward = backward->previous) {
+        if (backward == &loop->alarms || CONTAINER_OF(backward, struct alarm, link)->due_ns <= due_ns) {
+            list_insert_before(backward->next, &alarm->link);
+            break;
+        }
+        if (CONTAINER_OF(forward, struct alarm, link)->due_ns > due_ns) {
+            list_insert_before(forward, &alarm->link);
+            break;
+        }
+    }
+    arm_timer(loop);
+}
+
+void alarm_clear(struct alarm *alarm)
+{
+    if (alarm_is_set(alarm))
+        list_remove(&alarm->link);
+}
+
+bool alarm_is_set(const struct alarm *alarm)
+{
+    return is_linked(&alarm->link);
+}

@@ -1,0 +1,150 @@
+/* An entry's life from load to unload, and the requests that wait for it. */
+#include "base/clock.h"
+#include "daemon/models/registry.h"
+
+const char *model_state_name(enum model_state state)
+{
+    static const char *const names[] = { "unloaded", "loading", "ready", "failed" };
+
+    return names[state];
+}
+
+enum model_state model_entry_state(const struct model_entry *entry)
+{
+    if (entry->served)
+        return MODEL_READY;
+    if (entry->loads > 0 && !entry->is_removed)
+        return MODEL_LOADING;
+    return entry->failure ? MODEL_FAILED : MODEL_UNLOADED;
+}
+
+struct model_entry *model_entry_ref(struct model_entry *entry)
+{
+    entry->references++;
+    return entry;
+}
+
+void model_entry_unref(struct model_entry *entry)
+{
+    if (!entry || --entry->references > 0)
+        return;
+    status_free(entry->failure);
+    user_unref(entry->owner);
+    free(entry->name);
+    free(entry);
+}
+
+static void wake_waits(struct model_entry *entry)
+{
+    if (model_entry_state(entry) == MODEL_LOADING)
+        return;
+    LIST_FOR_EACH_SAFE(struct model_wait, wait, &entry->waits, link) {
+        list_remove(&wait->link);
+        loop_defer(entry->server->loop, &wait->task);
+    }
+}
+
+void model_entry_begin_load(struct model_entry *entry)
+{
+    model_entry_ref(entry)->loads++;
+}
+
+static void end_load(struct model_entry *entry, status *failure)
+{
+    status_free(entry->failure);
+    entry->failure = failure;
+    entry->loads--;
+    wake_waits(entry);
+    model_entry_unref(entry);
+}
+
+void model_entry_publish_take(struct model_entry *entry, struct served_model *served)
+{
+    if (entry->is_removed) {
+        served_model_unref(served);
+    } else {
+        served_model_unref(entry->served);
+        served->entry = model_entry_ref(entry);
+        entry->served = served;
+        entry->last_used_ns = clock_now_ns();
+    }
+    end_load(entry, NULL);
+}
+
+void model_entry_fail_take(struct model_entry *entry, status *failure)
+{
+    end_load(entry, failure);
+}
+
+void model_entry_unload(struct model_entry *entry, struct task *done)
+{
+    status_free(TAKE(entry->failure));
+    served_model_unref_then(entry->server, TAKE(entry->served), done);
+    wake_waits(entry);
+}
+
+static status *absence(const struct model_entry *entry)
+{
+    if (!entry->failure)
+        return status_new(entry->is_removed ? STATUS_NOT_FOUND : STATUS_UNAVAILABLE,
+                          "model \"%s\" has been unloaded", entry->name);
+    return status_new(STATUS_UNAVAILABLE, "model \"%s\" failed to load: %s", entry->name,
+                      status_message(entry->failure));
+}
+
+void model_wait_cancel(struct model_wait *wait)
+{
+    if (!wait->entry)
+        return;
+    list_remove(&wait->link);
+    task_cancel(&wait->task);
+    alarm_clear(&wait->alarm);
+    model_entry_unref(TAKE(wait->entry));
+}
+
+static void resume_wait(struct task *task)
+{
+    struct model_wait *wait = CONTAINER_OF(task, struct model_wait, task);
+    struct model_entry *entry = model_entry_ref(wait->entry);
+    struct served_model *served = NULL;
+
+    model_wait_cancel(wait);
+    status *failure = model_entry_acquire(entry, wait, &served);
+    model_entry_unref(entry);
+    if (served || failure)
+        wait->done(wait, served, failure);
+}
+
+static void expire_wait(struct alarm *alarm)
+{
+    struct model_wait *wait = CONTAINER_OF(alarm, struct model_wait, alarm);
+    status *failure = status_new(STATUS_DEADLINE_EXCEEDED,
+                                 "model \"%s\": the deadline passed while it was loading", wait->entry->name);
+
+    wait->entry->stats.outcomes[STATUS_DEADLINE_EXCEEDED]++;
+    model_wait_cancel(wait);
+    wait->done(wait, NULL, failure);
+}
+
+status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
+                            struct served_model **out_served)
+{
+    *out_served = NULL;
+    entry->last_used_ns = clock_now_ns();
+    if (model_entry_state(entry) == MODEL_UNLOADED && entry->demand && !entry->is_removed)
+        entry->demand(entry);
+    if (entry->served) {
+        *out_served = served_model_ref(entry->served);
+        return NULL;
+    }
+    if (model_entry_state(entry) != MODEL_LOADING)
+        return absence(entry);
+
+    wait->entry = model_entry_ref(entry);
+    wait->task.run = resume_wait;
+    wait->alarm.ring = expire_wait;
+    list_append(&entry->waits, &wait->link);
+    if (wait->deadline_ns)
+        alarm_set(entry->server->loop, &wait->alarm, wait->deadline_ns);
+    return NULL;
+}

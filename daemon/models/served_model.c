@@ -1,0 +1,64 @@
+#include "daemon/models/served_model.h"
+
+#include "daemon/models/registry.h"
+#include "mem/shared.h"
+
+status *served_model_new_take(struct server *server, struct model *model, const struct model_options *options,
+                              struct served_model **out_served)
+{
+    struct served_model *served = malloc(sizeof *served);
+
+    if (!served) {
+        model_unref(model);
+        return status_no_memory();
+    }
+    *served = (struct served_model){ .model = model, .options = *options, .server = server, .references = 1 };
+    served->options.cancel = NULL;
+    *out_served = served;
+    return NULL;
+}
+
+struct served_model *served_model_ref(struct served_model *served)
+{
+    served->references++;
+    return served;
+}
+
+static void free_weights(struct chore *chore)
+{
+    struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
+
+    if (served->attachment)
+        served->free_attachment(served->attachment);
+    model_unref(served->model);
+    shared_trim();
+    engine_trim(served->server->engine);
+}
+
+static void finish_disposal(struct chore *chore)
+{
+    struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
+
+    if (served->when_freed)
+        loop_defer(served->server->loop, served->when_freed);
+    if (served->entry)
+        model_entry_unref(served->entry);
+    free(served);
+}
+
+void served_model_unref(struct served_model *served)
+{
+    if (!served || --served->references > 0)
+        return;
+    served->disposal = (struct chore){ .work = free_weights, .done = finish_disposal };
+    offload_submit(served->server->offload, OFFLOAD_QUICK, &served->disposal);
+}
+
+void served_model_unref_then(struct server *server, struct served_model *served, struct task *done)
+{
+    if (served && served->references == 1)
+        served->when_freed = done;
+    else if (done)
+        loop_defer(server->loop, done);
+    served_model_unref(served);
+}

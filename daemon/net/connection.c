@@ -1,0 +1,233 @@
+#include "daemon/net/connection.h"
+
+#include "base/clock.h"
+#include "proto/native.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define REFUSAL_GRACE_NS (2 * NS_PER_S)
+
+enum {
+    /* Beyond this many that wait to be told why, a refused connection is just closed. */
+    MAX_PENDING_REFUSALS = 64,
+};
+
+struct connections {
+    struct server *server;
+    connection_accept *accept[PROTOCOL_COUNT];
+    struct list all;
+    size_t pending_refusals;
+    size_t descriptor_room; /* How many connections RLIMIT_NOFILE leaves room for. */
+    struct connection_stats stats;
+};
+
+/* Watches a new connection for its first byte. */
+struct sniffer {
+    uv_poll_t poll;
+    struct connection *connection;
+    enum protocol protocol; /* Unknown if the connection is to end. */
+};
+
+status *connections_new(struct server *server, connection_accept *accept_native,
+                        connection_accept *accept_http, struct connections **out_connections)
+{
+    struct connections *connections = calloc(1, sizeof *connections);
+    struct rlimit files = { RLIM_INFINITY, RLIM_INFINITY };
+
+    TRY_ALLOC(connections);
+    connections->server = server;
+    connections->accept[PROTOCOL_NATIVE] = accept_native;
+    connections->accept[PROTOCOL_HTTP] = accept_http;
+    list_init(&connections->all);
+    /* Loads and shared buffers need descriptors too. */
+    getrlimit(RLIMIT_NOFILE, &files);
+    connections->descriptor_room = files.rlim_cur - MIN(files.rlim_cur / 4, 4096);
+    *out_connections = connections;
+    return NULL;
+}
+
+void connections_free(struct connections *connections)
+{
+    free(connections);
+}
+
+void connection_free(struct connection *connection)
+{
+    struct connections *connections = connection->server->connections;
+
+    if (connection->is_admitted)
+        user_release(connection->peer.user, QUOTA_CONNECTIONS, 1);
+    else
+        connections->pending_refusals--;
+    connections->stats.open--;
+    connections->stats.open_by_protocol[connection->protocol]--;
+    alarm_clear(&connection->alarm);
+    list_remove(&connection->link);
+    if (connection->fd >= 0)
+        close(connection->fd);
+    status_free(connection->refusal);
+    peer_fini(&connection->peer);
+    free(connection);
+}
+
+static void hand_over(struct connection *connection, enum protocol protocol)
+{
+    struct connections *connections = connection->server->connections;
+
+    connections->stats.open_by_protocol[connection->protocol]--;
+    connections->stats.open_by_protocol[protocol]++;
+    connection->protocol = protocol;
+    if (connection->is_admitted)
+        alarm_clear(&connection->alarm);
+
+    SCOPED(status_free) status *failure = connections->accept[protocol](connection);
+    if (failure) {
+        log_warning("dropped a connection: %s", status_message(failure));
+        connection_free(connection);
+    } else if (connection->server->state == SERVER_DRAINING) {
+        connection->drain(connection);
+    }
+}
+
+static void sniffer_closed(uv_handle_t *handle)
+{
+    SCOPED(free) struct sniffer *sniffer = CONTAINER_OF(handle, struct sniffer, poll);
+
+    if (sniffer->protocol == PROTOCOL_UNKNOWN)
+        connection_free(sniffer->connection);
+    else
+        hand_over(sniffer->connection, sniffer->protocol);
+}
+
+static void stop_sniffing(struct sniffer *sniffer)
+{
+    if (!uv_is_closing((uv_handle_t *)&sniffer->poll))
+        uv_close((uv_handle_t *)&sniffer->poll, sniffer_closed);
+}
+
+/* False if the connection is open but silent. */
+static bool peek(struct sniffer *sniffer)
+{
+    unsigned char first;
+    ssize_t received = recv(sniffer->connection->fd, &first, 1, MSG_PEEK);
+
+    if (received > 0)
+        sniffer->protocol = first == NATIVE_MAGIC ? PROTOCOL_NATIVE : PROTOCOL_HTTP;
+    return received >= 0 || (errno != EAGAIN && errno != EINTR);
+}
+
+static void sniffer_readable(uv_poll_t *poll, int error, int events)
+{
+    struct sniffer *sniffer = CONTAINER_OF(poll, struct sniffer, poll);
+
+    if (error || peek(sniffer))
+        stop_sniffing(sniffer);
+}
+
+static void drain_sniffer(struct connection *connection)
+{
+    peek(connection->context);
+    stop_sniffing(connection->context);
+}
+
+static void abort_sniffer(struct connection *connection)
+{
+    struct sniffer *sniffer = connection->context;
+
+    sniffer->protocol = PROTOCOL_UNKNOWN;
+    stop_sniffing(sniffer);
+}
+
+static void start_sniffing(struct connection *connection)
+{
+    struct sniffer *sniffer = calloc(1, sizeof *sniffer);
+
+    if (!sniffer || uv_poll_init(loop_uv(connection->server->loop), &sniffer->poll, connection->fd) != 0) {
+        free(sniffer);
+        connection_free(connection);
+        return;
+    }
+    sniffer->connection = connection;
+    connection->context = sniffer;
+    connection->drain = drain_sniffer;
+    connection->abort = abort_sniffer;
+    uv_poll_start(&sniffer->poll, UV_READABLE, sniffer_readable);
+}
+
+static void expire(struct alarm *alarm)
+{
+    struct connection *connection = CONTAINER_OF(alarm, struct connection, alarm);
+
+    connection->abort(connection);
+}
+
+static status *admit(struct connections *connections, struct connection *connection)
+{
+    size_t limit = connections->server->config->max_connections;
+    size_t admitted = connections->stats.open - connections->pending_refusals;
+
+    if (admitted >= limit)
+        return status_new(STATUS_OVERLOADED, "the limit of %zu connections (max_connections) is reached",
+                          limit);
+    if (admitted >= connections->descriptor_room)
+        return status_new(STATUS_OVERLOADED,
+                          "the daemon's limit on open files (RLIMIT_NOFILE) allows only %zu connections",
+                          connections->descriptor_room);
+    return user_charge(connection->peer.user, QUOTA_CONNECTIONS, 1);
+}
+
+void connections_add_take(struct connections *connections, int fd, bool is_remote)
+{
+    struct server *server = connections->server;
+    struct connection *connection = calloc(1, sizeof *connection);
+
+    if (!connection || !status_consume(peer_init(&connection->peer, server, fd, is_remote))) {
+        connections->stats.refused++;
+        free(connection);
+        close(fd);
+        return;
+    }
+    connection->server = server;
+    connection->fd = fd;
+    connection->alarm.ring = expire;
+    connection->refusal = admit(connections, connection);
+    connection->is_admitted = !connection->refusal;
+    list_append(&connections->all, &connection->link);
+    connections->stats.open++;
+    connections->stats.open_by_protocol[PROTOCOL_UNKNOWN]++;
+    connections->stats.accepted += connection->is_admitted;
+    connections->stats.refused += !connection->is_admitted;
+    if (!connection->is_admitted && ++connections->pending_refusals > MAX_PENDING_REFUSALS) {
+        connection_free(connection);
+        return;
+    }
+    alarm_set(server->loop, &connection->alarm,
+              clock_now_ns() + (connection->is_admitted ? CONNECTION_PATIENCE_NS : REFUSAL_GRACE_NS));
+    if (is_remote) {
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+        hand_over(connection, PROTOCOL_HTTP);
+    } else {
+        start_sniffing(connection);
+    }
+}
+
+void connections_drain(struct connections *connections)
+{
+    LIST_FOR_EACH_SAFE(struct connection, connection, &connections->all, link)
+        connection->drain(connection);
+}
+
+void connections_abort(struct connections *connections)
+{
+    LIST_FOR_EACH_SAFE(struct connection, connection, &connections->all, link)
+        connection->abort(connection);
+}
+
+struct connection_stats connections_stats(const struct connections *connections)
+{
+    return connections->stats;
+}
