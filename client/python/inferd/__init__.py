@@ -1,0 +1,45 @@
+"""Client of inferd, a daemon that serves ONNX models to all the processes of a host."""
+
+from typing import TYPE_CHECKING
+
+from ._binding import IOBinding, OrtValue
+from ._client import Client, Outputs, Tensor
+from ._errors import Error
+from ._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from ._patch import get_available_providers, get_device, patch_onnxruntime
+from ._session import InferenceSession, ModelMetadata, NodeArg
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AsyncTensor",
+    "Client",
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "Outputs",
+    "RunOptions",
+    "SessionOptions",
+    "Tensor",
+    "get_available_providers",
+    "get_device",
+    "patch_onnxruntime",
+]
+
+if TYPE_CHECKING:
+    from ._async_client import AsyncClient, AsyncTensor
+else:
+
+    def __getattr__(name: str) -> type:
+        # Importing asyncio costs each worker process megabytes, so only its users pay.
+        if name in ("AsyncClient", "AsyncTensor"):
+            from . import _async_client
+
+            return getattr(_async_client, name)
+        raise AttributeError(f"module 'inferd' has no attribute {name!r}")

@@ -1,0 +1,48 @@
+"""python -m inferd exec -- COMMAND"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+
+from . import __version__
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m inferd")
+    parser.add_argument("--version", action="version", version=f"inferd {__version__}")
+    run = parser.add_subparsers(required=True, dest="action").add_parser(
+        "exec",
+        usage="%(prog)s [--socket PATH] -- COMMAND...",
+        help="run a program, and the workers that it starts, with ONNX Runtime's sessions sent to the daemon",
+    )
+    run.add_argument("--socket", metavar="PATH", help="the daemon's socket")
+    run.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
+    options = parser.parse_args(arguments)
+    if options.command[:1] == ["--"]:
+        del options.command[0]
+    if not options.command:
+        run.error("give a command to run")
+    return options
+
+
+def main(arguments: list[str]) -> int:
+    options = _parse(arguments)
+    boot = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_boot")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
+    if options.socket:
+        os.environ["INFERD_SOCKET"] = os.path.abspath(options.socket)
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(options.command[0], options.command)
+    except OSError as error:
+        print(f"inferd: cannot run {options.command[0]}: {error.strerror}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Holds the start-up hook of `python -m inferd exec`."""

@@ -1,0 +1,275 @@
+"""One connection's socket and state, and the decoding of its replies. Waiting is left to the subclasses."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import errno
+import itertools
+import json
+import os
+import socket
+import weakref
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from . import _wire as wire
+from ._dtypes import Array, dtype_of
+from ._errors import CODES, ConnectionLost, Error, from_os_error
+from ._files import close_all
+from ._memory import Lease, Ledger, Mapping
+from ._wire import DIMS, FIELD, HEADER, TENSOR
+
+HELLO_ID = 1
+LOST = "the connection to inferd was lost"
+
+_READ_BYTES = 128 << 10
+_ANCILLARY_BYTES = socket.CMSG_SPACE(253 * 4)
+_MAX_RIDING_RELEASES = 4096
+# Plain integers, since arithmetic on the enumerations is slow.
+_RECEIVE_FLAGS = int(socket.MSG_CMSG_CLOEXEC)
+_SEND_FLAGS = int(socket.MSG_NOSIGNAL)
+_TRUNCATED = int(socket.MSG_CTRUNC)
+
+SocketPath = str | os.PathLike[str] | None
+
+
+def socket_paths(given: SocketPath) -> list[str]:
+    if path := given or os.environ.get("INFERD_SOCKET"):
+        return [os.fspath(path)]
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    return [f"{runtime}/inferd.sock"] * bool(runtime) + ["/run/inferd/inferd.sock"]
+
+
+def _dial(paths: Sequence[str], blocking: bool) -> socket.socket:
+    errors = []
+    for path in paths:
+        try:
+            sock = socket.socket(socket.AF_UNIX)
+        except OSError as error:
+            raise from_os_error(error, "cannot make a socket") from None
+        try:
+            sock.setblocking(blocking)
+            sock.connect(path)
+        except OSError as error:
+            sock.close()
+            errors.append((error.errno, f"{path} ({error.strerror or error})"))
+        else:
+            return sock
+    tried = ", ".join(text for _, text in errors)
+    if any(number == errno.EACCES for number, _ in errors):
+        advice = 'Join the socket\'s group, which is usually "inferd"'
+        raise Error(f"cannot connect to inferd: tried {tried}. {advice}", "permission_denied")
+    if any(number == errno.EAGAIN for number, _ in errors):
+        raise Error(f"inferd is not accepting connections fast enough: tried {tried}", "overloaded")
+    advice = "Start it with `inferd` or `systemctl start inferd`, or set INFERD_SOCKET"
+    raise Error(f"inferd is not running: tried {tried}. {advice}", "unavailable")
+
+
+class Reply:
+    """A decoded frame. A tensor is an array if it came inline, and None if it went to the caller's own."""
+
+    __slots__ = ("code", "fields", "files", "kind", "tensors")
+
+    def __init__(self, kind: int, code: int) -> None:
+        self.kind = kind
+        self.code = code
+        self.fields: dict[int, bytearray] = {}
+        self.files: list[str] = []
+        self.tensors: dict[str, Array | Lease | None] = {}
+
+    def error(self) -> Error:
+        text = self.fields.get(wire.TAG_TEXT, b"failed\0")[:-1].decode(errors="replace")
+        return Error(text, CODES[self.code] if self.code < len(CODES) else "internal")
+
+    def checked(self) -> Reply:
+        if self.code:
+            raise self.error()
+        return self
+
+    def number(self, tag: int) -> int:
+        return int.from_bytes(self.fields.get(tag, b""), "little")
+
+    def json(self) -> Any:
+        return json.loads(self.fields[wire.TAG_JSON][:-1])
+
+    def lease(self) -> Lease:
+        (lease,) = self.tensors.values()
+        assert isinstance(lease, Lease)
+        return lease
+
+
+class Channel:
+    alive: ClassVar[dict[int, weakref.ref[Channel]]] = {}
+
+    def __init__(self, paths: Sequence[str], blocking: bool) -> None:
+        self.socket = _dial(paths, blocking)
+        self.pid = os.getpid()
+        self.failure: tuple[str, str] | None = None  # The message and code that ended the connection.
+        self.ids = itertools.count(HELLO_ID + 1)
+        self.ledger = Ledger()
+        self.idle_stages: list[tuple[Lease, Array]] = []
+        self._mappings: dict[int, Mapping] = {}
+        self._fds: list[int] = []
+        self._incoming = bytearray(_READ_BYTES)
+        self._filled = 0
+        self.alive[id(self)] = weakref.ref(self)
+        # A refusal of the hello ends the connection, and so reaches the first real request.
+        with contextlib.suppress(OSError):
+            self.write(wire.frame(wire.HELLO, HELLO_ID, wire.number_field(wire.TAG_PROTOCOL, wire.PROTOCOL)))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_filled"):
+            self.alive.pop(id(self), None)
+            self.socket.close()
+
+    def is_usable(self) -> bool:
+        # The fork hook misses servers that fork from C.
+        return self.failure is None and self.pid == os.getpid()
+
+    def fail(self, message: str = LOST, code: str = "unavailable") -> None:
+        """Ends the connection and wakes whoever waits on it. Arrays keep their own mappings."""
+        self.failure = self.failure or (message, code)
+        self.idle_stages = []
+        self._mappings = {}
+        if self.pid == os.getpid():
+            with contextlib.suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)
+
+    def lost(self, cut_off: bool) -> ConnectionLost:
+        message, code = self.failure or (LOST, "unavailable")
+        return ConnectionLost(message, code, cut_off and code == "unavailable")
+
+    def take_releases(self) -> bytes:
+        """The fields that give back the handles that have ended."""
+        handles: tuple[list[int], list[int]] = [], []
+        ended = self.ledger.ended
+        try:
+            for _ in range(min(len(ended), _MAX_RIDING_RELEASES)):
+                handle, discard = ended.popleft()
+                handles[discard].append(handle)
+        except IndexError:
+            pass  # Another thread took the rest.
+        return wire.numbers_field(wire.TAG_RELEASE, handles[0]) + wire.numbers_field(
+            wire.TAG_DISCARD, handles[1]
+        )
+
+    def write(self, data: bytes | memoryview, fds: Sequence[int] = ()) -> int:
+        if not fds:
+            return self.socket.send(data, _SEND_FLAGS)
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", fds))
+        return self.socket.sendmsg([data], [rights], _SEND_FLAGS)
+
+    def deliver(self, request_id: int, reply: Reply) -> None:
+        raise NotImplementedError
+
+    def read(self) -> None:
+        """Reads once from a readable socket, and delivers the frames that are then whole. One caller at a time."""
+        try:
+            self._receive()
+            self._deliver_frames()
+        except BlockingIOError:
+            return
+        except OSError:
+            self.fail()
+        except Error as error:
+            self.fail(str(error), error.code)
+        except BaseException as error:
+            # Whatever it was, we no longer know where the next frame starts.
+            self.fail(f"{LOST} while reading a reply: {error!r}")
+            raise
+        finally:
+            if self.failure:
+                close_all(self._fds)
+
+    def _receive(self) -> None:
+        room = memoryview(self._incoming)[self._filled :] if self._filled else self._incoming
+        count, ancillary, flags, _ = self.socket.recvmsg_into((room,), _ANCILLARY_BYTES, _RECEIVE_FLAGS)
+        for _, kind, data in ancillary:
+            if kind == socket.SCM_RIGHTS:
+                self._fds += array.array("i", data)
+        if flags & _TRUNCATED:
+            raise Error("a descriptor could not be received: too many open files", "overloaded")
+        if not count:
+            raise ConnectionResetError
+        self._filled += count
+
+    def _deliver_frames(self) -> None:
+        data, filled, start, size = self._incoming, self._filled, 0, 0
+        while filled - start >= HEADER.size:
+            magic, kind, code, _, size, request_id = HEADER.unpack_from(data, start)
+            if magic != wire.MAGIC or size < HEADER.size:
+                raise Error("what answers on the socket is not inferd", "unavailable")
+            if size > filled - start:
+                break
+            reply = self._decode(Reply(kind, code), start, start + size)
+            start, size = start + size, 0
+            if code and request_id <= HELLO_ID:
+                raise reply.error()
+            if kind == wire.REPLY or kind == wire.NEED_FILES:
+                self.deliver(request_id, reply)
+        self._filled = filled - start
+        if size > len(data) or (start and len(data) > _READ_BYTES):
+            self._incoming = bytearray(max(size, self._filled + 1, _READ_BYTES))
+        if self._filled and (start or self._incoming is not data):
+            self._incoming[: self._filled] = data[start:filled]
+
+    def _decode(self, reply: Reply, start: int, end: int) -> Reply:
+        data = self._incoming
+        position = start + HEADER.size
+        while position < end:
+            tag, size = FIELD.unpack_from(data, position)
+            position += FIELD.size
+            if tag == wire.TAG_TENSORS:
+                self._decode_tensor(reply, start, position)
+            elif tag == wire.TAG_FILES:
+                reply.files.append(os.fsdecode(bytes(data[position : position + size - 1])))
+            elif tag:
+                reply.fields[tag] = data[position : position + size]
+            else:
+                break
+            position += size + -size % 8
+        if wire.TAG_RETIRED in reply.fields:
+            for buffer in array.array("Q", reply.fields[wire.TAG_RETIRED]):
+                self._mappings.pop(buffer, None)
+        return reply
+
+    def _decode_tensor(self, reply: Reply, start: int, position: int) -> None:
+        data = self._incoming
+        place, dtype, rank, name_size, handle, offset, buffer, buffer_size = TENSOR.unpack_from(
+            data, position
+        )
+        position += TENSOR.size
+        shape = DIMS[rank].unpack_from(data, position)
+        position += 8 * rank
+        name = data[position : position + name_size - 1].decode("utf-8", "surrogateescape")
+        if place == wire.PLACE_INLINE:
+            reply.tensors[name] = np.ndarray(shape, dtype_of(dtype), data, start + offset).copy()
+        elif place == wire.PLACE_SHARED:
+            mapping = self._map(buffer, buffer_size) if buffer_size else self._mappings.get(buffer)
+            if mapping is None:
+                raise Error("inferd named a buffer that it never sent")
+            reply.tensors[name] = Lease(self.ledger, handle, mapping, offset, dtype_of(dtype), shape)
+        else:
+            reply.tensors[name] = None
+
+    def _map(self, buffer: int, size: int) -> Mapping:
+        fd = self._fds.pop(0)
+        try:
+            mapping = self._mappings[buffer] = Mapping(fd, size)
+        finally:
+            os.close(fd)
+        return mapping
+
+
+def _close_inherited() -> None:
+    """A child that kept the parent's sockets would keep its models and tensors alive after it died."""
+    for reference in Channel.alive.copy().values():
+        if channel := reference():
+            channel.fail("the connection belongs to the parent process")
+            channel.socket.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)

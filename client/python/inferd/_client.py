@@ -1,0 +1,178 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy.typing as npt
+
+from . import _wire as wire
+from ._channel import Reply, SocketPath, socket_paths
+from ._connection import Connection, deadline_watch
+from ._errors import ConnectionLost, Error
+from ._files import ModelFiles, ModelSource, naming_model
+from ._handle import Handle, Shape, create_fields
+from ._memory import Lease
+from ._request import GRACE_S, Outputs, infer_fields, into_fields, read_outputs
+
+__all__ = ["Client", "Outputs", "Tensor"]
+
+_T = TypeVar("_T")
+
+
+class Tensor(Handle):
+    """A tensor in memory shared with the daemon. It is released at the latest with its last reference."""
+
+    def __init__(self, connection: Connection, lease: Lease) -> None:
+        super().__init__(lease)
+        self._connection = connection
+
+    def reshape(self, shape: Shape) -> Tensor:
+        """Another handle on the same bytes. One dimension may be -1."""
+        connection = self._connection
+        return Tensor(
+            connection, connection.call(wire.TENSOR_RESHAPE, self._reshape_fields(connection, shape)).lease()
+        )
+
+    def release(self) -> None:
+        """Ends this handle. The bytes live on for its other views and its arrays."""
+        self._lease = None
+        if self._connection.is_usable() and self._connection.ledger.ended:
+            with contextlib.suppress(ConnectionLost):
+                self._connection.call(wire.RELEASE)
+
+    def __enter__(self) -> Tensor:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+class Client:
+    """A connection to the daemon, which threads may share.
+
+    When the connection is lost, the calls in flight fail at once, and the next call connects again. So does the
+    first call after a fork. Tensors of the old connection are then errors.
+    """
+
+    def __init__(self, socket: SocketPath = None) -> None:
+        self._paths = socket_paths(socket)
+        self._priority = wire.priority_field(None)
+        self._locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
+        self._closed = False
+        self._connection = Connection(self._paths)
+
+    def close(self) -> None:
+        """Cancels the calls in flight and releases all tensors. Arrays stay valid."""
+        self._closed = True
+        self._connection.close("the client is closed")
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def load(
+        self,
+        name: str,
+        path: ModelSource | None = None,
+        precision: str | None = None,
+        *,
+        optimize: str | None = None,
+    ) -> dict[str, Any]:
+        """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name` from
+        its own models. `precision` ("f32", "bf16") and `optimize` ("all", "none") default to the daemon's."""
+        fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
+        if path is None:
+            return dict(self._call(wire.LOAD, fields).json())
+        with naming_model(name), ModelFiles(path) as files:
+            return dict(self._attempt(lambda connection: connection.load(fields, files)).json())
+
+    def unload(self, name: str) -> None:
+        self._call(wire.UNLOAD, wire.model_fields(name))
+
+    def models(self) -> list[dict[str, Any]]:
+        """The name, version, state and size of each model that this user may see."""
+        return list(self._call(wire.LIST).json())
+
+    def info(self, name: str, version: int | None = None) -> dict[str, Any]:
+        """A model's inputs, outputs and metadata."""
+        return dict(self._call(wire.INFO, wire.model_fields(name, version)).json())
+
+    def stats(self) -> dict[str, Any]:
+        return dict(self._call(wire.STATS).json())
+
+    def ready(self, name: str | None = None) -> bool:
+        """Whether the model, or else the daemon, can serve right now."""
+        try:
+            self._call(wire.READY, b"" if name is None else wire.model_fields(name))
+        except Error as error:
+            if error.code not in ("unavailable", "not_found"):
+                raise
+            return False
+        return True
+
+    def tensor(self, shape: Shape, dtype: npt.DTypeLike = "float32") -> Tensor:
+        """A tensor of zeros in memory shared with the daemon."""
+        fields = create_fields(shape, dtype)
+        return self._attempt(
+            lambda connection: Tensor(connection, connection.call(wire.TENSOR_CREATE, fields).lease())
+        )
+
+    def infer(
+        self,
+        model: str,
+        inputs: Mapping[str, npt.ArrayLike | Tensor],
+        outputs: Sequence[str] | None = None,
+        *,
+        priority: int | None = None,
+        timeout: float | None = None,
+        keep: bool = False,
+        into: Mapping[str, Tensor] | None = None,
+        version: int | None = None,
+    ) -> Outputs:
+        """Runs a model, and returns its outputs by name: arrays, or with `keep`, tensors.
+
+        `outputs` and the names of `into` select outputs; with neither, all are computed. An output in `into` is
+        written to that tensor. `priority` runs from 1 (highest) to 9. `timeout` is in seconds, and covers queueing.
+        """
+        fields = infer_fields(model, version, inputs, None if into else outputs, keep, timeout)
+        fields += self._priority if priority is None else wire.priority_field(priority)
+        watch = None if timeout is None else deadline_watch(timeout + GRACE_S, "deadline_exceeded")
+
+        def attempt(connection: Connection) -> Outputs:
+            reply = connection.infer(
+                fields + into_fields(connection, outputs, into) if into else fields, inputs, watch
+            )
+            return read_outputs(reply, functools.partial(Tensor, connection) if keep else None, into)
+
+        return self._attempt(attempt)
+
+    def _call(self, kind: int, fields: bytes = b"") -> Reply:
+        return self._attempt(lambda connection: connection.call(kind, fields))
+
+    def _attempt(self, operation: Callable[[Connection], _T]) -> _T:
+        connection = self._connection
+        if connection.is_usable():
+            try:
+                return operation(connection)
+            except ConnectionLost as error:
+                # A connection that ended while it lay idle is no reason to fail a call that was never sent.
+                if error.cut_off or error.code != "unavailable":
+                    raise
+        return operation(self._reconnect())
+
+    def _reconnect(self) -> Connection:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._closed:
+                raise Error("the client is closed", "unavailable")
+            if not self._connection.is_usable():
+                self._connection.close("the connection has ended")
+                self._connection = Connection(self._paths)
+            return self._connection

@@ -1,0 +1,57 @@
+"""The one exception that the package raises."""
+
+from __future__ import annotations
+
+import errno
+
+# Indexed by their numbers on the wire.
+CODES = (
+    "ok",
+    "invalid_argument",
+    "not_found",
+    "unsupported",
+    "permission_denied",
+    "overloaded",
+    "too_large",
+    "deadline_exceeded",
+    "cancelled",
+    "unavailable",
+    "internal",
+)
+
+_CODE_OF_ERRNO = {
+    errno.ENOENT: "not_found",
+    errno.ENOTDIR: "not_found",
+    errno.EACCES: "permission_denied",
+    errno.EPERM: "permission_denied",
+    errno.ENOMEM: "overloaded",
+    errno.EMFILE: "overloaded",
+    errno.ENFILE: "overloaded",
+    errno.ETOOMANYREFS: "overloaded",
+}
+
+
+class Error(Exception):
+    """A failure. Its message names the cause, and `code` is its kind, such as "not_found"."""
+
+    __module__ = "inferd"
+
+    def __init__(self, message: str, code: str = "internal") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ConnectionLost(Error):
+    """The connection ended. `cut_off` says that the daemon may have begun the request."""
+
+    def __init__(self, message: str, code: str = "unavailable", cut_off: bool = False) -> None:
+        super().__init__(message, code)
+        self.cut_off = cut_off
+
+
+def invalid(message: str) -> Error:
+    return Error(message, "invalid_argument")
+
+
+def from_os_error(error: OSError, what: str) -> Error:
+    return Error(f"{what}: {error.strerror}", _CODE_OF_ERRNO.get(error.errno or 0, "invalid_argument"))

@@ -1,0 +1,147 @@
+"""A session's hold on a model in the daemon, which outlasts overload, restarts and forks."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from . import _wire as wire
+from ._channel import Reply, SocketPath, socket_paths
+from ._connection import Connection, Watch, deadline_watch
+from ._errors import ConnectionLost, Error
+from ._files import ModelFiles, ModelSource
+
+_T = TypeVar("_T")
+
+_FIRST_PAUSE_S = 0.002
+_LONGEST_PAUSE_S = 0.1
+# However short `wait` is, a daemon that has accepted the connection gets this long to say hello.
+_LEAST_HELLO_S = 2.0
+
+
+class _Patience:
+    """One call's allowance, which starts at its first setback."""
+
+    def __init__(self, wait: float) -> None:
+        self._wait = wait
+        self.deadline = time.monotonic() + wait
+        self._pause = _FIRST_PAUSE_S
+        self._was_cut_off = False
+
+    def outlast(self, error: Error) -> None:
+        """Returns when it is time to try again, or raises."""
+        if isinstance(error, ConnectionLost) and error.cut_off:
+            # This very call may be what brings the daemon down.
+            if self._was_cut_off:
+                raise Error(f"{error} twice during this call, so it is not sent again", error.code) from None
+            self._was_cut_off = True
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise Error(f"{error} (waited {self._wait:g} s)", error.code) from None
+        jitter = 0.5 + os.urandom(1)[0] / 512  # So that refused workers do not all return together.
+        time.sleep(min(left, self._pause * jitter))
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
+
+
+class SharedModel:
+    def __init__(self, source: ModelSource, socket: SocketPath, option_fields: bytes, wait: float) -> None:
+        self._paths = socket_paths(socket)
+        self._load_fields = option_fields
+        self._wait = wait
+        self._locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
+        self._identity = b""
+        self._closed = False
+        # The connection, and the field that names the model on it. They change together.
+        self._link: tuple[Connection, bytes] | None = None
+        self.info: dict[str, Any] = {}
+        self._files = ModelFiles(source)
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        connection = Connection(self._paths)  # With no daemon there, this fails at once.
+        try:
+            self._link = self._attach(connection, self._wait)
+        except Error as error:
+            if not self._may_pass(error):
+                raise
+            self._retry(error, lambda *_: None, None)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._link:
+            self._link[0].close("the session is closed")
+        self._files.close()
+
+    def infer(self, fields: bytes, inputs: Mapping[str, Any], watch: Watch) -> Reply:
+        assert self._link
+        connection, model = self._link
+        try:
+            if not connection.is_usable():
+                connection, model = self._relink(self._wait)
+            return connection.infer(model + fields, inputs, watch)
+        except Error as error:
+            if not self._may_pass(error):
+                raise
+            return self._retry(
+                error, lambda connection, model: connection.infer(model + fields, inputs, watch), watch
+            )
+
+    def _may_pass(self, error: Error) -> bool:
+        return error.code in ("overloaded", "unavailable") and not self._closed
+
+    def _retry(self, first: Error, operation: Callable[[Connection, bytes], _T], watch: Watch) -> _T:
+        patience = _Patience(self._wait)
+        patience.outlast(first)
+        while True:
+            if watch:
+                watch()
+            try:
+                return operation(*self._relink(patience.deadline - time.monotonic()))
+            except Error as error:
+                if not self._may_pass(error):
+                    raise
+                patience.outlast(error)
+
+    def _relink(self, seconds: float) -> tuple[Connection, bytes]:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._closed:
+                raise Error("the session is closed", "unavailable")
+            if self._link and not self._link[0].is_usable():
+                self._link[0].close("the connection has ended")
+            if not self._link or not self._link[0].is_usable():
+                self._link = self._attach(Connection(self._paths), seconds)
+            return self._link
+
+    def _attach(self, connection: Connection, seconds: float) -> tuple[Connection, bytes]:
+        try:
+            reply = self._find(connection, seconds) or connection.load(
+                self._load_fields + self._identity, self._files
+            )
+        except BaseException:
+            connection.close("the model was not loaded")
+            raise
+        if not self._identity:
+            self._identity = wire.field(wire.TAG_IDENTITY, bytes(reply.fields[wire.TAG_IDENTITY]))
+            self.info = reply.json()
+        return connection, wire.number_field(wire.TAG_SESSION, reply.number(wire.TAG_SESSION))
+
+    def _find(self, connection: Connection, seconds: float) -> Reply | None:
+        """Waits for the daemon to be there, which under socket activation a connection does not prove. Then joins
+        the model if it is loaded already, as it is after a fork, which saves reading the files."""
+        try:
+            watch = deadline_watch(max(seconds, _LEAST_HELLO_S), "unavailable")
+            connection.call(wire.RELEASE, watch=watch)  # Releases nothing: the cheapest round trip.
+            return connection.call(wire.LOAD, self._load_fields + self._identity) if self._identity else None
+        except ConnectionLost:
+            raise connection.lost(cut_off=False) from None
+        except Error as error:
+            if error.code != "not_found":
+                raise
+            return None
