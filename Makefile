@@ -16,6 +16,7 @@ include mk/sources.mk
 include mk/products.mk
 include mk/tests.mk
 include mk/checks.mk
+include mk/demo.mk
 
 .PHONY: clean help FORCE
 clean: ## Remove build/ (the cache of dependencies and models stays)

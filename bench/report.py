@@ -19,8 +19,9 @@ class Settings:
     seconds: float  # For one case of the suite. Other scenarios take a share of it.
     models: list[str]
 
-    def daemon(self, *flags: object, **options: Any) -> Daemon:
-        return Daemon("--threads", self.threads, *flags, **{"build": self.build, **options})
+    def daemon(self, threads: bool = True, **options: Any) -> Daemon:
+        flags = ["--threads", self.threads] if threads else []
+        return Daemon(*flags, **{"build": self.build, **options})
 
     def wants(self, model: str) -> bool:
         return not self.models or model in self.models

@@ -6,7 +6,7 @@ EXAMPLES := $(patsubst client/examples/%.c,$(OUT)/examples/%,$(wildcard client/e
 .PHONY: all
 all: ## Build inferd, inferctl and libinferd.so, installing missing dependencies first
 all: $(if $(wildcard daemon/main.c),$(OUT)/inferd) $(if $(wildcard client/inferctl/main.c),$(OUT)/inferctl) \
-	$(if $(LIBRARY_OBJECTS),$(OUT)/libinferd.so) $(EXAMPLES)
+	$(if $(LIBRARY_OBJECTS),$(OUT)/libinferd.so) $(EXAMPLES) $(OUT)/demo/classify
 
 # $(call link_program,MORE FLAGS). Engine objects are never taken from an archive: nothing refers to an
 # operator's row, which registers through a linker section.
@@ -35,10 +35,17 @@ $(OUT)/$(LIBRARY_SONAME): $(LIBRARY_OBJECTS) $(CORE_ARCHIVE) mk/libinferd.map
 $(OUT)/libinferd.so: $(OUT)/$(LIBRARY_SONAME)
 	$(Q)ln -sf $(<F) $@
 
+define link_client
+$(call say,LD)
+@mkdir -p $(@D)
+$(Q)$(LINK) -pie -o $@ $< -L$(OUT) -linferd -lm -Wl,-rpath,'$$ORIGIN/..'
+endef
+
 $(OUT)/examples/%: $(OUT)/obj/client/examples/%.o $(OUT)/libinferd.so
-	$(call say,LD)
-	@mkdir -p $(@D)
-	$(Q)$(LINK) -pie -o $@ $< -L$(OUT) -linferd -lm -Wl,-rpath,'$$ORIGIN/..'
+	$(link_client)
+
+$(OUT)/demo/%: $(OUT)/obj/demo/%.o $(OUT)/libinferd.so
+	$(link_client)
 
 # `make build/asan/inferd` is short for `make VARIANT=asan build/asan/inferd`.
 ifeq ($(VARIANT),plain)
