@@ -1,0 +1,119 @@
+#include "engine/kernels/conv/simd_pixels.h"
+#include "engine/kernels/simd_activation.h"
+
+SIMD_INLINE void convert_as(void *to, enum element to_element, const void *from, enum element from_element,
+                            int64_t count, float shift)
+{
+    for (int64_t index = 0; index < count; index += LANES)
+        vf_store_element(to, to_element, index,
+                         vf_load_element(from, from_element, index, count - index) + shift, count - index);
+}
+
+static void convert(struct pixels to, struct pixels from, int64_t count, float shift)
+{
+    if (to.element == from.element && shift == 0)
+        memcpy(to.data, from.data, (size_t)(count * element_bytes(to.element)));
+    else if (from.element == ELEMENT_F32 && to.element == ELEMENT_BF16)
+        convert_as(to.data, ELEMENT_BF16, from.data, ELEMENT_F32, count, shift);
+    else
+        convert_as(to.data, to.element, from.data, from.element, count, shift);
+}
+
+void SIMD_NAME(pixels_copy)(struct pixels to, struct pixels from, int64_t count, int64_t channels,
+                            float shift)
+{
+    if (to.stride == channels && from.stride == channels) {
+        convert(to, from, count * channels, shift);
+        return;
+    }
+    for (int64_t pixel = 0; pixel < count; pixel++)
+        convert(pixels_at(to, pixel, 0), pixels_at(from, pixel, 0), channels, shift);
+}
+
+enum {
+    INTERLEAVE_PIXELS = 256
+};
+
+SIMD_INLINE void interleave_as(float *restrict mixed, const float *restrict planes, int64_t count,
+                               int channels)
+{
+    for (int64_t pixel = 0; pixel < count; pixel++)
+        for (int channel = 0; channel < channels; channel++)
+            mixed[pixel * channels + channel] = planes[channel * INTERLEAVE_PIXELS + pixel];
+}
+
+void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t plane_stride, int64_t count,
+                                  int64_t channels, float shift)
+{
+    float planes[PIXELS_MAX_PLANES * INTERLEAVE_PIXELS];
+    float mixed[PIXELS_MAX_PLANES * INTERLEAVE_PIXELS];
+
+    for (int64_t first = 0; first < count; first += INTERLEAVE_PIXELS) {
+        int64_t part = MIN(INTERLEAVE_PIXELS, count - first);
+
+        for (int64_t channel = 0; channel < channels; channel++)
+            convert((struct pixels){ planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32 },
+                    pixels_at(from, first, channel * plane_stride), part, 0);
+        /* With a constant count of channels, the compiler makes shuffles of the loop. */
+        if (channels == 3)
+            interleave_as(mixed, planes, part, 3);
+        else
+            interleave_as(mixed, planes, part, (int)channels);
+        convert(pixels_at(to, first, 0), (struct pixels){ mixed, ELEMENT_F32 }, part * channels, shift);
+    }
+}
+
+void SIMD_NAME(pixels_fill)(struct pixels to, int64_t count, float value)
+{
+    if (value == 0 || to.element == ELEMENT_U8) {
+        memset(to.data, (int)value, (size_t)(count * element_bytes(to.element)));
+        return;
+    }
+    for (int64_t index = 0; index < count; index += LANES)
+        vf_store_element(to.data, to.element, index, vf_splat(value), count - index);
+}
+
+void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t channels,
+                                struct activation activation)
+{
+    enum element element = float_element(pixels.element);
+
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        for (int64_t channel = 0; channel < channels; channel += LANES) {
+            int64_t index = pixel * pixels.stride + channel;
+            vf value = vf_load_element(pixels.data, element, index, channels - channel);
+
+            vf_store_element(pixels.data, element, index, vf_activate(activation, value), channels - channel);
+        }
+    }
+}
+
+void SIMD_NAME(pixels_finish)(const struct finish *finish, struct pixels sums, int64_t count,
+                              int64_t channels)
+{
+    const struct finish local = *finish;
+
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        for (int64_t channel = 0; channel < channels; channel += LANES) {
+            int64_t left = channels - channel;
+            vf sum = vf_load_part((const float *)sums.data + pixel * sums.stride + channel, left);
+
+            vf_finish(&local, float_element(local.out.element), pixel, channel,
+                      sum + vf_load_bias(&local, channel, left), left);
+        }
+    }
+}
+
+void SIMD_NAME(pixels_accumulate)(struct pixels sums, struct pixels from, int64_t count, int64_t channels)
+{
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        for (int64_t channel = 0; channel < channels; channel += LANES) {
+            float *sum = (float *)sums.data + pixel * sums.stride + channel;
+            int64_t left = channels - channel;
+            vf term =
+                vf_load_as(from.data, from.element == ELEMENT_BF16, pixel * from.stride + channel, left);
+
+            vf_store_part(sum, vf_load_part(sum, left) + term, left);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+#include "engine/kernels/conv/requantize.h"
+
+#include "engine/kernels/conv/simd_pixels.h"
+
+enum {
+    VECTORS = 4
+};
+
+enum ending {
+    ENDING_EXACT,
+    ENDING_REAL,
+    ENDING_QUANTIZED,
+    ENDING_ADDED,
+};
+
+/* What one vector of channels needs for every pixel. */
+struct channel_terms {
+    vu offset;
+    vu weight_zero;
+    vf scale;
+    vf shift;
+};
+
+SIMD_INLINE vf load_optional(const void *array, int64_t channel, int64_t count)
+{
+    return array ? vf_load_part((const float *)array + channel, count) : (vf){ 0 };
+}
+
+SIMD_INLINE struct channel_terms terms_of(const struct requantize *how, enum ending ending, int64_t channel,
+                                          int64_t count)
+{
+    struct channel_terms terms = {
+        .offset = (vu)load_optional(how->integer_bias, channel, count) -
+                  (vu)load_optional(how->column_sums, channel, count) * (uint32_t)how->input_zero,
+        .weight_zero = (vu)load_optional(how->weight_zeros, channel, count),
+    };
+
+    if (ending != ENDING_EXACT) {
+        vf weight_scale = how->per_channel ? vf_load_part(how->weight_scales + channel, count)
+                                           : vf_splat(*how->weight_scales);
+
+        terms.scale = how->input_scale * weight_scale / how->output_scale;
+        terms.shift = load_optional(how->real_bias, channel, count) / how->output_scale;
+    }
+    return terms;
+}
+
+/* `index` is the place in both the output and the residual. */
+SIMD_INLINE void store_result(const struct requantize *how, enum ending ending,
+                              const struct channel_terms *terms, vi exact, int64_t index, int64_t count)
+{
+    const struct requantized_add *add = &how->add;
+    vf result =
+        vf_clamp(__builtin_convertvector(exact, vf) * terms->scale + terms->shift, how->low, how->high);
+
+    if (ending == ENDING_EXACT) {
+        vf_store_part((float *)how->out.data + index, (vf)exact, count);
+    } else if (ending == ENDING_REAL) {
+        vf_store_part((float *)how->out.data + index, result, count);
+    } else if (ending == ENDING_QUANTIZED) {
+        vi_store_bytes((uint8_t *)how->out.data + index, vf_to_nearest_int(result) + how->output_zero, count);
+    } else {
+        vf residual = __builtin_convertvector(vi_load_bytes((const uint8_t *)add->residual.data + index,
+                                                            add->residual.element == ELEMENT_I8, count),
+                                              vf);
+        vf total = vf_round(result) * add->result_scale + (residual * add->residual_scale + add->shift);
+
+        vi_store_bytes((uint8_t *)how->out.data + index,
+                       vf_to_nearest_int(vf_clamp(total, add->low, add->high)) + add->zero, count);
+    }
+}
+
+SIMD_INLINE void columns_as(const struct requantize *how, const struct requantize_block *block,
+                            enum ending ending, int vectors, bool with_row_sums, int64_t column,
+                            int64_t count)
+{
+    int64_t channel = block->first_channel + column;
+    struct channel_terms terms[VECTORS];
+
+    UNROLLED
+    for (int vector = 0; vector < vectors; vector++)
+        terms[vector] = terms_of(how, ending, channel + vector * LANES, count);
+    for (int64_t pixel = 0; pixel < block->count; pixel++) {
+        const float *sums = (const float *)block->sums.data + pixel * block->sums.stride + column;
+        int64_t index = (block->first_pixel + pixel) * how->out.stride + channel;
+
+        UNROLLED
+        for (int vector = 0; vector < vectors; vector++) {
+            vu exact = (vu)vf_load_part(sums + vector * LANES, count) + terms[vector].offset;
+
+            if (with_row_sums)
+                exact -= terms[vector].weight_zero * (uint32_t)block->row_sums[pixel];
+            store_result(how, ending, &terms[vector], (vi)exact, index + vector * LANES, count);
+        }
+    }
+}
+
+SIMD_INLINE void block_as(const struct requantize *how, const struct requantize_block *block,
+                          enum ending ending)
+{
+    int64_t column = 0;
+
+    if (!how->weight_zeros)
+        for (; column + VECTORS * LANES <= block->channels; column += VECTORS * LANES)
+            columns_as(how, block, ending, VECTORS, false, column, LANES);
+    for (; column < block->channels; column += LANES)
+        columns_as(how, block, ending, 1, how->weight_zeros != NULL, column, block->channels - column);
+}
+
+void SIMD_NAME(requantize)(const struct requantize *how, const struct requantize_block *block)
+{
+    /* Byte stores could alias anything but these copies. */
+    const struct requantize own_how = *how;
+    const struct requantize_block own_block = *block;
+
+    if (how->out.element == ELEMENT_I32)
+        block_as(&own_how, &own_block, ENDING_EXACT);
+    else if (how->out.element == ELEMENT_F32)
+        block_as(&own_how, &own_block, ENDING_REAL);
+    else if (!how->add.residual.data)
+        block_as(&own_how, &own_block, ENDING_QUANTIZED);
+    else
+        block_as(&own_how, &own_block, ENDING_ADDED);
+}

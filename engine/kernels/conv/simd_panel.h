@@ -1,0 +1,39 @@
+/* panel_columns() as a constant; for .simd.c files only. */
+#pragma once
+
+#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/conv/simd_pixels.h"
+
+#if defined(SIMD_AVX512)
+#define PANEL_COLUMNS 64
+#else
+#define PANEL_COLUMNS 16
+#endif
+#define PANEL_VECTORS (PANEL_COLUMNS / LANES)
+
+/* Puts `value`, an f32 or an i32 by `element`, at a depth of the panel where there are zeroes. */
+SIMD_INLINE void panel_put(void *panel, enum element element, int64_t depth, int64_t column, vf value)
+{
+    int64_t per_word = PANEL_WORD_BYTES / element_bytes(element);
+    float *word = (float *)panel + depth / per_word * PANEL_COLUMNS + column;
+    vu bits = (vu)value;
+
+    if (element == ELEMENT_F32) {
+        vf_store(word, value);
+        return;
+    }
+    if (element == ELEMENT_BF16)
+        bits = vf_round_to_bf16(value) >> 16;
+    else
+        bits &= element == ELEMENT_I8 ? 0xff : 0xffff;
+    vf_store(word, (vf)((vu)vf_load(word) | bits << (int)(depth % per_word * element_bytes(element) * 8)));
+}
+
+/* From an f32 or bf16 panel. */
+SIMD_INLINE vf panel_get(const void *panel, enum element element, int64_t depth, int64_t column)
+{
+    if (element == ELEMENT_F32)
+        return vf_load((const float *)panel + depth * PANEL_COLUMNS + column);
+    vu bits = (vu)vf_load((const float *)panel + depth / 2 * PANEL_COLUMNS + column);
+    return (vf)(depth % 2 ? bits & 0xffff0000 : bits << 16);
+}
