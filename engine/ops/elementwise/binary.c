@@ -1,0 +1,116 @@
+/* Arithmetic, comparisons and logic on two tensors that broadcast. */
+#include "engine/ops/elementwise/elementwise.h"
+
+#include <math.h>
+
+/* Each multiplication adds half a unit in the last place to the error. */
+enum {
+    POWER_MAX_MULTIPLIED = 4
+};
+
+static status *parse_mod(const struct node *node, void *params)
+{
+    ((struct element_params *)params)->function = node_int(node, "fmod", 0) ? MAP_REMAINDER : MAP_MODULO;
+    return NULL;
+}
+
+static status *parse_bit_shift(const struct node *node, void *params)
+{
+    static const char *const directions[] = { "LEFT", "RIGHT", NULL };
+    int direction = 0;
+
+    REQUIRE(node_attribute(node, "direction"), "the attribute \"direction\" is missing");
+    TRY(node_choice(node, "direction", directions, &direction));
+    ((struct element_params *)params)->function = direction ? MAP_SHIFT_RIGHT : MAP_SHIFT_LEFT;
+    return NULL;
+}
+
+/* Opset 6 has one slope, or one for each channel. */
+static status *parse_prelu(const struct node *node, void *params)
+{
+    const struct constant *slope = node_constant(node, 1);
+
+    *(struct element_params *)params = (struct element_params){
+        .function = MAP_PRELU,
+        .has_axis = node->opset < 7 && (!slope || slope->view.shape.rank == 1),
+        .axis = 1,
+    };
+    return NULL;
+}
+
+static struct program_value apply(struct program *program, enum map_function function,
+                                  struct program_value first, struct program_value second)
+{
+    return element_apply(program, &(struct element_params){ function }, first.dtype, first, second);
+}
+
+static bool is_simple_exponent(double exponent, enum dtype dtype)
+{
+    bool whole = exponent == floor(exponent) && exponent != 0 && fabs(exponent) <= POWER_MAX_MULTIPLIED;
+
+    return dtype_is_float(dtype) ? whole || fabs(exponent) == 0.5 : whole && exponent > 0;
+}
+
+static struct program_value simple_power(struct program *program, struct program_value base, double exponent)
+{
+    const struct program_value none = { 0 };
+    struct program_value power = base;
+
+    if (fabs(exponent) == 0.5)
+        power = apply(program, MAP_SQRT, base, none);
+    for (int factors = 1; factors < fabs(exponent); factors++)
+        power = apply(program, MAP_MULTIPLY, power, base);
+    return exponent < 0 ? apply(program, MAP_RECIPROCAL, power, none) : power;
+}
+
+/* The exponent has a type of its own. */
+static status *emit_power(struct program *program, const struct node *node,
+                          const struct element_operand *operands, struct program_value *out_result)
+{
+    struct program_value base = operands[0].value;
+    struct program_value exponent = operands[1].value;
+
+    TRY(require_type(base.dtype, TYPES_FLOAT | TYPES_INDEX, "the base"));
+    TRY(require_type(exponent.dtype, TYPES_NUMBER, "the exponent"));
+    if (operands[1].known && is_simple_exponent(tensor_real(operands[1].known, 0), base.dtype)) {
+        *out_result = simple_power(program, base, tensor_real(operands[1].known, 0));
+        return NULL;
+    }
+
+    enum dtype compute = base.dtype;
+    if (!dtype_is_float(base.dtype))
+        compute = dtype_is_float(exponent.dtype) ? DTYPE_F64 : DTYPE_I64;
+    *out_result =
+        program_convert(program, element_apply(program, node->params, compute, base, exponent), base.dtype);
+    return NULL;
+}
+
+#define PARSED(parse, ...) ELEMENT_OP(2, 2, parse, .emit = element_emit_function, __VA_ARGS__)
+#define BINARY(map_function, type_set) PARSED(element_parse, .function = (map_function), .types = (type_set))
+#define SWAPPED(map_function) \
+    PARSED(element_parse, .function = (map_function), .types = TYPES_NUMBER, .swapped = true)
+
+/* clang-format off */
+OP_ROWS(
+    { "", "Add", 1, OPSET_MAX, BINARY(MAP_ADD, TYPES_NUMBER) },
+    { "", "Sub", 1, OPSET_MAX, BINARY(MAP_SUBTRACT, TYPES_NUMBER) },
+    { "", "Mul", 1, OPSET_MAX, BINARY(MAP_MULTIPLY, TYPES_NUMBER) },
+    { "", "Div", 1, OPSET_MAX, BINARY(MAP_DIVIDE, TYPES_NUMBER) },
+    { "", "Mod", 10, OPSET_MAX, PARSED(parse_mod, .types = TYPES_NUMBER, .costly = true) },
+    { "", "Pow", 1, OPSET_MAX, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power, .costly = true) },
+    { "", "PRelu", 1, OPSET_MAX, PARSED(parse_prelu, .types = TYPES_NUMBER) },
+
+    { "", "Equal", 1, OPSET_MAX, BINARY(MAP_EQUAL, TYPES_NUMBER | TYPES_BOOL) },
+    { "", "Less", 1, OPSET_MAX, BINARY(MAP_LESS, TYPES_NUMBER) },
+    { "", "LessOrEqual", 12, OPSET_MAX, BINARY(MAP_LESS_OR_EQUAL, TYPES_NUMBER) },
+    { "", "Greater", 1, OPSET_MAX, SWAPPED(MAP_LESS) },
+    { "", "GreaterOrEqual", 12, OPSET_MAX, SWAPPED(MAP_LESS_OR_EQUAL) },
+
+    { "", "And", 1, OPSET_MAX, BINARY(MAP_AND, TYPES_BOOL) },
+    { "", "Or", 1, OPSET_MAX, BINARY(MAP_OR, TYPES_BOOL) },
+    { "", "Xor", 1, OPSET_MAX, BINARY(MAP_XOR, TYPES_BOOL) },
+    { "", "BitwiseAnd", 18, OPSET_MAX, BINARY(MAP_AND, TYPES_INTEGER) },
+    { "", "BitwiseOr", 18, OPSET_MAX, BINARY(MAP_OR, TYPES_INTEGER) },
+    { "", "BitwiseXor", 18, OPSET_MAX, BINARY(MAP_XOR, TYPES_INTEGER) },
+    { "", "BitShift", 11, OPSET_MAX, PARSED(parse_bit_shift, .types = TYPES_UNSIGNED) });
+/* clang-format on */

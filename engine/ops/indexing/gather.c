@@ -1,0 +1,236 @@
+#include "engine/ops/indexing/index.h"
+
+static status *find_axis(const struct op_call *call, int *out_axis)
+{
+    TRY(require_type(call->inputs[1].dtype, TYPES_INDEX, "the indices"));
+    return shape_axis(call->inputs[0].shape.rank, *(const int64_t *)call->params, out_axis);
+}
+
+/* The shape of `data`, with its axes from `head_end` to `tail_start` replaced by the first of `middle`. */
+static status *splice_shape(const struct shape *data, int head_end, const struct shape *middle,
+                            int middle_end, int tail_start, struct shape *out_shape)
+{
+    int rank = 0;
+
+    out_shape->rank = head_end + middle_end + data->rank - tail_start;
+    if (out_shape->rank > SHAPE_MAX_RANK)
+        return shape_check(out_shape);
+    for (int axis = 0; axis < head_end; axis++)
+        out_shape->dims[rank++] = data->dims[axis];
+    for (int axis = 0; axis < middle_end; axis++)
+        out_shape->dims[rank++] = middle->dims[axis];
+    for (int axis = tail_start; axis < data->rank; axis++)
+        out_shape->dims[rank++] = data->dims[axis];
+    return NULL;
+}
+
+static status *infer_gather(struct op_call *call)
+{
+    const struct shape *indices = &call->inputs[1].shape;
+    struct shape shape;
+    int axis = 0;
+
+    TRY(find_axis(call, &axis));
+    TRY(splice_shape(&call->inputs[0].shape, axis, indices, indices->rank, axis + 1, &shape));
+    op_set_output(call, 0, call->inputs[0].dtype, &shape);
+    return NULL;
+}
+
+static status *view_one_slice(struct op_call *call, int axis)
+{
+    const struct tensor *data = &call->inputs[0];
+    struct tensor *output = &call->outputs[0];
+    int shift = call->inputs[1].shape.rank - 1;
+    int64_t index = 0;
+
+    TRY(read_index(&call->inputs[1], 0, data->shape.dims[axis], &index));
+    for (int kept = 0; kept < data->shape.rank; kept++) {
+        if (kept != axis)
+            output->strides[kept < axis ? kept : kept + shift] = data->strides[kept];
+    }
+    op_view(call, 0, 0, index * data->strides[axis]);
+    return NULL;
+}
+
+static status *lower_gather(struct op_call *call)
+{
+    const struct tensor *data = &call->inputs[0];
+    int64_t index_count = tensor_count(&call->inputs[1]);
+    int axis = 0;
+
+    TRY(find_axis(call, &axis));
+    if (call->inputs[1].data && index_count == 1)
+        return view_one_slice(call, axis);
+    TRY(op_require_dense(call, 0));
+    call->outputs[0].narrow = data->narrow;
+
+    struct axis_split split = split_at_axis(&data->shape, axis);
+    op_add_phase(call, OP_PARALLEL, split.outer * index_count,
+                 item_cost_ns((size_t)split.inner * tensor_element_bytes(data)));
+    call->implementation = "gather";
+    return NULL;
+}
+
+static status *run_gather(const struct op_call *call, const struct op_work *work)
+{
+    const struct tensor indices = call->inputs[1];
+    int axis = 0;
+
+    TRY(find_axis(call, &axis));
+
+    struct axis_split split = split_at_axis(&call->inputs[0].shape, axis);
+    size_t bytes = (size_t)split.inner * tensor_element_bytes(&call->inputs[0]);
+    int64_t count = tensor_count(&indices);
+    int64_t position = work->begin % count;
+    const char *from = tensor_at(&call->inputs[0], work->begin / count * split.size * split.inner);
+    char *to = call->outputs[0].data;
+    for (int64_t unit = work->begin, end = work->end; unit < end; unit++) {
+        int64_t index = 0;
+
+        TRY(read_index(&indices, position, split.size, &index));
+        copy_item(to + (size_t)unit * bytes, from + (size_t)index * bytes, bytes);
+        if (++position == count) {
+            position = 0;
+            from += (size_t)split.size * bytes;
+        }
+    }
+    return NULL;
+}
+
+static status *parse_gather_nd(const struct node *node, void *params)
+{
+    *(int64_t *)params = node_int(node, "batch_dims", 0);
+    return NULL;
+}
+
+static status *infer_gather_nd(struct op_call *call)
+{
+    const struct shape *data = &call->inputs[0].shape;
+    const struct shape *indices = &call->inputs[1].shape;
+    int64_t batch_rank = *(const int64_t *)call->params;
+    int64_t depth = tensor_dim_from_end(&call->inputs[1], 1);
+    struct shape shape;
+
+    TRY(require_type(call->inputs[1].dtype, TYPES_INDEX, "the indices"));
+    REQUIRE(batch_rank >= 0 && batch_rank < indices->rank && batch_rank + depth <= data->rank,
+            "indices of shape %s with %" PRId64 " batch axes do not fit data of shape %s",
+            shape_text(indices).text, batch_rank, shape_text(data).text);
+    for (int axis = 0; axis < batch_rank; axis++)
+        REQUIRE(data->dims[axis] == indices->dims[axis], "shapes %s and %s differ in batch axis %d",
+                shape_text(data).text, shape_text(indices).text, axis);
+    TRY(splice_shape(data, 0, indices, indices->rank - 1, (int)(batch_rank + depth), &shape));
+    op_set_output(call, 0, call->inputs[0].dtype, &shape);
+    return NULL;
+}
+
+static size_t slice_bytes(const struct op_call *call)
+{
+    const struct tensor *data = &call->inputs[0];
+    int64_t first = *(const int64_t *)call->params + tensor_dim_from_end(&call->inputs[1], 1);
+
+    return (size_t)shape_product(&data->shape, (int)first, data->shape.rank) * tensor_element_bytes(data);
+}
+
+static status *lower_gather_nd(struct op_call *call)
+{
+    const struct shape *indices = &call->inputs[1].shape;
+
+    call->outputs[0].narrow = call->inputs[0].narrow;
+    op_add_phase(call, OP_PARALLEL, shape_product(indices, 0, indices->rank - 1),
+                 item_cost_ns(slice_bytes(call)));
+    call->implementation = "gather";
+    return NULL;
+}
+
+static status *run_gather_nd(const struct op_call *call, const struct op_work *work)
+{
+    const struct tensor *data = &call->inputs[0];
+    const struct tensor *indices = &call->inputs[1];
+    int batch_rank = (int)*(const int64_t *)call->params;
+    int64_t depth = tensor_dim_from_end(indices, 1);
+    int64_t tuples_per_batch = shape_product(&indices->shape, batch_rank, indices->shape.rank - 1);
+    size_t bytes = slice_bytes(call);
+
+    for (int64_t unit = work->begin; unit < work->end; unit++) {
+        int64_t slice = batch_rank ? unit / tuples_per_batch : 0;
+
+        TRY(read_index_tuple(indices, unit, depth, data->shape.dims + batch_rank, &slice));
+        copy_item((char *)call->outputs[0].data + (size_t)unit * bytes,
+                  (const char *)data->data + (size_t)slice * bytes, bytes);
+    }
+    return NULL;
+}
+
+static status *infer_gather_elements(struct op_call *call)
+{
+    int axis = 0;
+
+    TRY(find_axis(call, &axis));
+    TRY(require_indices_within(&call->inputs[0].shape, &call->inputs[1].shape, axis));
+    op_set_output(call, 0, call->inputs[0].dtype, &call->inputs[1].shape);
+    return NULL;
+}
+
+static status *lower_gather_elements(struct op_call *call)
+{
+    call->outputs[0].narrow = call->inputs[0].narrow;
+    op_add_phase(call, OP_PARALLEL, tensor_count(&call->outputs[0]), COST_SCALAR_NS);
+    call->implementation = "gather";
+    return NULL;
+}
+
+static status *run_gather_elements(const struct op_call *call, const struct op_work *work)
+{
+    const struct tensor indices = call->inputs[1];
+    const struct tensor *data = &call->inputs[0];
+    const char *from = data->data;
+    char *to = call->outputs[0].data;
+    size_t bytes = tensor_element_bytes(data);
+    int axis = 0;
+
+    TRY(find_axis(call, &axis));
+    for (int64_t position = work->begin; position < work->end;) {
+        struct index_row row = index_row_at(data, &indices.shape, axis, position, work->end);
+
+        for (; position < row.end; position++, row.offset += row.step) {
+            int64_t index = 0;
+
+            TRY(read_index(&indices, position, row.axis_size, &index));
+            copy_item(to + (size_t)position * bytes,
+                      from + (row.offset + index * row.axis_stride) * (int64_t)bytes, bytes);
+        }
+    }
+    return NULL;
+}
+
+#define GATHERING \
+    .min_inputs = 2, .max_inputs = 2, .narrow_inputs = OP_INPUT(0), .params_bytes = sizeof(int64_t)
+
+static const struct op op_gather = {
+    GATHERING,
+    .strided_inputs = OP_INPUT(0),
+    .parse = parse_axis,
+    .infer = infer_gather,
+    .lower = lower_gather,
+    .run = run_gather,
+};
+
+static const struct op op_gather_nd = {
+    GATHERING,
+    .parse = parse_gather_nd,
+    .infer = infer_gather_nd,
+    .lower = lower_gather_nd,
+    .run = run_gather_nd,
+};
+
+static const struct op op_gather_elements = {
+    GATHERING,
+    .strided_inputs = OP_INPUT(0),
+    .parse = parse_axis,
+    .infer = infer_gather_elements,
+    .lower = lower_gather_elements,
+    .run = run_gather_elements,
+};
+
+OP_ROWS({ "", "Gather", 1, OPSET_MAX, &op_gather }, { "", "GatherND", 11, OPSET_MAX, &op_gather_nd },
+        { "", "GatherElements", 11, OPSET_MAX, &op_gather_elements });
