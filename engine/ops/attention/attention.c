@@ -1,0 +1,223 @@
+/* ONNX's Attention, and the attention operators that ONNX Runtime's optimiser and quantiser write. */
+#include "engine/ops/attention/formula.h"
+#include "engine/ops/quantized/formulas.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+static status *expand_standard(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    int64_t key_heads = node_int(node, "kv_num_heads", 0);
+    int64_t stage = node_int(node, "qk_matmul_output_mode", 0);
+    struct value *past_keys = node_input(node, 4);
+    struct attention_formula formula = {
+        .queries = build_split_heads(&builder, node->inputs[0], node_int(node, "q_num_heads", 0)),
+        .scale = node_float(node, "scale", 0),
+        .softcap = node_float(node, "softcap", 0),
+    };
+
+    if (!builder.failure && (stage < 0 || stage >= ATTENTION_STAGE_COUNT))
+        return INVALID("qk_matmul_output_mode must be 0 to 3");
+    formula.keys =
+        build_with_past(&builder, past_keys, build_split_heads(&builder, node->inputs[1], key_heads));
+    formula.values = build_with_past(&builder, node_input(node, 5),
+                                     build_split_heads(&builder, node->inputs[2], key_heads));
+
+    /* With a finite bias, a padding query that may see no key gives numbers that later layers ignore. Its
+     * NaN would spread to every position. */
+    bool shows_bias = node_output(node, 3) && (stage == ATTENTION_BIASED || stage == ATTENTION_CAPPED);
+    float hidden = shows_bias ? -INFINITY : -FLT_MAX / 4;
+    if (node_input(node, 3)) {
+        formula.bias = BUILD(&builder, "MaskBias", formula.queries, formula.keys, node->inputs[3]);
+        build_set_float(&builder, "hidden", hidden);
+    }
+    if (node_input(node, 6))
+        build_padding_bias(&builder, &formula, node->inputs[6], hidden);
+    if (node_int(node, "is_causal", 0))
+        build_causal_bias(&builder, &formula, past_keys);
+
+    struct value *result = build_merge_heads(&builder, build_attention(&builder, &formula), node->inputs[0]);
+    struct value *scores = NULL;
+    if (!builder.failure && node_output(node, 3))
+        scores = build_merge_heads(&builder, formula.scores[stage], formula.queries);
+    return BUILD_REPLACE(&builder, result, formula.keys, formula.values, scores);
+}
+
+/* The optional inputs that ONNX Runtime's operators have in common. */
+struct extras {
+    struct value *padding;
+    struct value *bias;
+    struct value *past_keys;
+    struct value *past_values;
+};
+
+/* `projections` are the queries, keys and values before they are split into heads. */
+static struct value *attend(struct builder *builder, struct value *const *projections, struct extras extras,
+                            struct attention_formula *out_formula)
+{
+    const struct node *node = builder->anchor;
+    int64_t heads = node_int(node, "num_heads", 0);
+
+    *out_formula = (struct attention_formula){ .bias = extras.bias, .scale = node_float(node, "scale", 0) };
+    out_formula->queries = build_split_heads(builder, projections[0], heads);
+    out_formula->keys =
+        build_with_past(builder, extras.past_keys, build_split_heads(builder, projections[1], heads));
+    out_formula->values =
+        build_with_past(builder, extras.past_values, build_split_heads(builder, projections[2], heads));
+    if (extras.padding)
+        build_padding_bias(builder, out_formula, extras.padding,
+                           node_float(node, "mask_filter_value", -10000));
+    if (node_int(node, "unidirectional", 0))
+        build_causal_bias(builder, out_formula, extras.past_keys);
+    return build_merge_heads(builder, build_attention(builder, out_formula), projections[0]);
+}
+
+/* Into three along the last axis: equally, unless there are `sizes`. */
+static void split_projections(struct builder *builder, struct value *packed, struct value *sizes,
+                              struct value **out_parts)
+{
+    build_node(builder, "Split", VALUES(packed, sizes), 3);
+    build_set_int(builder, "axis", -1);
+    if (!sizes)
+        build_set_int(builder, "num_outputs", 3);
+    for (size_t part = 0; part < 3; part++)
+        out_parts[part] = build_output(builder, part);
+}
+
+/* Finishes an operator that projects its own input, and whose past stacks the keys on the values. */
+static status *replace_packed(struct builder *builder, struct value *packed, struct extras extras,
+                              struct value *past)
+{
+    const struct node *node = builder->anchor;
+    struct ints sizes = node_ints(node, "qkv_hidden_sizes");
+    struct attention_formula formula;
+    struct value *projections[3];
+    struct value *present = NULL;
+
+    split_projections(builder, packed, sizes.count ? build_ints(builder, sizes) : NULL, projections);
+    if (past) {
+        extras.past_keys = BUILD(builder, "Gather", past, build_scalar(builder, DTYPE_I64, 0));
+        extras.past_values = BUILD(builder, "Gather", past, build_scalar(builder, DTYPE_I64, 1));
+    }
+
+    struct value *result = attend(builder, projections, extras, &formula);
+    if (node_output(node, 1)) {
+        struct value *front = build_ints(builder, INTS(0));
+        struct value *keys = BUILD(builder, "Unsqueeze", formula.keys, front);
+
+        present =
+            BUILD_ON_AXIS(builder, "Concat", 0, keys, BUILD(builder, "Unsqueeze", formula.values, front));
+    }
+    return BUILD_REPLACE(builder, result, present);
+}
+
+static status *refuse_gpu_features(const struct node *node)
+{
+    if (node_int(node, "do_rotary", 0) || node_int(node, "past_present_share_buffer", 0))
+        return UNSUPPORTED("do_rotary and past_present_share_buffer are not supported");
+    return NULL;
+}
+
+static status *expand_packed(struct node *node)
+{
+    TRY(refuse_gpu_features(node));
+
+    struct builder builder = builder_at(node);
+    struct value *product = BUILD(&builder, "MatMul", node->inputs[0], node->inputs[1]);
+    struct extras extras = { .padding = node_input(node, 3), .bias = node_input(node, 5) };
+
+    return replace_packed(&builder, build_optional_add(&builder, product, node_input(node, 2)), extras,
+                          node_input(node, 4));
+}
+
+static status *expand_quantized(struct node *node)
+{
+    TRY(refuse_gpu_features(node));
+
+    struct builder builder = builder_at(node);
+    struct value *product = build_integer_product(&builder, node_quantized_input(node, 0, 3, 6),
+                                                  node_quantized_input(node, 1, 4, 7));
+
+    return replace_packed(&builder, BUILD(&builder, "Add", product, node->inputs[2]),
+                          (struct extras){ .padding = node_input(node, 5) }, node_input(node, 8));
+}
+
+/* The bias is as long as the three projections together. Those that come as heads already have theirs. */
+static void add_projection_bias(struct builder *builder, struct value *bias, struct value **projections)
+{
+    for (int part = 0; part < 3; part++) {
+        struct value *piece =
+            BUILD(builder, "ProjectionBias", bias, builder->anchor->inputs[0], builder->anchor->inputs[part]);
+
+        build_set_int(builder, "part", part);
+        projections[part] = BUILD(builder, "Add", projections[part], piece);
+    }
+}
+
+static status *expand_multi_head(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *projections[3] = { node_input(node, 0), node_input(node, 1), node_input(node, 2) };
+    struct extras extras = { node_input(node, 4), node_input(node, 5), node_input(node, 6),
+                             node_input(node, 7) };
+    struct attention_formula formula;
+    struct value *scores = NULL;
+
+    if (!projections[1] || !projections[2])
+        return UNSUPPORTED("packed queries, keys and values are not supported");
+    if (node_input(node, 8) || node_input(node, 9))
+        return UNSUPPORTED("past_sequence_length and cache_indirection are not supported");
+    if (node_input(node, 3))
+        add_projection_bias(&builder, node->inputs[3], projections);
+
+    struct value *result = attend(&builder, projections, extras, &formula);
+    if (node_output(node, 3))
+        scores = build_merge_heads(&builder, formula.scores[ATTENTION_BIASED], formula.queries);
+    return BUILD_REPLACE(&builder, result, formula.keys, formula.values, scores);
+}
+
+/* ProjectionBias(bias, queries, projection): one projection's part of MultiHeadAttention's bias. */
+static status *infer_projection_bias(struct op_call *call)
+{
+    const struct tensor *bias = &call->inputs[0];
+    const struct tensor *projection = &call->inputs[2];
+    int64_t size = tensor_dim_from_end(projection, 1);
+    int64_t start = node_int(call->node, "part", 0) * tensor_dim_from_end(&call->inputs[1], 1);
+
+    REQUIRE(projection->shape.rank == 4 || start + size <= tensor_count(bias),
+            "the bias of shape %s is too short", shape_text(&bias->shape).text);
+    op_set_output(call, 0, bias->dtype, &SHAPE(size));
+    return NULL;
+}
+
+static status *run_projection_bias(const struct op_call *call, const struct op_work *work)
+{
+    const struct tensor *piece = &call->outputs[0];
+    int64_t start = node_int(call->node, "part", 0) * tensor_dim_from_end(&call->inputs[1], 1);
+    size_t bytes = shape_bytes(&piece->shape, piece->dtype);
+
+    if (call->inputs[2].shape.rank == 4)
+        memset(piece->data, 0, bytes);
+    else
+        memcpy(piece->data, tensor_at(&call->inputs[0], start), bytes);
+    return NULL;
+}
+
+static const struct op op_projection_bias = {
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .shape_inputs = OP_INPUTS_FROM(1),
+    .strided_inputs = OP_INPUTS_FROM(1),
+    .narrow_inputs = OP_INPUTS_FROM(1),
+    .infer = infer_projection_bias,
+    .run = run_projection_bias,
+};
+
+OP_ROWS({ "", "Attention", 23, OPSET_MAX, FORMULA(3, 7, expand_standard, .max_outputs = 4) },
+        { DOMAIN_MICROSOFT, "Attention", 1, OPSET_MAX, FORMULA(2, 7, expand_packed, .max_outputs = 2) },
+        { DOMAIN_MICROSOFT, "QAttention", 1, OPSET_MAX, FORMULA(5, 9, expand_quantized, .max_outputs = 2) },
+        { DOMAIN_MICROSOFT, "MultiHeadAttention", 1, OPSET_MAX,
+          FORMULA(1, 10, expand_multi_head, .max_outputs = 4) },
+        { DOMAIN_INTERNAL, "ProjectionBias", 1, OPSET_MAX, &op_projection_bias });

@@ -1,0 +1,120 @@
+/* ONNX Runtime's fusions of activations and products. They are taken apart, and our passes fuse anew. */
+#include "engine/ops/formula.h"
+
+#include <string.h>
+
+static status *expand_gelu(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *result =
+        BUILD(&builder, "Gelu", build_optional_add(&builder, node->inputs[0], node_input(node, 1)));
+
+    build_set_string(&builder, "approximate", node->op->variant);
+    return BUILD_REPLACE(&builder, result);
+}
+
+static status *expand_quick_gelu(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *result = BUILD(&builder, "Swish", node->inputs[0]);
+
+    build_set_float(&builder, "alpha", node_float(node, "alpha", 1.702F));
+    return BUILD_REPLACE(&builder, result);
+}
+
+/* The standard operator of the same name. */
+static status *expand_twin(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *result = build_node(&builder, node->kind, node->inputs, node->input_count, 1);
+
+    build_inherit_attributes(&builder);
+    return BUILD_REPLACE(&builder, result);
+}
+
+/* `parameters` are the activation's alpha and beta, or Clip's bounds. */
+static struct value *activate(struct builder *builder, struct value *x, struct floats parameters)
+{
+    static const char *const kinds[] = { "Relu",      "Sigmoid", "Tanh",     "LeakyRelu", "HardSigmoid",
+                                         "HardSwish", "Elu",     "Softplus", "Softsign",  "ThresholdedRelu" };
+    const char *kind = node_string(builder->anchor, "activation", "");
+
+    if (!kind[0])
+        return x;
+    if (strcmp(kind, "Clip") == 0 && parameters.count == 2) {
+        struct value *lowest = build_scalar(builder, DTYPE_F32, parameters.items[0]);
+
+        return BUILD(builder, "Clip", x, lowest, build_scalar(builder, DTYPE_F32, parameters.items[1]));
+    }
+    for (size_t index = 0; index < ARRAY_COUNT(kinds); index++) {
+        if (strcmp(kind, kinds[index]) != 0)
+            continue;
+        x = BUILD(builder, kind, x);
+        for (size_t parameter = 0; parameter < MIN(parameters.count, 2); parameter++)
+            build_set_float(builder, parameter == 0 ? "alpha" : "beta", parameters.items[parameter]);
+        return x;
+    }
+    if (!builder->failure)
+        builder->failure = UNSUPPORTED("activation \"%s\" is not supported", kind);
+    return NULL;
+}
+
+static status *expand_conv(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *result = build_node(&builder, "Conv", node->inputs, MIN(node->input_count, 3), 1);
+
+    build_inherit_attributes(&builder);
+    result = build_optional_add(&builder, result, node_input(node, 3));
+    return BUILD_REPLACE(&builder, activate(&builder, result, node_floats(node, "activation_params")));
+}
+
+static status *expand_gemm(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    float parameters[] = { node_float(node, "activation_alpha", 0), node_float(node, "activation_beta", 0) };
+    size_t count =
+        node_attribute(node, "activation_beta") ? 2 : node_attribute(node, "activation_alpha") != NULL;
+    struct value *result = build_node(&builder, "Gemm", node->inputs, node->input_count, 1);
+
+    build_inherit_attributes(&builder);
+    return BUILD_REPLACE(&builder, activate(&builder, result, (struct floats){ parameters, count }));
+}
+
+/* Einsum can name the last axes of a tensor of any rank. */
+static struct value *arrange_operand(struct builder *builder, struct value *x, const char *transpose,
+                                     const char *transpose_batch)
+{
+    static const char *const equations[2][2] = { { NULL, "...ij->...ji" },
+                                                 { "i...j->...ij", "i...j->...ji" } };
+    const struct node *node = builder->anchor;
+    const char *equation =
+        equations[node_int(node, transpose_batch, 0) != 0][node_int(node, transpose, 0) != 0];
+
+    if (!equation)
+        return x;
+    x = BUILD(builder, "Einsum", x);
+    build_set_string(builder, "equation", equation);
+    return x;
+}
+
+static status *expand_matmul(struct node *node)
+{
+    struct builder builder = builder_at(node);
+    struct value *a = arrange_operand(&builder, node->inputs[0], "transA", "transBatchA");
+    struct value *b = arrange_operand(&builder, node->inputs[1], "transB", "transBatchB");
+
+    return BUILD_REPLACE(
+        &builder, build_scaled(&builder, BUILD(&builder, "MatMul", a, b), node_float(node, "alpha", 1)));
+}
+
+OP_ROWS({ DOMAIN_MICROSOFT, "Gelu", 1, OPSET_MAX, FORMULA(1, 1, expand_gelu, .variant = "none") },
+        { DOMAIN_MICROSOFT, "BiasGelu", 1, OPSET_MAX, FORMULA(2, 2, expand_gelu, .variant = "none") },
+        { DOMAIN_MICROSOFT, "FastGelu", 1, OPSET_MAX, FORMULA(1, 2, expand_gelu, .variant = "tanh") },
+        { DOMAIN_MICROSOFT, "QuickGelu", 1, OPSET_MAX, FORMULA(1, 1, expand_quick_gelu) },
+        { DOMAIN_MICROSOFT, "FusedConv", 1, OPSET_MAX, FORMULA(2, 4, expand_conv) },
+        { DOMAIN_MICROSOFT, "FusedGemm", 1, OPSET_MAX, FORMULA(2, 3, expand_gemm) },
+        { DOMAIN_MICROSOFT, "FusedMatMul", 1, OPSET_MAX, FORMULA(2, 2, expand_matmul) },
+        { DOMAIN_MICROSOFT, "TransposeMatMul", 1, OPSET_MAX, FORMULA(2, 2, expand_matmul) },
+        { DOMAIN_MICROSOFT, "QuantizeLinear", 1, OPSET_MAX, FORMULA(2, 3, expand_twin) },
+        { DOMAIN_MICROSOFT, "DequantizeLinear", 1, OPSET_MAX, FORMULA(2, 3, expand_twin) });
