@@ -17,6 +17,10 @@ struct served_model {
     void *attachment;
     void (*free_attachment)(void *attachment);
 
+    /* The first inputs of its latest request, for warming up its replacement. */
+    struct shape recent_shapes[8];
+    size_t recent_shape_count;
+
     /* Private. */
     struct server *server;
     struct cost_table costs;

@@ -1,0 +1,14 @@
+/* The HTTP API: KServe's Open Inference Protocol and /metrics. docs/http.md describes it. */
+#pragma once
+
+#include "daemon/net/connection.h"
+
+struct http_service;
+
+status *http_service_new(struct server *server, struct http_service **out_service);
+
+/* After its last connection. Accepts NULL. */
+void http_service_free(struct http_service *service);
+
+/* A connection_accept. */
+status *http_accept(struct connection *connection);

@@ -1,0 +1,213 @@
+#include "daemon/repository/load.h"
+
+#include "base/external_file.h"
+#include "base/text_file.h"
+#include "proto/kserve_types.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LABELS_MAX_BYTES (16 * MIB)
+
+struct load {
+    struct server *server;
+    const char *name;
+    const char *model_folder;
+    const char *file_folder;
+    const char *file;
+    bool owns_folder;
+    struct arena strings;
+    struct model_options options;
+    atomic_bool is_cancelled;
+
+    struct chore chore;
+    struct warmup warmup;
+    struct load_outcome outcome;
+    void (*done)(void *context, struct load_outcome outcome);
+    void *context;
+};
+
+static void attachment_free(void *attachment)
+{
+    triton_config_fini(attachment);
+    free(attachment);
+}
+
+DEFINE_SCOPED(void *, attachment_free)
+
+static status *read_labels(struct load *load, const char *name, bool is_optional,
+                           struct triton_config *config, struct labels *out_labels)
+{
+    SCOPED_FINI(text_fini) struct text text = { 0 };
+    const char *path;
+
+    TRY(file_set_add(load->outcome.files, load->model_folder, name, &path));
+    if (is_optional && access(path, F_OK) < 0)
+        return NULL;
+    TRY_CONTEXT(text_file_read(path, LABELS_MAX_BYTES, &text), "labels \"%s\"", name);
+    return labels_parse(text_string(&text), &config->arena, out_labels);
+}
+
+static status *read_config(struct load *load, struct triton_config *config)
+{
+    char labels_name[MODEL_NAME_MAX_BYTES + sizeof ".labels.txt"] = "labels.txt";
+    const char *path;
+
+    if (load->owns_folder) {
+        TRY(file_set_add(load->outcome.files, load->model_folder, TRITON_CONFIG_NAME, &path));
+        TRY(listing_read_config(path, config));
+    } else {
+        snprintf(labels_name, sizeof labels_name, "%s.labels.txt", load->name);
+    }
+    for (size_t i = 0; i < config->outputs.count; i++) {
+        struct triton_tensor *output = &config->outputs.items[i];
+
+        if (output->label_filename)
+            TRY(read_labels(load, output->label_filename, false, config, &output->labels));
+    }
+    return config->outputs.count ? NULL : read_labels(load, labels_name, true, config, &config->labels);
+}
+
+static status *check_tensors(const struct triton_tensors *tensors, const struct port *ports,
+                             size_t port_count, const char *role)
+{
+    for (size_t i = 0; i < tensors->count; i++) {
+        const struct triton_tensor *tensor = &tensors->items[i];
+        size_t index;
+
+        if (tensor->is_optional)
+            continue;
+        TRY(port_find(ports, port_count, role, tensor->name, &index));
+        REQUIRE(tensor->dtype == DTYPE_NONE || tensor->dtype == ports[index].dtype,
+                "%s \"%s\" is TYPE_%s, but TYPE_%s in the model", role, tensor->name,
+                kserve_type_name(tensor->dtype), kserve_type_name(ports[index].dtype));
+    }
+    return NULL;
+}
+
+/* Each file is stamped before it is read, so that a change meanwhile, or a late arrival, is noticed. */
+static status *read_source(struct load *load, const char *path, struct model_source **out_source)
+{
+    SCOPED(model_source_free) struct model_source *source = NULL;
+    SCOPED(close) int fd = -1;
+
+    TRY(regular_file_open(path, &fd));
+    TRY(model_source_open(fd, &source));
+    for (size_t i = 0; i < model_source_external_count(source); i++) {
+        const char *name = model_source_external_name(source, i);
+        SCOPED(close) int data_fd = -1;
+        const char *data_path;
+
+        TRY(file_set_add(load->outcome.files, load->file_folder, name, &data_path));
+        TRY(external_file_open(path, name, &data_fd));
+        TRY(model_source_read_external(source, i, data_fd));
+    }
+    *out_source = TAKE(source);
+    return NULL;
+}
+
+static status *load_files(struct load *load)
+{
+    SCOPED(attachment_free) void *attachment = NULL;
+    SCOPED(model_source_free) struct model_source *source = NULL;
+    struct model_options options = load->options;
+    struct triton_config *config;
+    struct model *model;
+    const char *path;
+
+    TRY(file_set_add(load->outcome.files, load->file_folder, load->file, &path));
+    TRY_ALLOC(config = attachment = calloc(1, sizeof *config));
+    TRY(read_config(load, config));
+    TRY(read_source(load, path, &source));
+
+    const struct model_info *info = model_source_info(source);
+    const char *changed = file_set_find_changed(load->outcome.files);
+
+    if (changed)
+        return status_new(STATUS_UNAVAILABLE, "\"%s\" changed while it was being read", changed);
+    TRY_CONTEXT(check_tensors(&config->inputs, info->inputs, info->input_count, "input"), TRITON_CONFIG_NAME);
+    TRY_CONTEXT(check_tensors(&config->outputs, info->outputs, info->output_count, "output"),
+                TRITON_CONFIG_NAME);
+    options.cancel = &load->is_cancelled;
+    TRY(model_load_take(load->server->engine, TAKE(source), &options, &model));
+    TRY(served_model_new_take(load->server, model, &load->options, &load->outcome.served));
+    load->outcome.served->attachment = TAKE(attachment);
+    load->outcome.served->free_attachment = attachment_free;
+    return NULL;
+}
+
+static void work(struct chore *chore)
+{
+    struct load *load = CONTAINER_OF(chore, struct load, chore);
+
+    if (!load->is_cancelled)
+        load->outcome.failure = load_files(load);
+}
+
+static void load_free(struct load *load)
+{
+    arena_fini(&load->strings);
+    free(load);
+}
+
+DEFINE_SCOPED(struct load *, load_free)
+
+static void finish(struct warmup *warmup)
+{
+    struct load *load = CONTAINER_OF(warmup, struct load, warmup);
+
+    if (load->is_cancelled) {
+        served_model_unref(TAKE(load->outcome.served));
+        status_free(load->outcome.failure);
+        load->outcome.failure = status_new(STATUS_UNAVAILABLE, "its load was cancelled");
+    }
+    load->done(load->context, load->outcome);
+    load_free(load);
+}
+
+static void worked(struct chore *chore)
+{
+    struct load *load = CONTAINER_OF(chore, struct load, chore);
+
+    if (load->outcome.failure || load->is_cancelled)
+        finish(&load->warmup);
+    else
+        warmup_start(&load->warmup, load->name, load->outcome.served, finish);
+}
+
+static status *keep(struct load *load, const char *string, const char **out_copy)
+{
+    TRY_ALLOC(*out_copy = arena_string(&load->strings, string, strlen(string)));
+    return NULL;
+}
+
+status *load_start(struct server *server, const struct listed_model *model,
+                   const struct listed_version *version,
+                   void (*done)(void *context, struct load_outcome outcome), void *context,
+                   struct load **out_load)
+{
+    SCOPED(load_free) struct load *load = NULL;
+
+    TRY_ALLOC(load = calloc(1, sizeof *load));
+    TRY(keep(load, model->name, &load->name));
+    TRY(keep(load, model->folder, &load->model_folder));
+    TRY(keep(load, version->folder, &load->file_folder));
+    TRY(keep(load, version->file, &load->file));
+    TRY(file_set_new(&load->outcome.files));
+    load->server = server;
+    load->owns_folder = model->owns_folder;
+    load->options.precision = config_model_settings(server->config, model->name).precision;
+    load->options.optimize = server->config->optimize;
+    load->done = done;
+    load->context = context;
+    load->chore = (struct chore){ .work = work, .done = worked };
+    offload_submit(server->offload, OFFLOAD_LOAD, &load->chore);
+    *out_load = TAKE(load);
+    return NULL;
+}
+
+void load_cancel(struct load *load)
+{
+    load->is_cancelled = true;
+    warmup_cancel(&load->warmup);
+}

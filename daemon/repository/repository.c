@@ -1,0 +1,389 @@
+#include "daemon/repository/repository.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/suggest.h"
+#include "daemon/repository/scan.h"
+#include "daemon/repository/shelf.h"
+
+#include <string.h>
+
+/* Changes come in bursts, which one scan should see whole. */
+#define SCAN_DELAY_NS (50 * NS_PER_MS)
+#define MISSING_GRACE_NS NS_PER_S
+
+struct repository {
+    struct server *server;
+    struct listing listing;
+    struct list shelves;
+    struct table shelves_by_name;
+    struct watcher *watcher; /* NULL where inotify cannot be had. */
+    bool is_settled;
+    bool is_stopped;
+
+    struct scan scan;
+    struct chore chore;
+    status *scan_failure;
+    bool is_scanning;
+    bool scan_is_due;    /* Once the one in progress has ended. */
+    bool reload_is_due;  /* The next scan answers SIGHUP... */
+    bool scan_is_reload; /* ...or this one does. */
+    struct alarm scan_alarm;
+    struct list waits_for_next_scan;
+    struct list waits_for_this_scan;
+};
+
+static void deliver(struct task *task)
+{
+    struct repository_wait *wait = CONTAINER_OF(task, struct repository_wait, task);
+
+    wait->done(wait, TAKE(wait->failure));
+}
+
+static void end_wait(struct repository *repository, struct repository_wait *wait, status *failure)
+{
+    list_remove(&wait->link);
+    wait->failure = status_context(failure, "model \"%s\"", wait->name);
+    loop_defer(repository->server->loop, &wait->task);
+}
+
+static void end_waits(struct repository *repository, struct list *waits, const status *failure)
+{
+    LIST_FOR_EACH_SAFE(struct repository_wait, wait, waits, link)
+        end_wait(repository, wait, failure ? status_clone(failure) : NULL);
+}
+
+static bool has_name(const void *shelf, const void *name)
+{
+    return strcmp(((const struct shelf *)shelf)->name, name) == 0;
+}
+
+static struct shelf *find_shelf(const struct repository *repository, const char *name)
+{
+    return table_find(&repository->shelves_by_name, hash_string(name), has_name, name);
+}
+
+static status *not_listed(const struct repository *repository, const char *name)
+{
+    struct suggestion suggestion = { .given = name };
+
+    for (const struct listed_model *model = repository->listing.models; model; model = model->next)
+        suggestion_offer(&suggestion, model->name);
+    return status_new(STATUS_NOT_FOUND, "there is no such model under --models%s",
+                      suggestion_text(&suggestion).text);
+}
+
+static void schedule_scan(struct repository *repository, int64_t delay_ns)
+{
+    int64_t due_ns = clock_now_ns() + delay_ns;
+
+    if (!repository->is_stopped &&
+        (!alarm_is_set(&repository->scan_alarm) || due_ns < repository->scan_alarm.due_ns))
+        alarm_set(repository->server->loop, &repository->scan_alarm, due_ns);
+}
+
+static void files_changed(void *context)
+{
+    struct repository *repository = context;
+
+    if (repository->server->config->watch)
+        schedule_scan(repository, SCAN_DELAY_NS);
+}
+
+/* May free the shelf. */
+static void arrange(struct repository *repository, struct shelf *shelf, int64_t grace_ns)
+{
+    if (shelf_arrange(shelf, grace_ns))
+        schedule_scan(repository, grace_ns / 2);
+    if (shelf_is_loading(shelf))
+        return;
+    shelf->is_requested = false;
+    if (shelf->listed) {
+        end_waits(repository, &shelf->waits, shelf_failure(shelf));
+        return;
+    }
+    LIST_FOR_EACH_SAFE(struct repository_wait, wait, &shelf->waits, link)
+        end_wait(repository, wait, not_listed(repository, wait->name));
+    if (list_is_empty(&shelf->slots)) {
+        table_remove(&repository->shelves_by_name, hash_string(shelf->name), shelf);
+        shelf_free(shelf);
+    }
+}
+
+static void update_settled(struct repository *repository)
+{
+    if (repository->is_settled)
+        return;
+    LIST_FOR_EACH(struct shelf, shelf, &repository->shelves, link)
+        if (shelf_is_loading(shelf))
+            return;
+    repository->is_settled = true;
+}
+
+static void shelf_changed(struct shelf *shelf)
+{
+    struct repository *repository = shelf->server->repository;
+
+    arrange(repository, shelf, MISSING_GRACE_NS);
+    update_settled(repository);
+    /* Only now is it known which files to watch, and they may have changed during the load. */
+    files_changed(repository);
+}
+
+static status *add_new_shelves(struct repository *repository)
+{
+    for (const struct listed_model *model = repository->listing.models; model; model = model->next) {
+        struct shelf *shelf;
+
+        if (find_shelf(repository, model->name))
+            continue;
+        TRY(shelf_new(repository->server, model->name, shelf_changed, &shelf));
+        status *failure = table_insert(&repository->shelves_by_name, hash_string(shelf->name), shelf);
+
+        if (failure) {
+            shelf_free(shelf);
+            return failure;
+        }
+        list_append(&repository->shelves, &shelf->link);
+    }
+    return NULL;
+}
+
+static void request_awaited_loads(struct repository *repository)
+{
+    LIST_FOR_EACH_SAFE(struct repository_wait, wait, &repository->waits_for_this_scan, link) {
+        struct shelf *shelf = find_shelf(repository, wait->name);
+
+        if (!shelf) {
+            end_wait(repository, wait, not_listed(repository, wait->name));
+            continue;
+        }
+        list_remove(&wait->link);
+        list_append(&shelf->waits, &wait->link);
+        shelf_request(shelf);
+    }
+}
+
+static status *adopt_scan(struct repository *repository)
+{
+    struct listing previous = repository->listing;
+
+    listing_log_news(&repository->scan.listing, &previous);
+    repository->listing = repository->scan.listing;
+    repository->scan.listing = previous;
+    scan_fini(&repository->scan);
+
+    status *failure = add_new_shelves(repository);
+
+    request_awaited_loads(repository);
+    LIST_FOR_EACH_SAFE(struct shelf, shelf, &repository->shelves, link) {
+        shelf->listed = listing_find(&repository->listing, shelf->name);
+        if (repository->scan_is_reload)
+            shelf_retry(shelf);
+        arrange(repository, shelf, repository->scan_is_reload ? 0 : MISSING_GRACE_NS);
+    }
+    update_settled(repository);
+    return failure;
+}
+
+static status *prepare_scan(struct repository *repository)
+{
+    const struct config *config = repository->server->config;
+
+    repository->scan.watches.fd = config->watch ? watcher_fd(repository->watcher) : -1;
+    watcher_begin_scan(repository->watcher);
+    TRY(scan_set_paths(&repository->scan, &config->models));
+    LIST_FOR_EACH(struct shelf, shelf, &repository->shelves, link)
+        LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
+            if (slot->files)
+                TRY(scan_add_files(&repository->scan, slot->files));
+    return NULL;
+}
+
+static void run_scan(struct chore *chore)
+{
+    struct repository *repository = CONTAINER_OF(chore, struct repository, chore);
+
+    if (!repository->scan_failure)
+        repository->scan_failure = scan_run(&repository->scan, false);
+}
+
+static void open_watcher(struct repository *repository)
+{
+    const struct config *config = repository->server->config;
+
+    if (repository->watcher || !config->watch || config->models.count == 0)
+        return;
+
+    SCOPED(status_free)
+    status *failure = watcher_new(repository->server->loop, files_changed, repository, &repository->watcher);
+
+    if (failure)
+        log_warning("changes to the models will be noticed only on SIGHUP: %s", status_message(failure));
+}
+
+static void start_scan(struct alarm *alarm)
+{
+    struct repository *repository = CONTAINER_OF(alarm, struct repository, scan_alarm);
+
+    repository->scan_is_due = repository->is_scanning;
+    if (repository->is_scanning)
+        return;
+    LIST_FOR_EACH_SAFE(struct repository_wait, wait, &repository->waits_for_next_scan, link) {
+        list_remove(&wait->link);
+        list_append(&repository->waits_for_this_scan, &wait->link);
+    }
+    repository->is_scanning = true;
+    repository->scan_is_reload = repository->reload_is_due;
+    repository->reload_is_due = false;
+    if (repository->scan_is_reload)
+        open_watcher(repository);
+    repository->scan_failure = prepare_scan(repository);
+    offload_submit(repository->server->offload, OFFLOAD_QUICK, &repository->chore);
+}
+
+static void scan_ended(struct chore *chore)
+{
+    struct repository *repository = CONTAINER_OF(chore, struct repository, chore);
+    SCOPED(status_free) status *failure = TAKE(repository->scan_failure);
+
+    repository->is_scanning = false;
+    if (repository->is_stopped) {
+        scan_fini(&repository->scan);
+        watcher_free(TAKE(repository->watcher));
+        return;
+    }
+    watcher_end_scan(repository->watcher, &repository->scan.watches);
+    if (failure)
+        scan_fini(&repository->scan);
+    else
+        failure = adopt_scan(repository);
+    if (failure) {
+        log_warning("cannot scan the models: %s", status_message(failure));
+        end_waits(repository, &repository->waits_for_this_scan, failure);
+        repository->reload_is_due |= repository->scan_is_reload;
+        schedule_scan(repository, 5 * NS_PER_S);
+    }
+    if (repository->scan_is_due)
+        schedule_scan(repository, 0);
+}
+
+static status *scan_first(struct repository *repository)
+{
+    open_watcher(repository);
+    TRY(prepare_scan(repository));
+    TRY(scan_run(&repository->scan, true));
+    watcher_end_scan(repository->watcher, &repository->scan.watches);
+    if (repository->scan.paths.count > 0 && !repository->scan.listing.models)
+        log_warning(
+            "found no model under --models; looked for NAME.onnx, NAME/model.onnx, NAME/onnx/model.onnx "
+            "and NAME/VERSION/model.onnx");
+    return adopt_scan(repository);
+}
+
+status *repository_new(struct server *server, struct repository **out_repository)
+{
+    struct repository *repository;
+
+    TRY_ALLOC(repository = calloc(1, sizeof *repository));
+    repository->server = server;
+    repository->chore = (struct chore){ .work = run_scan, .done = scan_ended };
+    repository->scan_alarm.ring = start_scan;
+    list_init(&repository->shelves);
+    list_init(&repository->waits_for_next_scan);
+    list_init(&repository->waits_for_this_scan);
+
+    status *failure = scan_first(repository);
+
+    if (failure) {
+        repository_stop(repository);
+        repository_free(repository);
+        return failure;
+    }
+    *out_repository = repository;
+    return NULL;
+}
+
+void repository_rescan(struct repository *repository)
+{
+    repository->reload_is_due = true;
+    schedule_scan(repository, 0);
+}
+
+bool repository_is_settled(const struct repository *repository)
+{
+    return repository->is_settled;
+}
+
+static status *stopping(void)
+{
+    return status_new(STATUS_UNAVAILABLE, "the daemon is stopping");
+}
+
+void repository_stop(struct repository *repository)
+{
+    SCOPED(status_free) status *failure = stopping();
+
+    repository->is_stopped = true;
+    alarm_clear(&repository->scan_alarm);
+    if (!repository->is_scanning)
+        watcher_free(TAKE(repository->watcher));
+    end_waits(repository, &repository->waits_for_next_scan, failure);
+    end_waits(repository, &repository->waits_for_this_scan, failure);
+    LIST_FOR_EACH_SAFE(struct shelf, shelf, &repository->shelves, link) {
+        end_waits(repository, &shelf->waits, failure);
+        shelf_free(shelf);
+    }
+    table_fini(&repository->shelves_by_name);
+}
+
+void repository_free(struct repository *repository)
+{
+    if (!repository)
+        return;
+    scan_fini(&repository->scan);
+    listing_fini(&repository->listing);
+    free(repository);
+}
+
+/* False if the wait has ended already. */
+static bool begin_wait(struct repository *repository, const char *name, struct repository_wait *wait)
+{
+    snprintf(wait->name, sizeof wait->name, "%s", name);
+    wait->task = (struct task){ .run = deliver };
+    list_init(&wait->link);
+    if (repository->is_stopped)
+        end_wait(repository, wait, stopping());
+    else if (strlen(name) >= sizeof wait->name)
+        end_wait(repository, wait, not_listed(repository, name));
+    else
+        return true;
+    return false;
+}
+
+void repository_load(struct repository *repository, const char *name, struct repository_wait *wait)
+{
+    if (!begin_wait(repository, name, wait))
+        return;
+    list_append(&repository->waits_for_next_scan, &wait->link);
+    schedule_scan(repository, 0);
+}
+
+void repository_unload(struct repository *repository, const char *name, struct repository_wait *wait)
+{
+    if (!begin_wait(repository, name, wait))
+        return;
+
+    SCOPED(status_free)
+    status *overtaken = status_new(STATUS_UNAVAILABLE, "it was unloaded while it was loading");
+    struct shelf *shelf = find_shelf(repository, name);
+
+    if (!shelf) {
+        end_wait(repository, wait, not_listed(repository, name));
+        return;
+    }
+    end_waits(repository, &shelf->waits, overtaken);
+    shelf_unload(shelf, &wait->task);
+    arrange(repository, shelf, MISSING_GRACE_NS);
+    update_settled(repository);
+}

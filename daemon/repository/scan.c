@@ -1,0 +1,47 @@
+#include "daemon/repository/scan.h"
+
+#include "base/array.h"
+
+#include <string.h>
+
+status *scan_set_paths(struct scan *scan, const struct config_strings *paths)
+{
+    TRY_ALLOC(scan->paths.items = ARENA_NEW(&scan->arena, const char *, paths->count));
+    for (size_t i = 0; i < paths->count; i++)
+        TRY_ALLOC(scan->paths.items[i] =
+                      arena_string(&scan->arena, paths->items[i], strlen(paths->items[i])));
+    scan->paths.count = paths->count;
+    return NULL;
+}
+
+status *scan_add_files(struct scan *scan, struct file_set *files)
+{
+    TRY(ARRAY_RESERVE(scan->sets, scan->set_capacity, scan->set_count + 1));
+    scan->sets[scan->set_count++] = (struct scanned_set){ .files = file_set_ref(files) };
+    return NULL;
+}
+
+status *scan_run(struct scan *scan, bool is_strict)
+{
+    TRY(listing_scan(&scan->listing, &scan->paths, is_strict, &scan->watches));
+    for (struct scanned_set *set = scan->sets; set < scan->sets + scan->set_count; set++) {
+        /* A file may be a link to somewhere that no watched folder covers. */
+        for (size_t i = 0; i < set->files->count; i++)
+            TRY(watch_list_add(&scan->watches, set->files->files[i].path, NULL));
+        set->has_changed = file_set_find_changed(set->files);
+    }
+    return NULL;
+}
+
+void scan_fini(struct scan *scan)
+{
+    for (size_t i = 0; i < scan->set_count; i++) {
+        scan->sets[i].files->is_outdated |= scan->sets[i].has_changed;
+        file_set_unref(scan->sets[i].files);
+    }
+    free(scan->sets);
+    arena_fini(&scan->arena);
+    listing_fini(&scan->listing);
+    watch_list_fini(&scan->watches);
+    *scan = (struct scan){ 0 };
+}

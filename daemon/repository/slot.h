@@ -1,0 +1,41 @@
+/* One version of one model, as the repository tends it: its entry in the registry, its load, and the files
+ * that it came from. Private to daemon/repository. */
+#pragma once
+
+#include "daemon/repository/load.h"
+
+struct slot {
+    struct server *server;
+    struct model_entry *entry; /* A reference. */
+    struct load *load;         /* In progress. */
+    int64_t load_began_ns;
+    struct file_set *files;   /* Of the last load, whatever its outcome; NULL if another is due. */
+    enum precision precision; /* Likewise. */
+    int64_t missing_since_ns; /* When a scan first failed to find it; 0 while it is there. */
+    bool is_retired;
+    struct alarm alarm; /* To unload it when idle, or to retry a load that was short of memory. */
+    /* Called when its load has ended or another is due. */
+    void (*changed)(struct slot *slot);
+    void *context;
+    struct list link;
+};
+
+status *slot_new(struct server *server, const char *name, int64_t version, struct slot **out_slot);
+
+/* Frees the slot, once its load has ended. Its entry stays in the registry unless `remove_entry`. */
+void slot_retire(struct slot *slot, bool remove_entry);
+
+/* False once a client has loaded something else under its name. */
+bool slot_is_ours(const struct slot *slot);
+
+/* Whether a load now could turn out differently from the last one. */
+bool slot_is_stale(const struct slot *slot, const struct listed_version *version);
+void slot_make_stale(struct slot *slot);
+
+void slot_load(struct slot *slot, const struct listed_model *model, const struct listed_version *version);
+
+/* Records a failure that needed no load to find, unless it is the one already recorded. */
+void slot_report(struct slot *slot, const status *failure);
+
+/* Takes up the config's priority and idle time. */
+void slot_configure(struct slot *slot);
