@@ -1,0 +1,117 @@
+"""ONNX's node tests, through the socket, at their own tolerance.
+
+A test that known_failures.txt lists must be refused with an error, and any other must pass.
+To see each failure in one line, listed or not:
+
+    PYTHONPATH=client/python:tests python tests/engine/test_onnx_nodes.py [REGEX]
+"""
+
+import fnmatch
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import inferd
+from support.daemon_process import Daemon
+from support.graphs import assert_close, loaded
+
+CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+NAMES = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
+
+# The number of passing tests that docs/operators.md states. Raise both as the list shrinks.
+PASSING = 0
+
+
+def read_known_failures():
+    """Maps each pattern to the reason under which it stands."""
+    reasons = {}
+    for line in (Path(__file__).parent / "known_failures.txt").read_text().splitlines():
+        if line.startswith(" "):
+            reasons.update(dict.fromkeys(line.split(), reason))
+        elif line and not line.startswith("#"):
+            reason = line
+    return reasons
+
+
+KNOWN_FAILURES = read_known_failures()
+
+
+def reason_for(name):
+    return next((why for pattern, why in KNOWN_FAILURES.items() if fnmatch.fnmatchcase(name, pattern)), None)
+
+
+def read_tensors(folder, role, ports):
+    return {
+        port.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{role}_{index}.pb"))
+        for index, port in enumerate(ports)
+    }
+
+
+def run_case(client, name):
+    folder = CASES / f"test_{name}"
+    data = (folder / "model.onnx").read_bytes()
+    graph = onnx.load_from_string(data).graph
+    tolerance = {"rtol": 1e-3, "atol": 1e-7}
+    if (folder / "data.json").exists():
+        tolerance = {key: json.loads((folder / "data.json").read_text())[key] for key in tolerance}
+
+    with loaded(client, data) as model:
+        for data_set in sorted(folder.glob("test_data_set_*")):
+            results = client.infer(model, read_tensors(data_set, "input", graph.input))
+            for output, expected in read_tensors(data_set, "output", graph.output).items():
+                # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
+                rtol = (
+                    max(tolerance["rtol"], 2**-6) if expected.dtype.name == "bfloat16" else tolerance["rtol"]
+                )
+                assert_close(np.asarray(results[output]), expected, rtol, tolerance["atol"], f"in {output}")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_node(client, name):
+    reason = reason_for(name)
+    if reason is None:
+        run_case(client, name)
+        return
+    with pytest.raises((inferd.Error, AssertionError)):
+        run_case(client, name)
+    assert client.ready()
+    pytest.xfail(reason)
+
+
+def test_each_known_failure_names_a_test():
+    assert [pattern for pattern in KNOWN_FAILURES if not fnmatch.filter(NAMES, pattern)] == []
+
+
+def test_the_known_failures_only_shrink():
+    assert sum(reason_for(name) is None for name in NAMES) >= PASSING
+
+
+def report(pattern):
+    names = [name for name in NAMES if re.search(pattern, name)]
+    passed = 0
+    daemon = Daemon()
+    for name in names:
+        try:
+            with daemon.client() as client:
+                run_case(client, name)
+            passed += 1
+        except (inferd.Error, AssertionError) as error:
+            if isinstance(error, inferd.Error) and error.code == "unavailable":
+                error = f"the daemon ended with status {daemon.wait_exit()}: {daemon.log()[-2000:]}"
+                daemon.close()
+                daemon = Daemon()
+            print(
+                f"{'known ' if reason_for(name) else 'FAILED'} {name}: {' '.join(str(error).split())[:400]}"
+            )
+    daemon.close()
+    print(f"{passed} of {len(names)} pass")
+
+
+if __name__ == "__main__":
+    report(sys.argv[1] if len(sys.argv) > 1 else "")
