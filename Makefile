@@ -17,6 +17,7 @@ include mk/products.mk
 include mk/tests.mk
 include mk/checks.mk
 include mk/demo.mk
+include mk/install.mk
 
 .PHONY: clean help FORCE
 clean: ## Remove build/ (the cache of dependencies and models stays)
