@@ -16,6 +16,6 @@ struct model {
     struct graph *graph; /* Its inputs and outputs are those of `info`, in the same order. */
     struct program *program;
     struct model_info info;
-    struct arena arena; /* For `info`. */
+    struct model_source *source; /* Without its tensors. `info` and the graph's names point into it. */
     size_t weight_bytes;
 };

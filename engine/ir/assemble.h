@@ -52,6 +52,9 @@ status *graph_hold_constant(struct graph *graph, struct constant *constant);
  * Its outputs replace those of `node`, which is removed. */
 status *graph_inline_subgraph(struct node *node, size_t subgraph);
 
+/* Puts the nodes in an order in which they can run. Fails on a cycle. */
+status *graph_sort(struct graph *graph);
+
 /* Checks every invariant that graph.h states, but not those of subgraphs. A failure is a bug of ours. */
 status *graph_verify(const struct graph *graph);
 

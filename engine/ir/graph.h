@@ -15,6 +15,7 @@
 struct attribute;
 struct node;
 struct op;
+struct port;
 
 /* The domain of the operators that only our own rewrites make. A file may not use it. */
 #define DOMAIN_INTERNAL "inferd"
@@ -85,6 +86,8 @@ struct graph {
     size_t input_count;
     struct value **outputs; /* Any value: an input, a constant, or the same one twice. */
     size_t output_count;
+
+    const struct port *const *declared_outputs; /* What the file says of them, which may be nothing. */
 
     struct list unused_constants; /* Of struct value: candidates for graph_release_constants(). */
     struct list held;             /* The tensors of attributes, and inlined subgraphs. */

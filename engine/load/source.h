@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/onnx/file.h"
+
+struct model_source {
+    struct onnx_file file;
+};
+
+/* Fails unless each external file has been read. */
+status *model_source_require_complete(const struct model_source *source);

@@ -1,0 +1,198 @@
+/* NodeProto and AttributeProto. */
+#include "base/half.h"
+#include "engine/onnx/decoder.h"
+
+enum {
+    NODE_INPUT = 1,
+    NODE_OUTPUT = 2,
+    NODE_NAME = 3,
+    NODE_KIND = 4,
+    NODE_ATTRIBUTE = 5,
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8,
+
+    FIELD_NAME = 1,
+    FIELD_FLOAT = 2,
+    FIELD_INT = 3,
+    FIELD_STRING = 4,
+    FIELD_TENSOR = 5,
+    FIELD_GRAPH = 6,
+    FIELD_FLOATS = 7,
+    FIELD_INTS = 8,
+    FIELD_STRINGS = 9,
+    FIELD_TYPE = 20,
+    FIELD_REFERENCE = 21,
+    FIELD_SPARSE_TENSOR = 22,
+
+    TYPE_SPARSE_TENSOR = 11,
+};
+
+struct draft {
+    struct decoder *decoder;
+    struct onnx_attribute attribute;
+    int64_t type;
+    uint32_t value_field; /* The last field seen that holds a value. */
+    int64_t integer;
+    float real;
+    const char *string;
+    ONNX_LIST(int64_t) ints;
+    ONNX_LIST(float) floats;
+    ONNX_LIST(const char *) strings;
+};
+
+static status *append_int(void *context, uint64_t bits)
+{
+    struct draft *draft = context;
+
+    TRY_APPEND(draft->decoder->file, draft->ints, (int64_t)bits);
+    return NULL;
+}
+
+static status *append_float(void *context, uint64_t bits)
+{
+    struct draft *draft = context;
+
+    TRY_APPEND(draft->decoder->file, draft->floats, f32_from_bits((uint32_t)bits));
+    return NULL;
+}
+
+static status *append_string(struct draft *draft, const struct wire_field *field)
+{
+    const char *string;
+
+    TRY(decode_string(draft->decoder, field, &string));
+    TRY_APPEND(draft->decoder->file, draft->strings, string);
+    return NULL;
+}
+
+static status *attribute_field(void *context, const struct wire_field *field)
+{
+    struct draft *draft = context;
+    struct decoder *decoder = draft->decoder;
+
+    if ((field->number >= FIELD_FLOAT && field->number <= FIELD_STRINGS) ||
+        field->number == FIELD_SPARSE_TENSOR)
+        draft->value_field = field->number;
+    switch (field->number) {
+    case FIELD_NAME:
+        return decode_name(decoder, field, &draft->attribute.name);
+    case FIELD_REFERENCE:
+        return decode_name(decoder, field, &draft->attribute.reference);
+    case FIELD_TYPE:
+        return wire_integer(&decoder->wire, field, &draft->type);
+    case FIELD_FLOAT:
+        draft->real = f32_from_bits((uint32_t)field->value);
+        return wire_expect(&decoder->wire, field, WIRE_FIXED32);
+    case FIELD_INT:
+        return wire_integer(&decoder->wire, field, &draft->integer);
+    case FIELD_STRING:
+        return decode_string(decoder, field, &draft->string);
+    case FIELD_TENSOR:
+        return decode_tensor(decoder, field, &draft->attribute.tensor);
+    case FIELD_SPARSE_TENSOR:
+        return decode_sparse_tensor(decoder, field, &draft->attribute.tensor);
+    case FIELD_GRAPH:
+        return decode_graph(decoder, field, &draft->attribute.graph);
+    case FIELD_FLOATS:
+        return wire_visit_numbers(&decoder->wire, field, WIRE_FIXED32, append_float, draft);
+    case FIELD_INTS:
+        return wire_visit_numbers(&decoder->wire, field, WIRE_VARINT, append_int, draft);
+    case FIELD_STRINGS:
+        return append_string(draft, field);
+    default:
+        return NULL;
+    }
+}
+
+/* The field that the declared type selects. The oldest files declare none. */
+static int64_t selected_field(const struct draft *draft)
+{
+    if (draft->type == 0)
+        return draft->value_field;
+    if (draft->type == TYPE_SPARSE_TENSOR)
+        return FIELD_SPARSE_TENSOR;
+    return draft->type > 0 && draft->type < FIELD_STRINGS ? draft->type + 1 : 0;
+}
+
+static struct attribute attribute_value(const struct draft *draft)
+{
+    switch (selected_field(draft)) {
+    case FIELD_FLOAT:
+        return (struct attribute){ .kind = ATTRIBUTE_FLOAT, .real = draft->real };
+    case FIELD_INT:
+        return (struct attribute){ .kind = ATTRIBUTE_INT, .integer = draft->integer };
+    case FIELD_STRING:
+        return (struct attribute){ .kind = ATTRIBUTE_STRING, .string = draft->string };
+    case FIELD_TENSOR:
+    case FIELD_SPARSE_TENSOR:
+        return (struct attribute){ .kind = draft->attribute.tensor ? ATTRIBUTE_TENSOR : ATTRIBUTE_OTHER };
+    case FIELD_GRAPH:
+        return (struct attribute){ .kind = draft->attribute.graph ? ATTRIBUTE_GRAPH : ATTRIBUTE_OTHER };
+    case FIELD_FLOATS:
+        return (struct attribute){ .kind = ATTRIBUTE_FLOATS,
+                                   .floats = { draft->floats.items, draft->floats.count } };
+    case FIELD_INTS:
+        return (struct attribute){ .kind = ATTRIBUTE_INTS, .ints = { draft->ints.items, draft->ints.count } };
+    case FIELD_STRINGS:
+        return (struct attribute){ .kind = ATTRIBUTE_STRINGS,
+                                   .strings = { draft->strings.items, draft->strings.count } };
+    default:
+        return (struct attribute){ .kind = ATTRIBUTE_OTHER };
+    }
+}
+
+status *decode_attribute_into(struct decoder *decoder, const struct wire_field *field,
+                              struct onnx_attributes *attributes)
+{
+    struct draft draft = { .decoder = decoder, .string = "" };
+
+    if (attributes->count == ONNX_MAX_ATTRIBUTES)
+        return TOO_LARGE("a node has more than the limit of %d attributes", ONNX_MAX_ATTRIBUTES);
+    TRY(wire_visit(&decoder->wire, field, attribute_field, &draft));
+    REQUIRE(draft.attribute.name, "an attribute has no name");
+    for (size_t index = 0; index < attributes->count; index++)
+        REQUIRE(attributes->items[index].name != draft.attribute.name,
+                "a node has the attribute \"%s\" twice", draft.attribute.name->text);
+    draft.attribute.value = attribute_value(&draft);
+    TRY_APPEND(decoder->file, *attributes, draft.attribute);
+    return NULL;
+}
+
+static status *node_field(void *context, const struct wire_field *field)
+{
+    const struct decoding *decoding = context;
+    struct decoder *decoder = decoding->decoder;
+    struct onnx_node *node = decoding->target;
+
+    switch (field->number) {
+    case NODE_INPUT:
+        return decode_name_into(decoder, field, &node->inputs);
+    case NODE_OUTPUT:
+        return decode_name_into(decoder, field, &node->outputs);
+    case NODE_NAME:
+        return decode_name(decoder, field, &node->name);
+    case NODE_KIND:
+        return decode_name(decoder, field, &node->callee.kind);
+    case NODE_DOMAIN:
+        return decode_domain(decoder, field, &node->callee.domain);
+    case NODE_OVERLOAD:
+        return decode_name(decoder, field, &node->callee.overload);
+    case NODE_ATTRIBUTE:
+        return decode_attribute_into(decoder, field, &node->attributes);
+    default:
+        return NULL;
+    }
+}
+
+status *decode_node_into(struct decoder *decoder, const struct wire_field *field, struct onnx_nodes *nodes)
+{
+    struct onnx_node *node;
+
+    if (++decoder->node_count > ONNX_MAX_NODES)
+        return TOO_LARGE("the model has more than the limit of %d nodes", ONNX_MAX_NODES);
+    TRY(ONNX_NEW(decoder->file, &node));
+    TRY(decode_message(decoder, field, node_field, node));
+    REQUIRE(node->callee.kind, "node \"%s\" names no operator", onnx_text(node->name));
+    TRY_APPEND(decoder->file, *nodes, node);
+    return NULL;
+}

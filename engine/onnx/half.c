@@ -1,0 +1,108 @@
+#include "engine/onnx/half.h"
+
+#include "engine/ir/assemble.h"
+
+#include <string.h>
+
+enum {
+    /* Fewer are just the constants of a formula. */
+    LEAST_WEIGHTS = 1024
+};
+
+static const char *const type_attributes[] = {
+    "to", "dtype", "output_dtype", "output_datatype", "precision", "softmax_precision", "stash_type",
+};
+
+bool half_is_most_of(const struct onnx_file *file)
+{
+    double halves = 0;
+    double singles = 0;
+
+    for (size_t index = 0; index < file->tensors.count; index++) {
+        const struct onnx_tensor *tensor = file->tensors.items[index];
+
+        if (dtype_is_half(tensor->dtype))
+            halves += (double)shape_count(&tensor->shape);
+        else if (tensor->dtype == DTYPE_F32)
+            singles += (double)shape_count(&tensor->shape);
+    }
+    return halves >= LEAST_WEIGHTS && halves > singles;
+}
+
+static status *add_cast_node(struct graph *graph, struct value *value, enum dtype dtype,
+                             struct node **out_node)
+{
+    struct node_outline outline = {
+        .row = op_table_find("", "Cast", OPSET_MAX),
+        .opset = OPSET_MAX,
+        .name = value->name,
+        .inputs = &value,
+        .input_count = 1,
+        .output_count = 1,
+    };
+
+    if (!outline.row)
+        return UNSUPPORTED("it needs the operator Cast");
+    TRY(graph_add_node(graph, NULL, &outline, out_node));
+    return node_set_int(*out_node, "to", dtype);
+}
+
+status *half_add_cast(struct graph *graph, struct value *value, enum dtype dtype, struct value **out_value)
+{
+    struct node *cast;
+
+    TRY(add_cast_node(graph, value, dtype, &cast));
+    TRY(node_add_output(cast, 0, value->name));
+    *out_value = cast->outputs[0];
+    return NULL;
+}
+
+/* The node keeps its narrow result, and a Cast takes over its output. */
+static status *widen_afterwards(struct node *node)
+{
+    struct value *output = node->outputs[0];
+    struct node *cast;
+
+    TRY(node_add_output(node, 0, output->name));
+    TRY(add_cast_node(node->graph, node->outputs[0], DTYPE_F32, &cast));
+    cast->outputs[0] = output;
+    output->producer = cast;
+    return NULL;
+}
+
+static bool names_half_type(const struct attribute *attribute)
+{
+    if (attribute->kind != ATTRIBUTE_INT || !dtype_is_half(attribute->integer))
+        return false;
+    for (size_t index = 0; index < ARRAY_COUNT(type_attributes); index++) {
+        if (strcmp(attribute->name, type_attributes[index]) == 0)
+            return true;
+    }
+    return false;
+}
+
+status *half_widen_node(struct node *node, bool keep_rounding)
+{
+    const struct attribute *to = node_attribute(node, "to");
+    bool stays_narrow = node_is(node, "BitCast") || (keep_rounding && node_is(node, "Cast"));
+
+    if (stays_narrow && to && names_half_type(to) && node_output(node, 0))
+        return widen_afterwards(node);
+    for (size_t index = 0; index < node->attribute_count; index++) {
+        if (names_half_type(&node->attributes[index]))
+            node->attributes[index].integer = DTYPE_F32;
+    }
+    return NULL;
+}
+
+status *half_expose_bits(struct graph *graph)
+{
+    GRAPH_FOR_EACH_NODE(node, graph) {
+        const struct node *cast =
+            node_is(node, "BitCast") ? value_producer(node_input(node, 0), "Cast") : NULL;
+
+        if (cast && cast->opset == OPSET_MAX && node_int(cast, "to", 0) == DTYPE_F32)
+            TRY(node_set_input(node, 0, node_input(cast, 0)));
+    }
+    return NULL;
+}

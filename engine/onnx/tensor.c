@@ -1,0 +1,144 @@
+/* Tensors between the file and the graph: external data, sparse tensors and 16-bit floats. */
+#include "base/half.h"
+#include "engine/onnx/file.h"
+
+#include <inttypes.h>
+
+static status *read_external_tensor(struct onnx_tensor *tensor, const struct wire_input *input)
+{
+    size_t bytes = shape_bytes(&tensor->shape, tensor->dtype);
+    SCOPED(constant_unref) struct constant *constant = NULL;
+    struct sha256_ctx digest;
+
+    REQUIRE(tensor->external_offset <= input->bytes && bytes <= input->bytes - tensor->external_offset,
+            "it needs %zu bytes at offset %" PRIu64 ", but the file has only %" PRIu64, bytes,
+            tensor->external_offset, input->bytes);
+    TRY(constant_new(tensor->dtype, &tensor->shape, &constant));
+    sha256_init(&digest);
+    TRY(wire_input_read(input, tensor->external_offset, constant_data(constant), bytes, &digest));
+    sha256_digest(&digest, DIGEST_BYTES, constant->digest);
+    constant->has_digest = true;
+    constant_unref(tensor->constant);
+    tensor->constant = TAKE(constant);
+    return NULL;
+}
+
+static status *read_external_tensors(const struct onnx_external *external, const struct wire_input *input)
+{
+    for (size_t index = 0; index < external->tensors.count; index++) {
+        struct onnx_tensor *tensor = external->tensors.items[index];
+        status *failure = read_external_tensor(tensor, input);
+        const char *other = failure ? onnx_recognize_stand_in(input) : NULL;
+
+        if (other) {
+            status_free(failure);
+            return INVALID("%s", other);
+        }
+        TRY_CONTEXT(failure, "tensor \"%s\"", onnx_text(tensor->name));
+    }
+    return NULL;
+}
+
+status *onnx_read_external(struct onnx_external *external, int fd)
+{
+    struct wire_input input;
+
+    external->is_read = false;
+    TRY(wire_input_of_file(fd, &input));
+    TRY(wire_input_finish(&input, read_external_tensors(external, &input)));
+    external->is_read = true;
+    return NULL;
+}
+
+/* A sparse tensor gives each position either as one number or as a row of coordinates. */
+static status *sparse_position(const struct onnx_tensor *tensor, int64_t entry, int64_t *out_position)
+{
+    const int64_t *indices = constant_data(tensor->indices->constant);
+    struct shape shape =
+        tensor->indices->shape.rank == 1 ? SHAPE(shape_count(&tensor->shape)) : tensor->shape;
+
+    *out_position = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t index = indices[entry * shape.rank + axis];
+
+        REQUIRE(index >= 0 && index < shape.dims[axis], "sparse index %" PRId64 " is out of range", index);
+        *out_position = *out_position * shape.dims[axis] + index;
+    }
+    return NULL;
+}
+
+static status *make_dense(struct onnx_tensor *tensor)
+{
+    int64_t count = shape_count(&tensor->values->shape);
+    const struct shape *index_shape = &tensor->indices->shape;
+    int64_t element_bytes = (int64_t)dtype_size(tensor->dtype);
+
+    REQUIRE(tensor->indices->dtype == DTYPE_I64 &&
+                (shape_equal(index_shape, &SHAPE(count)) ||
+                 shape_equal(index_shape, &SHAPE(count, tensor->shape.rank))),
+            "its sparse indices do not match its %" PRId64 " values", count);
+    TRY(constant_new(tensor->dtype, &tensor->shape, &tensor->constant));
+
+    char *dense = memset(constant_data(tensor->constant), 0, view_bytes(&tensor->constant->view));
+    const char *values = constant_data(tensor->values->constant);
+
+    for (int64_t entry = 0; entry < count; entry++) {
+        int64_t position;
+
+        TRY(sparse_position(tensor, entry, &position));
+        memcpy(dense + position * element_bytes, values + entry * element_bytes, (size_t)element_bytes);
+    }
+    return NULL;
+}
+
+/* f16_to_f32() without branches, which lets the loop be vectorised. */
+static void widen_f16(const uint16_t *restrict from, uint32_t *restrict to, int64_t count)
+{
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++) {
+        int32_t magnitude = from[index] & 0x7fff;
+        uint32_t is_special = -(uint32_t)(magnitude >= 0x7c00);
+        uint32_t is_subnormal = -(uint32_t)(magnitude < 0x400);
+        uint32_t normal = (((uint32_t)magnitude << 13) + ((127 - 15) << 23)) | (is_special & 0x7f800000);
+        uint32_t subnormal = f32_bits((float)magnitude * 0x1p-24F);
+
+        to[index] =
+            (uint32_t)(from[index] & 0x8000) << 16 | (subnormal & is_subnormal) | (normal & ~is_subnormal);
+    }
+}
+
+static void widen_bf16(const uint16_t *restrict from, uint32_t *restrict to, int64_t count)
+{
+#pragma omp simd
+    for (int64_t index = 0; index < count; index++)
+        to[index] = (uint32_t)from[index] << 16;
+}
+
+static status *widen(struct onnx_tensor *tensor)
+{
+    struct constant *half = tensor->constant;
+    struct constant *wide;
+
+    TRY(constant_new(DTYPE_F32, &tensor->shape, &wide));
+    if (tensor->dtype == DTYPE_F16)
+        widen_f16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
+    else
+        widen_bf16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
+    /* A changed digest is that of no content that anyone can find, so it can name the result unhashed. */
+    wide->has_digest = half->has_digest;
+    memcpy(wide->digest, half->digest, DIGEST_BYTES);
+    wide->digest[0] ^= (uint8_t)tensor->dtype;
+    constant_unref(half);
+    tensor->constant = wide;
+    return NULL;
+}
+
+status *onnx_tensor_constant(struct onnx_tensor *tensor, struct constant **out_constant)
+{
+    if (!tensor->constant)
+        TRY_CONTEXT(make_dense(tensor), "tensor \"%s\"", onnx_text(tensor->name));
+    if (dtype_is_half(tensor->constant->view.dtype))
+        TRY(widen(tensor));
+    *out_constant = tensor->constant;
+    return NULL;
+}
