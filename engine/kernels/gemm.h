@@ -1,5 +1,6 @@
 /* A one-thread f32 matrix product for operands that change with every call, such as attention's. It takes
- * any sizes and strides as arguments, so a new shape compiles nothing. Constant weights go to oneDNN. */
+ * any sizes and strides as arguments, so a new shape compiles nothing. Constant weights are packed instead.
+ */
 #pragma once
 
 #include "engine/kernels/isa.h"
@@ -13,6 +14,17 @@ struct matrix {
     int64_t row_stride;
     int64_t column_stride;
 };
+
+static inline struct matrix matrix_at(struct matrix matrix, int64_t row, int64_t column)
+{
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+static inline struct matrix matrix_transposed(struct matrix matrix)
+{
+    return (struct matrix){ matrix.data, matrix.column_stride, matrix.row_stride };
+}
 
 /* c = alpha * a * b, or c += that. `a` is m x k, `b` is k x n, and the rows of `c` are contiguous. */
 struct gemm {

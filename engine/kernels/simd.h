@@ -230,15 +230,37 @@ SIMD_INLINE float vf_highest(vf x)
 #endif
 }
 
+#if defined(SIMD_AVX2)
+/* Transposes a square of LANES vectors in place. Only the last round crosses the halves, which is slow. */
+SIMD_INLINE void vf_transpose(vf rows[LANES])
+{
+    vf quarters[LANES];
+
+#pragma GCC unroll 2
+    for (int row = 0; row < LANES; row += 4) {
+        vf low[] = { _mm256_unpacklo_ps(rows[row], rows[row + 1]),
+                     _mm256_unpacklo_ps(rows[row + 2], rows[row + 3]) };
+        vf high[] = { _mm256_unpackhi_ps(rows[row], rows[row + 1]),
+                      _mm256_unpackhi_ps(rows[row + 2], rows[row + 3]) };
+
+        quarters[row] = _mm256_shuffle_ps(low[0], low[1], 0x44);
+        quarters[row + 1] = _mm256_shuffle_ps(low[0], low[1], 0xee);
+        quarters[row + 2] = _mm256_shuffle_ps(high[0], high[1], 0x44);
+        quarters[row + 3] = _mm256_shuffle_ps(high[0], high[1], 0xee);
+    }
+#pragma GCC unroll 4
+    for (int row = 0; row < 4; row++) {
+        rows[row] = _mm256_permute2f128_ps(quarters[row], quarters[row + 4], 0x20);
+        rows[row + 4] = _mm256_permute2f128_ps(quarters[row], quarters[row + 4], 0x31);
+    }
+}
+#else
 /* Transposes a square of LANES vectors in place. */
 SIMD_INLINE void vf_transpose(vf rows[LANES])
 {
 #if LANES == 16
 #define INTERLEAVE_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define INTERLEAVE_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
-#elif LANES == 8
-#define INTERLEAVE_LOW 0, 8, 1, 9, 2, 10, 3, 11
-#define INTERLEAVE_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #else
 #define INTERLEAVE_LOW 0, 4, 1, 5
 #define INTERLEAVE_HIGH 2, 6, 3, 7
@@ -257,3 +279,4 @@ SIMD_INLINE void vf_transpose(vf rows[LANES])
             rows[row] = mixed[row];
     }
 }
+#endif
