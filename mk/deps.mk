@@ -4,6 +4,10 @@ export INFERD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferd
 VENV := $(INFERD_CACHE)/venv-test
 PYTHON := $(VENV)/bin/python
 
+# The libraries that the tests compare with would otherwise report their use to their makers.
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
 # Sets DNNL_PREFIX and LLHTTP_SOURCE_DIR. Make reads it again only when its content has changed.
 ifneq ($(filter-out clean help,$(or $(MAKECMDGOALS),all)),)
 include build/deps.mk

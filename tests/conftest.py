@@ -11,6 +11,7 @@ from support.daemon_process import BUILD, ROOT, Daemon
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(ROOT / "client/python"), os.environ.get("PYTHONPATH")])
 )
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_itemcollected(item):
