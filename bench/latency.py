@@ -103,6 +103,8 @@ def f32(settings: Settings) -> Table:
     for row in table.rows:
         if bound := {"resnet18": 1.25, "resnet50": 1.08}.get(row["model"]):
             table.at_least(f"Speed-up of {row['model']}", row["speed-up"], bound)
+        if row["model"] == "resnet50":
+            table.at_most("Time of resnet50 over ONNX Runtime's", row["inferd"] / row[ORT], 1.10)
     return table
 
 

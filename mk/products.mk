@@ -20,6 +20,9 @@ INFERD_PARTS := $(OUT)/obj/daemon/main.o $(DAEMON_OBJECTS) $(ENGINE_OBJECTS) $(C
 INFERCTL_PARTS := $(OUT)/obj/client/inferctl/main.o $(INFERCTL_OBJECTS) $(ENGINE_OBJECTS) \
 	$(OUT)/obj/library.a $(CORE_ARCHIVE)
 
+.PHONY: objects
+objects: $(filter %.o,$(INFERD_PARTS) $(INFERCTL_PARTS)) $(LIBRARY_OBJECTS) $(CORE_OBJECTS)
+
 $(OUT)/inferd: $(INFERD_PARTS)
 	$(link_program)
 

@@ -13,10 +13,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
-AVX2_CAP = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "halt_on_error=1"}
 VALGRIND = [
     *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
@@ -104,8 +104,9 @@ def c_jobs(programs: list[str]) -> Iterator[Job]:
             yield program_job(program, wrapper=fixed if allowed else (), OMP_NUM_THREADS="1")
         else:
             yield program_job(program)
-        if program.startswith("build/tests/engine/") and has_cpu_flag("avx512f"):
-            yield program_job(program, " (AVX2)", (), **AVX2_CAP)
+        if program.startswith("build/tests/engine/"):
+            for name, cap in narrower_instruction_sets().items():
+                yield program_job(program, f" ({name})", ONEDNN_MAX_CPU_ISA=cap)
 
 
 def fuzz_job(program: str, seconds: int, seeded: bool) -> Job:
@@ -145,8 +146,15 @@ def pytest_jobs(build: str) -> Iterator[Job]:
     ]
     env = {"INFERD_BUILD": build, "OPENBLAS_NUM_THREADS": "1"}
     yield Job("pytest", command, count_pytest, env, 1800)
-    if has_cpu_flag("avx512f"):
-        yield Job("pytest (AVX2)", [*command, "-m", "engine"], count_pytest, env | AVX2_CAP, 1800)
+    for name, cap in islice(narrower_instruction_sets().items(), 1):
+        capped = env | {"ONEDNN_MAX_CPU_ISA": cap}
+        yield Job(f"pytest ({name})", [*command, "-m", "engine"], count_pytest, capped, 1800)
+
+
+def narrower_instruction_sets() -> dict[str, str]:
+    """The forms of the kernels that this CPU would hide, widest first, with the cap that selects each."""
+    hidden_by = {"avx512f": ("AVX2", "AVX2"), "avx2": ("portable", "SSE41")}
+    return dict(form for flag, form in hidden_by.items() if has_cpu_flag(flag))
 
 
 def has_cpu_flag(flag: str) -> bool:
