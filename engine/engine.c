@@ -69,7 +69,7 @@ const char *engine_instruction_set(void)
 
 bool engine_has_bf16(void)
 {
-    return dnnl_has_bf16();
+    return isa_has_bf16();
 }
 
 /* Trained weights can make denormals, which slow some CPUs down thirtyfold. */

@@ -1,6 +1,6 @@
-# Compiler and linker flags for the chosen VARIANT: plain, asan, tsan, fuzz or coverage.
+# Compiler and linker flags for the chosen VARIANT: plain, asan, tsan, fuzz, coverage or wide.
 
-VARIANTS := asan tsan fuzz coverage
+VARIANTS := asan tsan fuzz coverage wide
 VARIANT ?= plain
 OUT ?= $(if $(filter plain,$(VARIANT)),build,build/$(VARIANT))
 
@@ -26,6 +26,8 @@ override CC := clang
 INSTRUMENT := -fsanitize=fuzzer-no-link,address,undefined $(UNDEFINED)
 # clang's parallel regions would bring a second OpenMP runtime, so they run on the calling thread.
 OPENMP := -fopenmp-simd -Wno-source-uses-openmp -Wno-pass-failed
+else ifeq ($(VARIANT),wide)
+INSTRUMENT := -DAVX512_MODEL
 else ifneq ($(VARIANT),plain)
 $(error VARIANT is "$(VARIANT)"; expected plain or one of: $(VARIANTS))
 endif
@@ -50,6 +52,9 @@ SIMD_SETS := portable $(if $(filter x86_64,$(ARCH)),avx2 avx512)
 SIMD_portable := -DSIMD_PORTABLE
 SIMD_avx2 := -DSIMD_AVX2 -mavx2 -mfma -mf16c
 SIMD_avx512 := -DSIMD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprefer-vector-width=512
+ifeq ($(VARIANT),wide)
+SIMD_avx512 := -DSIMD_AVX512 -mavx2 -mfma -mf16c -include tests/support/avx512_model.h
+endif
 
 LINKER ?= $(if $(shell command -v ld.lld),-fuse-ld=lld)
 LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(LDFLAGS)

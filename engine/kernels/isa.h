@@ -8,6 +8,8 @@
  * A table works alike: SIMD_DECLARE(extern const struct kernels, kernels, ) and SIMD_PICK(&kernels). */
 #pragma once
 
+#include <stdbool.h>
+
 enum isa {
     ISA_PORTABLE,
     ISA_AVX2,   /* With FMA and F16C. */
@@ -18,6 +20,10 @@ enum isa {
 extern enum isa isa_in_use;
 
 const char *isa_name(void);
+
+/* Whether the AVX-512 forms are in use, and may multiply pairs of bf16 or quadruples of bytes. */
+bool isa_has_bf16(void);
+bool isa_has_vnni(void);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #if defined(__x86_64__)

@@ -29,6 +29,30 @@ typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
 typedef uint16_t vu16 __attribute__((vector_size(LANES * 2)));
 
+/* Not every AVX-512 CPU has these, so the build cannot assume them; hence the assembly. Their callers check
+ * isa_has_bf16() or isa_has_vnni(). */
+#if defined(SIMD_AVX512) && !defined(AVX512_MODEL)
+SIMD_INLINE vf vf_dot_bf16(vf sum, vf pairs, vf other_pairs)
+{
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(pairs), "v"(other_pairs));
+    return sum;
+}
+
+SIMD_INLINE vi vi_dot_bytes(vi sum, vi unsigned_bytes, vi signed_bytes)
+{
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sum;
+}
+
+SIMD_INLINE vu16 vf_convert_to_bf16(vf vector)
+{
+    vu16 halves;
+
+    __asm__ volatile("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(vector));
+    return halves;
+}
+#endif
+
 SIMD_INLINE vf vf_splat(float value)
 {
     return value - (vf){ 0 };

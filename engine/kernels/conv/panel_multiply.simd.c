@@ -33,10 +33,8 @@ SIMD_INLINE vf multiply_add(enum element element, vf sum, vf input, vf weights)
     if (element == ELEMENT_I16)
         return (vf)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)input, (__m512i)weights));
     if (element == ELEMENT_BF16)
-        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(input), "v"(weights));
-    else
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(input), "v"(weights));
-    return sum;
+        return vf_dot_bf16(sum, input, weights);
+    return (vf)vi_dot_bytes((vi)sum, (vi)input, (vi)weights);
 #elif defined(SIMD_AVX2)
     return (vf)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)input, (__m256i)weights));
 #else

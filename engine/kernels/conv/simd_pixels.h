@@ -64,15 +64,11 @@ SIMD_INLINE void vu16_store(uint16_t *to, vu16 halves, int64_t count)
 #endif
 }
 
-/* The engine uses bf16 only on a CPU that has its instructions, which the AVX-512 build cannot assume as a
- * whole; hence the assembly. */
+/* The engine uses bf16 only on a CPU that has its instructions. */
 SIMD_INLINE vu16 vf_narrow(vf vector)
 {
 #if defined(SIMD_AVX512)
-    vu16 halves;
-
-    __asm__ volatile("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(vector));
-    return halves;
+    return vf_convert_to_bf16(vector);
 #else
     return __builtin_convertvector(vf_round_to_bf16(vector) >> 16, vu16);
 #endif
