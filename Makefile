@@ -15,9 +15,9 @@ include mk/flags.mk
 include mk/sources.mk
 include mk/products.mk
 include mk/tests.mk
+include mk/install.mk
 include mk/checks.mk
 include mk/demo.mk
-include mk/install.mk
 
 .PHONY: clean help FORCE
 clean: ## Remove build/ (the cache of dependencies and models stays)

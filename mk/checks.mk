@@ -7,13 +7,21 @@ ASAN_TESTS := $(call in_variant,asan,$(C_TESTS))
 TSAN_TESTS := $(call in_variant,tsan,$(call containing,sched,$(C_TESTS)))
 LEAK_TESTS := $(call containing,leak,$(C_TESTS))
 FUZZ_PROGRAMS := $(call in_variant,fuzz,$(call containing,fuzz_$(ONLY),$(FUZZERS)))
+# A CPU with AVX2 alone runs the AVX-512 kernels on a model of their instructions.
+WIDE := $(if $(shell grep -qw avx2 /proc/cpuinfo && ! grep -qw avx512f /proc/cpuinfo && echo yes),build/wide)
+WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine/,$(C_TESTS))))
+TEST_PROGRAMS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS) $(C_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
-.PHONY: test test-valgrind test-models fuzz soak coverage check-aarch64 lint lint-settings
+.PHONY: test test-sanitized test-valgrind test-models fuzz soak coverage check-aarch64 lint lint-settings
 
 test: all deps-test ## Run every test that needs no model download
-	@$(MAKE) $(C_TESTS) $(ASAN_TESTS) $(TSAN_TESTS) $(FUZZ_PROGRAMS)
-	@$(RUN_TESTS) --programs $(ASAN_TESTS) $(TSAN_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build
+	@$(MAKE) $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(INSTALLED_PARTS) $(WIDE:%=%/inferd) $(WIDE:%=%/inferctl)
+	@$(RUN_TESTS) --programs $(TEST_PROGRAMS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)
+
+test-sanitized: deps-test ## Run the Python tests against a daemon under ASan and UBSan
+	@$(MAKE) VARIANT=asan all
+	@$(RUN_TESTS) --pytest build/asan
 
 test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
 	@$(MAKE) $(LEAK_TESTS)

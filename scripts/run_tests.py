@@ -17,6 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
+KERNEL_TESTS = re.compile("dense|attention|conv|bf16")
 SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "halt_on_error=1"}
 VALGRIND = [
     *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
@@ -133,22 +134,21 @@ def fuzz_job(program: str, seconds: int, seeded: bool) -> Job:
     return Job(program, command, count_fuzzer, {"OMP_NUM_THREADS": "1"}, seconds + 300)
 
 
-def pytest_jobs(build: str) -> Iterator[Job]:
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-rfEs",
-        "--tb=short",
-        f"-n{min(CORES, 4)}",
-        "--dist=loadfile",
-    ]
-    env = {"INFERD_BUILD": build, "OPENBLAS_NUM_THREADS": "1"}
-    yield Job("pytest", command, count_pytest, env, 1800)
-    for name, cap in islice(narrower_instruction_sets().items(), 1):
-        capped = env | {"ONEDNN_MAX_CPU_ISA": cap}
-        yield Job(f"pytest ({name})", [*command, "-m", "engine"], count_pytest, capped, 1800)
+def pytest_job(name: str, build: str, *selection: str, **env: str) -> Job:
+    command = [sys.executable, "-m", "pytest", "-q", "-rfEs", "--tb=short", *selection]
+    command += [f"-n{min(CORES, 4)}", "--dist=loadfile"]
+    return Job(name, command, count_pytest, {"INFERD_BUILD": build, "OPENBLAS_NUM_THREADS": "1", **env}, 1800)
+
+
+def pytest_jobs(build: str | None, kernels_build: str | None) -> Iterator[Job]:
+    if build:
+        yield pytest_job("pytest", build)
+    if build == "build":
+        for name, cap in islice(narrower_instruction_sets().items(), 1):
+            yield pytest_job(f"pytest ({name})", build, "-m", "engine", ONEDNN_MAX_CPU_ISA=cap)
+    if kernels_build:
+        files = [str(path) for path in sorted(Path("tests/engine").rglob("test_*.py"))]
+        yield pytest_job(f"pytest ({kernels_build})", kernels_build, *filter(KERNEL_TESTS.search, files))
 
 
 def narrower_instruction_sets() -> dict[str, str]:
@@ -169,12 +169,15 @@ def main() -> int:
     parser.add_argument("--fuzz-seconds", type=int, default=3)
     parser.add_argument("--explore", action="store_true", help="fuzz with a fresh seed and keep the corpus")
     parser.add_argument("--pytest", metavar="BUILD", help="run the Python tests against this build folder")
+    parser.add_argument(
+        "--pytest-kernels", metavar="BUILD", help="likewise, but only those of the heavy kernels"
+    )
     arguments = parser.parse_args()
 
     if absent := [
         flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16") if not has_cpu_flag(flag)
     ]:
-        print("This CPU cannot run, and so skips, the code for:", *absent)
+        print("This CPU lacks, and so skips the native code for:", *absent)
     jobs = [fuzz_job(program, arguments.fuzz_seconds, not arguments.explore) for program in arguments.fuzzers]
     jobs += c_jobs(arguments.programs)
     for program in arguments.valgrind:
@@ -182,8 +185,7 @@ def main() -> int:
         jobs[-1].timeout_s = 1800
     with ThreadPoolExecutor(CORES) as pool:
         tallies = list(pool.map(Job.run, jobs))
-    if arguments.pytest:
-        tallies += map(Job.run, pytest_jobs(arguments.pytest))
+    tallies += map(Job.run, pytest_jobs(arguments.pytest, arguments.pytest_kernels))
 
     passed, failed = sum(tally.passed for tally in tallies), sum(tally.failed for tally in tallies)
     print(f"{passed} passed, {failed} failed")
