@@ -1,27 +1,6 @@
 #include "base/array.h"
 #include "engine/exec/run.h"
 
-struct datum datum_clone(const struct datum *datum)
-{
-    if (datum->sequence)
-        datum->sequence->references++;
-    return (struct datum){ view_clone(&datum->view), datum->sequence };
-}
-
-void datum_fini(struct datum *datum)
-{
-    struct sequence *sequence = datum->sequence;
-
-    view_fini(&datum->view);
-    *datum = (struct datum){ 0 };
-    if (!sequence || --sequence->references)
-        return;
-    for (size_t index = 0; index < sequence->count; index++)
-        view_fini(&sequence->items[index]);
-    free(sequence->items);
-    free(sequence);
-}
-
 status *frame_define_take(struct frame *frame, const struct value *value, struct datum *datum)
 {
     SCOPED_FINI(datum_fini) struct datum taken = *datum;

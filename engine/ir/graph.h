@@ -87,7 +87,9 @@ struct graph {
     struct value **outputs; /* Any value: an input, a constant, or the same one twice. */
     size_t output_count;
 
-    const struct port *const *declared_outputs; /* What the file says of them, which may be nothing. */
+    /* What the file says of them, which may be nothing. Captures are not among them. */
+    const struct port *const *declared_inputs;
+    const struct port *const *declared_outputs;
 
     struct list unused_constants; /* Of struct value: candidates for graph_release_constants(). */
     struct list held;             /* The tensors of attributes, and inlined subgraphs. */

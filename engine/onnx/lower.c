@@ -97,27 +97,37 @@ static status *find_outputs(struct scope *scope, const struct onnx_ports *ports)
 {
     struct graph *graph = scope->graph;
     SCOPED(free) struct value **outputs = NULL;
-    const struct port **declared;
 
     TRY(lowering_count(scope->lowering, 0, ports->count));
     TRY(new_values(ports->count, &outputs));
-    TRY_ALLOC(declared = ARENA_NEW(&graph->arena, const struct port *, ports->count));
     for (size_t index = 0; index < ports->count; index++) {
         const struct onnx_port *port = &ports->items[index];
 
-        declared[index] = &port->port;
         TRY_CONTEXT(scope_find(scope, port->name, &outputs[index]), "output");
         REQUIRE(outputs[index], "output \"%s\" is an omitted input", port->port.name);
         if (!scope->parent && dtype_is_half(port->port.dtype))
             TRY(half_add_cast(graph, outputs[index], port->port.dtype, &outputs[index]));
     }
-    graph->declared_outputs = declared;
     return graph_set_outputs(graph, outputs, ports->count);
+}
+
+static status *list_declared(struct graph *graph, const struct onnx_ports *ports,
+                             const struct port *const **out_declared)
+{
+    const struct port **declared;
+
+    TRY_ALLOC(declared = ARENA_NEW(&graph->arena, const struct port *, ports->count));
+    for (size_t index = 0; index < ports->count; index++)
+        declared[index] = &ports->items[index].port;
+    *out_declared = declared;
+    return NULL;
 }
 
 static status *lower_graph(struct scope *scope, const struct onnx_graph *source)
 {
     scope->graph->name = source->name;
+    TRY(list_declared(scope->graph, &source->inputs, &scope->graph->declared_inputs));
+    TRY(list_declared(scope->graph, &source->outputs, &scope->graph->declared_outputs));
     TRY(define_initializers(scope, source));
     TRY(define_inputs(scope, &source->inputs));
     TRY(lower_nodes(scope, &source->nodes));

@@ -1,21 +1,27 @@
 #include "engine/passes/passes.h"
 
 #include "engine/ir/assemble.h"
+#include "engine/passes/fold_constants.h"
 #include "engine/passes/settle.h"
 
 struct pass {
     const char *name;
-    status *(*run)(struct graph *graph, const struct op_env *env);
-    bool required; /* It runs without optimisation too. */
+    status *(*run)(struct graph *graph, const struct op_env *env); /* NULL for constant folding. */
+    bool required;                                                 /* It runs without optimisation too. */
+    bool dequantizes;
 };
 
 /* clang-format off */
 #define PASS(name) { #name, pass_##name, false }
 #define REQUIRED_PASS(name) { #name, pass_##name, true }
+#define FOLD_CONSTANTS(...) { .name = "fold_constants", __VA_ARGS__ }
 
 static const struct pass passes[] = {
     /* Clean-up. Quantised weights stay as they are. */
     REQUIRED_PASS(drop_identity),
+    FOLD_CONSTANTS(),
+    PASS(drop_identity),
+    PASS(merge_twins),
 
     /* Operators that exporters spell out. */
 
@@ -24,6 +30,7 @@ static const struct pass passes[] = {
     /* Attention and dense layers. */
 
     /* The quantised weights that no fusion wanted. */
+    FOLD_CONSTANTS(.dequantizes = true),
 
     /* Convolutions. */
 
@@ -36,9 +43,11 @@ status *passes_check_cancel(const atomic_bool *cancel)
     return cancel && atomic_load(cancel) ? status_new(STATUS_CANCELLED, "the load was cancelled") : NULL;
 }
 
-static status *run_pass(const struct pass *pass, struct graph *graph, const struct op_env *env)
+static status *run_pass(const struct pass *pass, struct graph *graph, const struct op_env *env,
+                        struct fold_allowance *allowance)
 {
-    status *failure = pass->run(graph, env);
+    status *failure =
+        pass->run ? pass->run(graph, env) : fold_constants(graph, env, pass->dequantizes, allowance);
 
     if (!failure)
         failure = settle_graph(graph);
@@ -47,17 +56,24 @@ static status *run_pass(const struct pass *pass, struct graph *graph, const stru
     return failure;
 }
 
-status *passes_run(struct graph *graph, const struct op_env *env, const atomic_bool *cancel)
+static status *run_all(struct graph *graph, const struct op_env *env, struct fold_allowance *allowance)
 {
     TRY(settle_graph(graph));
     for (size_t index = 0; index < ARRAY_COUNT(passes); index++) {
-        TRY(passes_check_cancel(cancel));
+        TRY(passes_check_cancel(allowance->cancel));
         if (env->optimize || passes[index].required)
-            TRY(run_pass(&passes[index], graph, env));
+            TRY(run_pass(&passes[index], graph, env, allowance));
     }
     GRAPH_FOR_EACH_NODE(node, graph) {
         for (size_t index = 0; index < node->subgraph_count; index++)
-            TRY(node_context(passes_run(node->subgraphs[index], env, cancel), node));
+            TRY(node_context(run_all(node->subgraphs[index], env, allowance), node));
     }
     return NULL;
+}
+
+status *passes_run(struct graph *graph, const struct op_env *env, const atomic_bool *cancel)
+{
+    struct fold_allowance allowance = fold_allowance_new(cancel);
+
+    return run_all(graph, env, &allowance);
 }

@@ -14,5 +14,6 @@ status *passes_check_cancel(const atomic_bool *cancel);
 /* ---- Clean-up ---- */
 
 status *pass_drop_identity(struct graph *graph, const struct op_env *env);
+status *pass_merge_twins(struct graph *graph, const struct op_env *env);
 
 /* ---- Fusions ---- */

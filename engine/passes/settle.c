@@ -20,7 +20,7 @@ static status *check_counts(const struct node *node)
     REQUIRE(node->output_count <= max_outputs, "it has %zu outputs, expected at most %zu", node->output_count,
             max_outputs);
     REQUIRE(op->optional_outputs || node_output(node, 0), "its first output is required");
-    REQUIRE(op->eval || op->expand || node->subgraph_count == 0, "it takes no graph as an attribute");
+    REQUIRE(op->eval || node->subgraph_count == 0, "it takes no graph as an attribute");
     return NULL;
 }
 

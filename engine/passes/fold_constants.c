@@ -1,0 +1,172 @@
+#include "engine/passes/fold_constants.h"
+
+#include "base/clock.h"
+#include "engine/ir/assemble.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/settle.h"
+#include "engine/plan/fold.h"
+
+#include <string.h>
+
+/* docs/models.md lists these. A result may always be as large as its inputs, widened to f32. */
+#define NODE_GROWTH_BYTES (16 * MIB)
+#define MODEL_GROWTH_BYTES (256 * MIB)
+#define MODEL_TIME_NS INT64_C(30000000000)
+
+struct fold_allowance fold_allowance_new(const atomic_bool *cancel)
+{
+    return (struct fold_allowance){ MODEL_GROWTH_BYTES, MODEL_TIME_NS, cancel };
+}
+
+static bool is_foldable(const struct node *node, bool dequantize)
+{
+    for (size_t index = 0; index < node->input_count; index++) {
+        if (node->inputs[index] && !node->inputs[index]->constant)
+            return false;
+    }
+    if (!dequantize && strcmp(node->kind, "DequantizeLinear") == 0)
+        return false;
+    return node->op->infer && !node->op->prepare && !node->op->impure && node->part_count == 0;
+}
+
+/* The bytes of the constants that the node reads, if they were f32 or wider. With `only_freed`, of those
+ * that nothing else in the graph reads. */
+static size_t wide_input_bytes(const struct node *node, bool only_freed)
+{
+    size_t bytes = 0;
+
+    for (size_t index = 0; index < node->input_count; index++) {
+        const struct value *input = node->inputs[index];
+
+        if (!input || (only_freed && value_use_count(input) + input->part_uses > 1))
+            continue;
+
+        const struct view *view = &input->constant->view;
+
+        bytes += MAX(view_bytes(view), shape_bytes(&view->shape, DTYPE_F32));
+    }
+    return bytes;
+}
+
+/* A reshaped weight need not be hashed again. */
+static void inherit_digest(struct constant *result, const struct constant *input)
+{
+    if (!input || !input->has_digest || constant_data(input) != constant_data(result) ||
+        view_bytes(&input->view) != view_bytes(&result->view))
+        return;
+    result->has_digest = true;
+    memcpy(result->digest, input->digest, DIGEST_BYTES);
+}
+
+static status *replace_outputs(struct node *node, const struct view *results)
+{
+    for (size_t index = 0; index < node->output_count; index++) {
+        SCOPED(constant_unref) struct constant *constant = NULL;
+        struct value *output = node->outputs[index];
+        struct value *value;
+
+        if (!value_is_read(output))
+            continue;
+        TRY(constant_new_from_view(&results[index], &constant));
+        inherit_digest(constant, node_constant(node, 0));
+        TRY(graph_add_constant(node->graph, output->name, constant, &value));
+        graph_replace_uses(node->graph, output, value);
+    }
+    graph_remove_node(node);
+    graph_release_constants(node->graph);
+    return NULL;
+}
+
+static size_t new_bytes(const struct node *node, const struct view *results)
+{
+    const struct constant *first = node_constant(node, 0);
+    size_t bytes = 0;
+
+    for (size_t index = 0; index < node->output_count; index++) {
+        if (results[index].buffer && !(first && results[index].buffer == first->view.buffer))
+            bytes += view_bytes(&results[index]);
+    }
+    return bytes;
+}
+
+/* A node that fails stays too, since it may lie in a branch that no request takes. */
+static status *try_folding(struct node *node, const struct op_env *env, struct fold_allowance *allowance)
+{
+    SCOPED(free) struct view *results = calloc(node->output_count + 1, sizeof *results);
+    size_t freed_bytes = wide_input_bytes(node, true);
+    size_t limit_bytes = wide_input_bytes(node, false) + NODE_GROWTH_BYTES;
+    int64_t start_ns = clock_now_ns();
+
+    TRY_ALLOC(results);
+
+    status *outcome = fold_node(node, env, MIN(limit_bytes, freed_bytes + allowance->growth_bytes), results);
+
+    allowance->time_ns -= clock_now_ns() - start_ns;
+    if (!outcome) {
+        size_t bytes = new_bytes(node, results);
+
+        allowance->growth_bytes -= MIN(allowance->growth_bytes, bytes - MIN(bytes, freed_bytes));
+        outcome = replace_outputs(node, results);
+    } else if (status_code(outcome) != STATUS_OVERLOADED) {
+        status_free(TAKE(outcome));
+    }
+    for (size_t index = 0; index < node->output_count; index++)
+        view_fini(&results[index]);
+    return outcome;
+}
+
+static status *sink_constant_captures(struct node *node)
+{
+    for (size_t from_end = 1; from_end <= node->capture_count; from_end++) {
+        const struct value *capture = node->inputs[node->input_count - from_end];
+
+        if (!capture || !capture->constant)
+            continue;
+        for (size_t index = 0; index < node->subgraph_count; index++) {
+            struct graph *subgraph = node->subgraphs[index];
+            struct value *inner;
+
+            TRY(graph_add_constant(subgraph, capture->name, capture->constant, &inner));
+            graph_replace_uses(subgraph, subgraph->inputs[subgraph->input_count - from_end], inner);
+        }
+        TRY(node_set_input(node, node->input_count - from_end, NULL));
+    }
+    return NULL;
+}
+
+static const struct attribute *certain_branch(const struct node *node)
+{
+    const struct constant *condition = node_is(node, "If") ? node_constant(node, 0) : NULL;
+    double truth = 0;
+
+    if (!condition || condition->view.dtype != DTYPE_BOOL || !value_scalar(node->inputs[0], &truth))
+        return NULL;
+    return node_attribute(node, truth != 0 ? "then_branch" : "else_branch");
+}
+
+status *fold_constants(struct graph *graph, const struct op_env *env, bool dequantize,
+                       struct fold_allowance *allowance)
+{
+    struct node *node = LIST_FIRST(&graph->nodes, struct node, link);
+
+    while (node && allowance->time_ns > 0) {
+        struct node *next = LIST_NEXT(&graph->nodes, node, link);
+        const struct attribute *branch = certain_branch(node);
+        struct list *previous = node->link.previous;
+
+        TRY(passes_check_cancel(allowance->cancel));
+        if (branch) {
+            /* The nodes of the branch stand where the If stood, and are looked at next. */
+            TRY(graph_inline_subgraph(node, branch->subgraph));
+            TRY(settle_range(graph, list_entry_at(&graph->nodes, previous->next, offsetof(struct node, link)),
+                             next));
+            next = list_entry_at(&graph->nodes, previous->next, offsetof(struct node, link));
+        } else if (is_foldable(node, dequantize)) {
+            TRY(node_context(try_folding(node, env, allowance), node));
+        } else {
+            TRY(sink_constant_captures(node));
+        }
+        node = next;
+    }
+    return NULL;
+}
