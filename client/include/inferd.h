@@ -7,9 +7,10 @@
  *          Different clients are independent.
  * Fork.    A child makes its own client. It may free what it inherited, which does not disturb the parent;
  *          any other use fails. Inherited tensors and results still share their bytes with the parent.
- * Signals. It never raises SIGPIPE, and resumes calls that a signal interrupts. Its descriptors close on
- * exec. Growth.  A structure that starts with `size` can gain members. Set it to the structure's sizeof, and
- * leave the members that you do not need zero. */
+ * Signals. It never raises SIGPIPE, and resumes calls that a signal interrupts.
+ * Exec.    Its descriptors close on exec.
+ * Growth.  A structure that starts with `size` can gain members. Set it to the structure's sizeof, and
+ *          leave the members that you do not need zero. */
 #ifndef INFERD_H
 #define INFERD_H
 

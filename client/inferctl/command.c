@@ -1,9 +1,8 @@
 #include "client/inferctl/command.h"
 
+#include "base/parse.h"
 #include "base/suggest.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 const struct command_option common_options[] = {
@@ -123,6 +122,9 @@ status *arguments_parse(struct arguments *arguments, const struct command *const
 
     arguments->socket = argument_value(arguments, "socket");
     arguments->json = argument_value(arguments, "json") != NULL;
+    /* The words after a wrong one were not parsed, but a script still expects its error as JSON. */
+    for (int i = 1; failure && i < argc; i++)
+        arguments->json |= strcmp(argv[i], "--json") == 0;
     return as_usage_error(failure);
 }
 
@@ -174,18 +176,23 @@ status *argument_integer(const struct arguments *arguments, const char *name, in
                          int64_t *value)
 {
     const char *text = argument_value(arguments, name);
-    char *end;
 
-    if (!text)
-        return NULL;
-    errno = 0;
+    return text ? as_usage_error(status_context(parse_integer(text, min, max, value), "--%s", name)) : NULL;
+}
 
-    int64_t number = strtoll(text, &end, 10);
+status *argument_duration(const struct arguments *arguments, const char *name, int64_t *value_ns)
+{
+    const char *text = argument_value(arguments, name);
 
-    if (end == text || *end || errno || number < min || number > max)
-        return USAGE("--%s takes a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"", name, min, max,
-                     text);
-    *value = number;
+    return text ? as_usage_error(status_context(parse_duration(text, value_ns), "--%s", name)) : NULL;
+}
+
+status *argument_model_version(const struct arguments *arguments, uint64_t *out_version)
+{
+    int64_t version = 0;
+
+    TRY(argument_integer(arguments, "model-version", 1, INT64_MAX, &version));
+    *out_version = (uint64_t)version;
     return NULL;
 }
 

@@ -56,6 +56,16 @@ status *argument_number(const struct arguments *arguments, const char *name, dou
 status *argument_integer(const struct arguments *arguments, const char *name, int64_t min, int64_t max,
                          int64_t *value);
 
+/* Takes seconds, or a time such as 500ms. */
+status *argument_duration(const struct arguments *arguments, const char *name, int64_t *value_ns);
+
+/* The row of --model-version, and its value: 0 for the newest. */
+#define MODEL_VERSION_OPTION                                                      \
+    {                                                                             \
+        "model-version", "N", "use this version of the model, and not the newest" \
+    }
+status *argument_model_version(const struct arguments *arguments, uint64_t *out_version);
+
 /* Marks a failure as wrong usage, for which inferctl exits with 2. NULL passes through. */
 status *as_usage_error(status *failure);
 bool usage_was_wrong(void);

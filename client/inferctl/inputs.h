@@ -28,6 +28,9 @@ status *input_maker_set_shape(struct input_maker *maker, const char *argument);
 /* Takes "NAME=FILE.npy", likewise. The maker keeps the data, and must outlive the inputs. */
 status *input_maker_set_file(struct input_maker *maker, const char *argument);
 
+/* Fails unless each input has a file, so that nothing is made up. */
+status *input_maker_require_files(const struct input_maker *maker);
+
 /* Whether some dimension is a range. */
 bool input_maker_varies(const struct input_maker *maker);
 

@@ -9,11 +9,15 @@
 
 DEFINE_SCOPED(cJSON *, cJSON_Delete)
 
+/* Declares `item`. A NULL container is empty. */
+#define JSON_FOR_EACH(item, container) \
+    for (const cJSON *item = cJSON_GetArrayItem(container, 0); item; item = item->next)
+
 /* Parses and frees text from the library. */
 status *json_parse_take(char *text, cJSON **out_json);
 
-/* The model's info. */
-status *json_fetch_info(inferd_client *client, const char *model, cJSON **out_info);
+/* The model's info. A `version` of 0 is the newest. */
+status *json_fetch_info(inferd_client *client, const char *model, uint64_t version, cJSON **out_info);
 
 /* A missing member reads as NULL, "" or 0. */
 const cJSON *json_member(const cJSON *object, const char *key);
@@ -38,4 +42,7 @@ void columns_fini(struct columns *columns);
 
 /* Fills the next cell, row by row. */
 void columns_add(struct columns *columns, const char *format, ...) PRINTF_LIKE(2);
+
+/* Fills a cell with each word. */
+void columns_add_titles(struct columns *columns, const char *titles);
 status *columns_print(const struct columns *columns, const char *indent);

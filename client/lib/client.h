@@ -44,8 +44,7 @@ struct inferd_client {
     size_t incoming_capacity;
     struct descriptor_queue descriptors;
 
-    /* Made by inferd_poll_fd(): an epoll of the socket, and of an event that is set while `finished` has any.
-     */
+    /* Made by inferd_poll_fd(): an epoll of the socket, and of an event that is set while results wait. */
     int poll_fd;
     int event_fd;
     bool event_is_set;

@@ -58,8 +58,7 @@ static size_t staged_bytes(const struct native_tensor *input)
     return bytes > NATIVE_INLINE_BYTES ? bytes : 0;
 }
 
-/* Copies the large inputs to one shared tensor. When the daemon grants none, they travel inline if they can.
- */
+/* Copies the large inputs to one shared tensor. If the daemon grants none, they go inline where they fit. */
 static status *stage_inputs(inferd_client *client, struct native_tensor *inputs, size_t count,
                             inferd_tensor **out_stage)
 {

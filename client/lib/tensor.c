@@ -1,5 +1,4 @@
-/* Shared memory: the mappings of the daemon's buffers, the tensors in them, and the stages for large inputs.
- */
+/* Shared memory: the mappings of the daemon's buffers, their tensors, and the stages for large inputs. */
 #include "base/array.h"
 #include "client/lib/client.h"
 

@@ -1,0 +1,124 @@
+/* The command check: loads a file with the daemon's own engine, in this process. */
+#include "client/inferctl/commands.h"
+#include "client/inferctl/describe.h"
+#include "engine/engine.h"
+
+#include <sys/stat.h>
+
+static void append_port(struct text *json, const struct port *port)
+{
+    text_append_string(json, "{\"name\":");
+    text_append_json(json, port->name);
+    text_printf(json, ",\"dtype\":\"%s\",\"shape\":%s", dtype_name(port->dtype),
+                port->has_shape ? "[" : "null");
+    for (int axis = 0; port->has_shape && axis < port->shape.rank; axis++) {
+        text_append_string(json, axis ? "," : "");
+        if (port->shape.dims[axis] >= 0)
+            text_printf(json, "%lld", (long long)port->shape.dims[axis]);
+        else if (port->dim_names[axis])
+            text_append_json(json, port->dim_names[axis]);
+        else
+            text_append_string(json, "null");
+    }
+    text_append_string(json, port->has_shape ? "]}" : "}");
+}
+
+static void append_ports(struct text *json, const char *key, const struct port *ports, size_t count)
+{
+    text_printf(json, ",\"%s\":[", key);
+    for (size_t i = 0; i < count; i++) {
+        text_append_string(json, i ? "," : "");
+        append_port(json, &ports[i]);
+    }
+    text_append_string(json, "]");
+}
+
+static status *report_source(const char *path, const struct model_source *source, cJSON **out_report)
+{
+    SCOPED_FINI(text_fini) struct text json = { 0 };
+    const struct model_info *info = model_source_info(source);
+    size_t lacking_count;
+    const struct unsupported_operator *lacking = model_source_unsupported(source, &lacking_count);
+    struct stat file = { 0 };
+
+    stat(path, &file);
+    text_append_string(&json, "{\"file\":");
+    text_append_json(&json, path);
+    text_append_string(&json, ",\"producer\":");
+    text_append_json(&json, info->producer);
+    text_printf(&json, ",\"file_bytes\":%lld,\"weight_bytes\":%zu,\"nodes\":%zu,\"opset\":%lld",
+                (long long)file.st_size, info->weight_bytes, info->node_count, (long long)info->opset);
+    append_ports(&json, "inputs", info->inputs, info->input_count);
+    append_ports(&json, "outputs", info->outputs, info->output_count);
+    text_append_string(&json, ",\"unsupported\":[");
+    for (size_t i = 0; i < lacking_count; i++) {
+        text_append_string(&json, i ? ",{\"operator\":" : "{\"operator\":");
+        text_append_json(&json, lacking[i].name);
+        text_printf(&json, ",\"count\":%zu}", lacking[i].count);
+    }
+    text_append_string(&json, "]}");
+    TRY(text_status(&json));
+    return json_parse_take(TAKE(json.data), out_report);
+}
+
+/* An operator that we have can still come with a type or an attribute that we lack. Only a load tells. */
+static status *try_load_take(struct model_source *given)
+{
+    SCOPED(engine_free) struct engine *engine = NULL;
+    SCOPED(model_source_free) struct model_source *source = given;
+    SCOPED(model_unref) struct model *model = NULL;
+
+    engine_thread_init(1);
+    TRY(engine_new(&(struct engine_options){ 0 }, &engine));
+    return model_load_take(engine, TAKE(source), &(struct model_options){ .optimize = true }, &model);
+}
+
+static status *print_report(const cJSON *report, const status *failure)
+{
+    SCOPED_FINI(columns_fini) struct columns lacking = { "lr" };
+
+    TRY(describe_model(report));
+    JSON_FOR_EACH(entry, json_member(report, "unsupported")) {
+        columns_add(&lacking, "%s", json_string(entry, "operator"));
+        columns_add(&lacking, "%.0f", json_number(entry, "count"));
+    }
+    if (lacking.cells.length)
+        printf("\nunsupported operators\n");
+    if (!failure)
+        printf("\ninferd can load this model.\n");
+    return columns_print(&lacking, "  ");
+}
+
+static status *print_json_report(cJSON *report, const status *failure)
+{
+    TRY_ALLOC(cJSON_AddBoolToObject(report, "ok", !failure));
+    if (failure) {
+        TRY_ALLOC(cJSON_AddStringToObject(report, "error", status_message(failure)));
+        TRY_ALLOC(cJSON_AddStringToObject(report, "code", status_code_name(status_code(failure))));
+    }
+    return after_json(json_print(report));
+}
+
+static status *check(const struct arguments *arguments)
+{
+    const char *path = arguments->operands[0];
+    SCOPED(model_source_free) struct model_source *source = NULL;
+    SCOPED(cJSON_Delete) cJSON *report = NULL;
+
+    TRY(model_source_open_path(path, &source));
+    TRY(report_source(path, source, &report));
+
+    SCOPED(status_free) status *failure = try_load_take(TAKE(source));
+
+    TRY(arguments->json ? print_json_report(report, failure) : print_report(report, failure));
+    return TAKE(failure);
+}
+
+const struct command command_check = {
+    .name = "check",
+    .operands = "FILE.onnx",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Say whether inferd can load a file. Needs no daemon",
+    .run = check,
+};

@@ -1,0 +1,150 @@
+#include "client/inferctl/steps.h"
+
+#include "client/inferctl/files.h"
+
+#include <string.h>
+
+enum {
+    MAX_SHOWN_FUSED = 8 /* An attention block can fold in a hundred nodes. --json gives all of them. */
+};
+
+struct total {
+    const char *operator_name;
+    size_t steps;
+    double duration_ns;
+    double flops;
+};
+
+static void add_step(struct total *total, const cJSON *step)
+{
+    total->steps++;
+    total->duration_ns += json_number(step, "duration_ns");
+    total->flops += json_number(step, "flops");
+}
+
+static void add_timing(struct columns *columns, const struct total *part, const struct total *whole)
+{
+    columns_add(columns, "%.3f", part->duration_ns * 1e-6);
+    columns_add(columns, "%.1f%%", whole->duration_ns > 0 ? 100 * part->duration_ns / whole->duration_ns : 0);
+    if (part->flops > 0 && part->duration_ns > 0)
+        columns_add(columns, "%.1f", part->flops / part->duration_ns);
+    else
+        columns_add(columns, "-");
+}
+
+/* Exporters name nodes by path. A node that shares the step's folder is shown without it. */
+static void append_nodes(struct text *text, const cJSON *step)
+{
+    const char *node = json_string(step, "node");
+    const char *slash = strrchr(node, '/');
+    size_t folder_bytes = slash ? (size_t)(slash - node) + 1 : 0;
+    int count = 0;
+
+    text_append_string(text, node);
+    JSON_FOR_EACH(fused, json_member(step, "fused")) {
+        const char *name = cJSON_GetStringValue(fused) ?: "";
+
+        if (strcmp(name, node) != 0 && count++ < MAX_SHOWN_FUSED)
+            text_printf(text, " + %s", name + (strncmp(name, node, folder_bytes) == 0 ? folder_bytes : 0));
+    }
+    if (count > MAX_SHOWN_FUSED)
+        text_printf(text, " + %d more", count - MAX_SHOWN_FUSED);
+}
+
+/* `whole` is NULL without timing. */
+static status *print_each(const cJSON *steps, const struct total *whole)
+{
+    SCOPED_FINI(columns_fini) struct columns columns = { whole ? "rrrrllllll" : "rllllll" };
+    int number = 0;
+
+    columns_add_titles(&columns, whole ? "STEP MS SHARE GFLOP/S" : "STEP");
+    columns_add_titles(&columns, "OPERATOR SHAPE PRECISION LAYOUT IMPLEMENTATION NODES");
+    JSON_FOR_EACH(step, steps) {
+        SCOPED_FINI(text_fini) struct text shape = { 0 };
+        SCOPED_FINI(text_fini) struct text nodes = { 0 };
+        struct total part = { 0 };
+
+        add_step(&part, step);
+        text_append_json_shape(&shape, json_member(step, "shape"));
+        append_nodes(&nodes, step);
+        columns_add(&columns, "%d", ++number);
+        if (whole)
+            add_timing(&columns, &part, whole);
+        columns_add(&columns, "%s", json_string(step, "operator"));
+        columns_add(&columns, "%s", text_string(&shape));
+        columns_add(&columns, "%s", json_string(step, "precision"));
+        columns_add(&columns, "%s", json_string(step, "layout"));
+        columns_add(&columns, "%s", json_string(step, "implementation"));
+        columns_add(&columns, "%s", text_string(&nodes));
+    }
+    return columns_print(&columns, "");
+}
+
+static int slowest_first(const void *a, const void *b)
+{
+    double difference = ((const struct total *)b)->duration_ns - ((const struct total *)a)->duration_ns;
+
+    return (difference > 0) - (difference < 0);
+}
+
+static status *print_totals(const cJSON *steps, const struct total *whole)
+{
+    SCOPED_FINI(columns_fini) struct columns columns = { "lrrrr" };
+    SCOPED(free) struct total *totals = calloc(whole->steps + 1, sizeof *totals);
+    size_t count = 0;
+
+    TRY_ALLOC(totals);
+    JSON_FOR_EACH(step, steps) {
+        const char *name = json_string(step, "operator");
+        size_t index = 0;
+
+        while (index < count && strcmp(totals[index].operator_name, name) != 0)
+            index++;
+        count += index == count;
+        totals[index].operator_name = name;
+        add_step(&totals[index], step);
+    }
+    qsort(totals, count, sizeof *totals, slowest_first);
+    totals[count++] = *whole;
+    columns_add_titles(&columns, "OPERATOR STEPS MS SHARE GFLOP/S");
+    for (size_t i = 0; i < count; i++) {
+        columns_add(&columns, "%s", totals[i].operator_name);
+        columns_add(&columns, "%zu", totals[i].steps);
+        add_timing(&columns, &totals[i], whole);
+    }
+    putchar('\n');
+    return columns_print(&columns, "");
+}
+
+status *steps_print(const cJSON *steps, bool is_timed)
+{
+    struct total whole = { "all" };
+
+    JSON_FOR_EACH(step, steps)
+        add_step(&whole, step);
+    TRY(print_each(steps, is_timed ? &whole : NULL));
+    return is_timed ? print_totals(steps, &whole) : NULL;
+}
+
+status *steps_write_trace(const cJSON *steps, const char *model, const char *path)
+{
+    SCOPED_FINI(text_fini) struct text json = { 0 };
+
+    text_append_string(&json,
+                       "{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"tid\":1,"
+                       "\"args\":{\"name\":");
+    text_append_json(&json, model);
+    text_append_string(&json, "}}");
+    JSON_FOR_EACH(step, steps) {
+        SCOPED(free) char *details = cJSON_PrintUnformatted(step);
+
+        TRY_ALLOC(details);
+        text_append_string(&json, ",\n{\"ph\":\"X\",\"name\":");
+        text_append_json(&json, json_string(step, "operator"));
+        text_printf(&json, ",\"pid\":1,\"tid\":1,\"ts\":%.3f,\"dur\":%.3f,\"args\":%s}",
+                    json_number(step, "start_ns") * 1e-3, json_number(step, "duration_ns") * 1e-3, details);
+    }
+    text_append_string(&json, "\n]}\n");
+    TRY(text_status(&json));
+    return file_write_string(path, json.data);
+}
