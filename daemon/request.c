@@ -133,6 +133,9 @@ static status *start(struct request *request, const struct peer *peer, const str
     const struct model_info *info = model_info(request->served->model);
 
     TRY(run_new(request->served->model, options, &request->run));
+    request->served->recent_shape_count = MIN(info->input_count, ARRAY_COUNT(request->served->recent_shapes));
+    for (size_t i = 0; i < request->served->recent_shape_count; i++)
+        request->served->recent_shapes[i] = options->inputs[i].shape;
     request->rows = info->input_count && options->inputs[0].shape.rank ? options->inputs[0].shape.dims[0] : 1;
     if (!finish_on_loop(request))
         return schedule(request, peer, options->inputs);

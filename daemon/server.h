@@ -24,6 +24,8 @@ struct server {
     struct connections *connections;
     struct repository *repository;
     struct http_service *http;
+    struct listeners *listeners;   /* NULL once it drains. */
+    struct supervisor *supervisor; /* NULL unless lifecycle_run() is in progress. */
 
     enum server_state state;
     int64_t started_ns;
@@ -33,3 +35,18 @@ struct server {
     int threads;
     const char *threads_source;
 };
+
+/* Sets the budgets, starts the threads, listens, and begins to load the configured models. */
+status *server_new_take(struct config *config, struct server **out_server);
+
+/* Ends whatever is still in progress, running the loop as long as that takes. */
+void server_free(struct server *server);
+
+/* Puts a reloaded config in force. */
+void server_configure_take(struct server *server, struct config *config, gid_t admin_group);
+
+/* The number of the config's admin group, or NO_GROUP. Any thread; it can block. */
+status *server_resolve_admin_group(const struct config *config, gid_t *out_gid);
+
+/* Says that a model's state, or the repository's readiness, may have changed. */
+void server_update_status(struct server *server);

@@ -1,6 +1,7 @@
 #include "engine/cache/code_cache.h"
 #include "engine/cache/weights_cache.h"
 #include "engine/dnnl/library.h"
+#include "engine/kernels/isa.h"
 #include "engine/model.h"
 #include "engine/plan/plan_cache.h"
 #include "mem/pages.h"

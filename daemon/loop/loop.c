@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <poll.h>
 #include <pthread.h>
 
 struct loop {
@@ -89,6 +90,17 @@ void loop_free(struct loop *loop)
 uv_loop_t *loop_uv(struct loop *loop)
 {
     return &loop->uv;
+}
+
+void loop_run_until(struct loop *loop, bool (*is_over)(void *context), void *context)
+{
+    for (;;) {
+        run_deferred(&loop->before_waiting);
+        if (is_over(context))
+            return;
+        poll(&(struct pollfd){ uv_backend_fd(&loop->uv), POLLIN }, 1, 1);
+        uv_run(&loop->uv, UV_RUN_NOWAIT);
+    }
 }
 
 void loop_defer(struct loop *loop, struct task *task)

@@ -15,6 +15,9 @@ void loop_free(struct loop *loop);
 
 uv_loop_t *loop_uv(struct loop *loop);
 
+/* Runs the loop until `is_over`, which is asked every millisecond, at a moment when no task is deferred. */
+void loop_run_until(struct loop *loop, bool (*is_over)(void *context), void *context);
+
 /* Zeroed storage with `run` set is a task that is not queued. `run` may free it or queue it again. */
 struct task {
     void (*run)(struct task *task);

@@ -1,5 +1,6 @@
 #include "daemon/loop/offload.h"
 
+#include "daemon/host/openmp.h"
 #include "daemon/host/thread.h"
 #include "daemon/sched/scheduler.h"
 
@@ -47,7 +48,7 @@ static void *lane_main(void *argument)
 
     /* The other lane reads and prints floats, so it must not flush denormals. */
     if (lane->is_compute)
-        engine_thread_init(1);
+        openmp_thread_init(1);
     while ((chore = wait_for_chore(lane))) {
         if (lane->is_compute)
             scheduler_borrow_core(offload->scheduler);

@@ -34,8 +34,9 @@ void model_entry_unref(struct model_entry *entry)
     free(entry);
 }
 
-static void wake_waits(struct model_entry *entry)
+static void announce_change(struct model_entry *entry)
 {
+    server_update_status(entry->server);
     if (model_entry_state(entry) == MODEL_LOADING)
         return;
     LIST_FOR_EACH_SAFE(struct model_wait, wait, &entry->waits, link) {
@@ -47,6 +48,7 @@ static void wake_waits(struct model_entry *entry)
 void model_entry_begin_load(struct model_entry *entry)
 {
     model_entry_ref(entry)->loads++;
+    server_update_status(entry->server);
 }
 
 static void end_load(struct model_entry *entry, status *failure)
@@ -54,7 +56,7 @@ static void end_load(struct model_entry *entry, status *failure)
     status_free(entry->failure);
     entry->failure = failure;
     entry->loads--;
-    wake_waits(entry);
+    announce_change(entry);
     model_entry_unref(entry);
 }
 
@@ -80,7 +82,7 @@ void model_entry_unload(struct model_entry *entry, struct task *done)
 {
     status_free(TAKE(entry->failure));
     served_model_unref_then(entry->server, TAKE(entry->served), done);
-    wake_waits(entry);
+    announce_change(entry);
 }
 
 static status *absence(const struct model_entry *entry)

@@ -77,7 +77,7 @@ static struct slot *find_or_add_slot(struct shelf *shelf, int64_t version)
             break;
         }
     }
-    SCOPED(status_free) status *failure = slot_new(shelf->server, shelf->name, version, &added);
+    SCOPED(status_free) status *failure = slot_declare(shelf->server, shelf->name, version, &added);
 
     if (failure) {
         log_warning("cannot serve model \"%s\": %s", shelf->name, status_message(failure));

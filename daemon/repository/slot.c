@@ -39,7 +39,7 @@ static void retry(struct alarm *alarm)
     slot->changed(slot);
 }
 
-status *slot_new(struct server *server, const char *name, int64_t version, struct slot **out_slot)
+status *slot_declare(struct server *server, const char *name, int64_t version, struct slot **out_slot)
 {
     SCOPED(free) struct slot *slot = NULL;
     struct model_entry *entry;

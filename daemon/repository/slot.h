@@ -20,7 +20,7 @@ struct slot {
     struct list link;
 };
 
-status *slot_new(struct server *server, const char *name, int64_t version, struct slot **out_slot);
+status *slot_declare(struct server *server, const char *name, int64_t version, struct slot **out_slot);
 
 /* Frees the slot, once its load has ended. Its entry stays in the registry unless `remove_entry`. */
 void slot_retire(struct slot *slot, bool remove_entry);

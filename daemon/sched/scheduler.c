@@ -1,6 +1,7 @@
 #include "daemon/sched/scheduler.h"
 
 #include "base/clock.h"
+#include "daemon/host/openmp.h"
 #include "daemon/host/thread.h"
 #include "daemon/sched/state.h"
 
@@ -106,7 +107,7 @@ static void *worker_main(void *argument)
     struct worker *worker = argument;
     struct scheduler *scheduler = worker->scheduler;
 
-    engine_thread_init(worker == scheduler->workers ? scheduler->team_width : 1);
+    openmp_thread_init(worker == scheduler->workers ? scheduler->team_width : 1);
     pthread_mutex_lock(&scheduler->lock);
     scheduler->worker_count++;
     pthread_cond_broadcast(&scheduler->changed);
@@ -269,6 +270,7 @@ struct scheduler_stats scheduler_stats(struct scheduler *scheduler)
 
     pthread_mutex_lock(&scheduler->lock);
     struct scheduler_stats stats = scheduler->stats;
+    stats.unretired = scheduler->unretired;
     stats.input_bytes = scheduler->queue.everyone.bytes;
     for (int priority = PRIORITY_HIGHEST; priority <= PRIORITY_LOWEST; priority++) {
         stats.queued += scheduler->queue.waiting[priority];

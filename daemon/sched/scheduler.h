@@ -38,6 +38,7 @@ struct scheduler_stats {
     size_t running;
     size_t waiting_for_memory;
     size_t input_bytes; /* Of all three. */
+    size_t unretired;   /* Finished, and not yet retired. */
     int busy_threads;
     int peak_busy_threads;
     uint64_t team_turns;

@@ -1,0 +1,101 @@
+#include "daemon/models/upload.h"
+
+#include "proto/descriptors.h"
+
+#include <string.h>
+
+static void stage_ended(struct chore *chore)
+{
+    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+
+    upload->done(upload);
+}
+
+static void begin_stage(struct upload *upload, enum offload_lane lane, void (*work)(struct chore *chore),
+                        void (*done)(struct upload *upload))
+{
+    upload->done = done;
+    upload->chore = (struct chore){ .work = work, .done = stage_ended };
+    offload_submit(upload->server->offload, lane, &upload->chore);
+}
+
+static status *check_wanted(const struct upload *upload)
+{
+    return upload->is_cancelled ? status_new(STATUS_CANCELLED, "the load was cancelled") : NULL;
+}
+
+static status *read_files(struct upload *upload)
+{
+    for (size_t i = 0; i < upload->fd_count; i++) {
+        TRY(check_wanted(upload));
+        if (upload->source)
+            TRY(model_source_read_external(upload->source, upload->externals_read++, upload->fds[i]));
+        else
+            TRY(model_source_open(upload->fds[i], &upload->source));
+    }
+    return upload_missing_files(upload) ? NULL : model_source_identity(upload->source, upload->identity);
+}
+
+static void read_and_close(struct chore *chore)
+{
+    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+
+    upload->failure = read_files(upload);
+    descriptors_close(upload->fds, upload->fd_count);
+    user_release(upload->user, QUOTA_DESCRIPTORS, upload->fd_count);
+}
+
+status *upload_read(struct upload *upload, int *fds, size_t count, void (*done)(struct upload *upload))
+{
+    TRY(user_charge(upload->user, QUOTA_DESCRIPTORS, count));
+    upload->fd_count = count;
+    for (size_t i = 0; i < count; i++)
+        upload->fds[i] = TAKE_FD(fds[i]);
+    begin_stage(upload, OFFLOAD_LOAD, read_and_close, done);
+    return NULL;
+}
+
+size_t upload_missing_files(const struct upload *upload)
+{
+    return model_source_external_count(upload->source) - upload->externals_read;
+}
+
+static status *build_model(struct upload *upload)
+{
+    struct model_options options = upload->options;
+    struct model *model;
+
+    TRY(check_wanted(upload));
+    options.cancel = &upload->is_cancelled;
+    TRY(model_load_take(upload->server->engine, TAKE(upload->source), &options, &model));
+    TRY(served_model_new_take(upload->server, model, &options, &upload->served));
+    memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
+    return NULL;
+}
+
+static void discard(struct chore *chore)
+{
+    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+
+    if (upload->source)
+        model_source_free(TAKE(upload->source));
+    engine_trim(upload->server->engine);
+}
+
+static void build(struct chore *chore)
+{
+    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+
+    upload->failure = build_model(upload);
+    discard(chore);
+}
+
+void upload_build(struct upload *upload, void (*done)(struct upload *upload))
+{
+    begin_stage(upload, OFFLOAD_LOAD, build, done);
+}
+
+void upload_discard(struct upload *upload, void (*done)(struct upload *upload))
+{
+    begin_stage(upload, OFFLOAD_QUICK, discard, done);
+}
