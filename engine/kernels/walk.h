@@ -5,7 +5,7 @@
 #include "base/shape.h"
 
 enum {
-    WALK_MAX_OPERANDS = 7
+    WALK_MAX_OPERANDS = 9
 };
 
 struct walk_axis {

@@ -35,6 +35,7 @@ static const struct pass passes[] = {
     /* Convolutions. */
 
     /* Element-wise chains. */
+    PASS(fuse_elementwise),
 };
 /* clang-format on */
 

@@ -17,3 +17,4 @@ status *pass_drop_identity(struct graph *graph, const struct op_env *env);
 status *pass_merge_twins(struct graph *graph, const struct op_env *env);
 
 /* ---- Fusions ---- */
+status *pass_fuse_elementwise(struct graph *graph, const struct op_env *env);

@@ -2,6 +2,9 @@
 
 #include "base/arithmetic.h"
 
+static const double SERIES_NS = 0.4;
+static const double SCALAR_NS = 6;
+
 enum dtype map_compute_type(enum dtype dtype)
 {
     if (dtype == DTYPE_F16 || dtype == DTYPE_BF16)
@@ -37,6 +40,13 @@ map_kernel *map_kernel_find(enum map_function function, enum dtype compute_type)
             return kernel;
     }
     return NULL;
+}
+
+double map_extra_ns(enum map_function function, enum dtype compute_type)
+{
+    if (map_scalar_table.kernels[function][map_type_of(compute_type)])
+        return SCALAR_NS;
+    return function >= MAP_RECIPROCAL && function <= MAP_MISH ? SERIES_NS : 0;
 }
 
 map_kernel *map_select_kernel(size_t element_bytes)

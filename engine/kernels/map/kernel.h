@@ -15,6 +15,7 @@ enum {
  * the array has all three entries. */
 typedef void map_kernel(void *out, const void *const *operands, int64_t count, double alpha, double beta);
 
+/* An activation's `alpha` and `beta` are its attributes, in the order in which ONNX lists them. */
 enum map_function {
     MAP_ABS,
     MAP_NEGATE,
@@ -22,6 +23,8 @@ enum map_function {
     MAP_FLOOR,
     MAP_CEIL,
     MAP_ROUND,
+
+    /* From here to MAP_MISH, a division or a series makes them several times slower than the others. */
     MAP_RECIPROCAL,
     MAP_SQRT,
     MAP_EXP,
@@ -39,23 +42,22 @@ enum map_function {
     MAP_ASINH,
     MAP_ACOSH,
     MAP_ATANH,
-
-    /* `alpha` and `beta` are the operator's attributes, in the order in which ONNX lists them. */
-    MAP_RELU,
-    MAP_CLIP, /* To [alpha, beta]. */
-    MAP_LEAKY_RELU,
-    MAP_THRESHOLDED_RELU,
     MAP_SELU, /* With a beta of 1 it is Elu. */
     MAP_CELU,
     MAP_GELU,
     MAP_GELU_TANH,
     MAP_SIGMOID,
-    MAP_HARD_SIGMOID,
     MAP_SWISH,
-    MAP_HARD_SWISH,
     MAP_SOFTPLUS,
     MAP_SOFTSIGN,
     MAP_MISH,
+
+    MAP_RELU,
+    MAP_CLIP, /* To [alpha, beta]. */
+    MAP_LEAKY_RELU,
+    MAP_THRESHOLDED_RELU,
+    MAP_HARD_SIGMOID,
+    MAP_HARD_SWISH,
     MAP_SHRINK,
 
     /* Integers wrap, and their quotient and remainder by zero are zero. */
@@ -103,6 +105,10 @@ enum map_type map_type_of(enum dtype compute_type);
 
 /* NULL if the function makes no sense for this compute type. */
 map_kernel *map_kernel_find(enum map_function function, enum dtype compute_type);
+
+/* Rough costs of an element: for any kernel, and what this one takes beyond that. */
+#define MAP_STEP_NS 0.08
+double map_extra_ns(enum map_function function, enum dtype compute_type);
 
 /* For elements of 1, 2, 4 or 8 bytes. A selection's operands are a boolean, the element for true and the
  * element for false. */

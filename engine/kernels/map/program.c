@@ -19,6 +19,7 @@ void program_init(struct program *program)
     program->step_count = 0;
     program->overflowed = false;
     program->widest_bytes = 1;
+    program->element_ns = 0;
 }
 
 static struct program_value new_value(struct program *program, int slot, enum dtype dtype)
@@ -42,6 +43,7 @@ struct program_value program_add_step(struct program *program, struct program_st
         program->overflowed = true;
     else
         program->steps[program->step_count++] = step;
+    program->element_ns += MAP_STEP_NS;
     return new_value(program, PROGRAM_MAX_INPUTS + program->step_count - 1, result);
 }
 

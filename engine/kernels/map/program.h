@@ -32,6 +32,7 @@ struct program {
     uint8_t input_bytes[PROGRAM_MAX_INPUTS];
     uint8_t output_bytes;
     uint8_t widest_bytes;
+    double element_ns; /* The rough cost of all steps. */
     struct program_step steps[PROGRAM_MAX_STEPS];
 };
 
@@ -40,6 +41,12 @@ struct program_value program_add_input(struct program *program, enum dtype dtype
 
 struct program_value program_add_step(struct program *program, struct program_step step, enum dtype result);
 struct program_value program_convert(struct program *program, struct program_value value, enum dtype dtype);
+
+/* Whether there is room for a last step that narrows or copies the result. */
+static inline bool program_can_finish(const struct program *program)
+{
+    return !program->overflowed && program->step_count < PROGRAM_MAX_STEPS;
+}
 
 /* Ends the program, with `result` as its output. */
 void program_finish(struct program *program, struct program_value result);

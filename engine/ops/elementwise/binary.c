@@ -96,8 +96,8 @@ OP_ROWS(
     { "", "Sub", 1, OPSET_MAX, BINARY(MAP_SUBTRACT, TYPES_NUMBER) },
     { "", "Mul", 1, OPSET_MAX, BINARY(MAP_MULTIPLY, TYPES_NUMBER) },
     { "", "Div", 1, OPSET_MAX, BINARY(MAP_DIVIDE, TYPES_NUMBER) },
-    { "", "Mod", 10, OPSET_MAX, PARSED(parse_mod, .types = TYPES_NUMBER, .costly = true) },
-    { "", "Pow", 1, OPSET_MAX, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power, .costly = true) },
+    { "", "Mod", 10, OPSET_MAX, PARSED(parse_mod, .types = TYPES_NUMBER) },
+    { "", "Pow", 1, OPSET_MAX, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power) },
     { "", "PRelu", 1, OPSET_MAX, PARSED(parse_prelu, .types = TYPES_NUMBER) },
 
     { "", "Equal", 1, OPSET_MAX, BINARY(MAP_EQUAL, TYPES_NUMBER | TYPES_BOOL) },

@@ -8,7 +8,6 @@ enum {
 };
 
 static const double KERNEL_CALL_NS = 8;
-static const double STEP_ELEMENT_NS = 0.08;
 
 status *element_parse(const struct node *node, void *params)
 {
@@ -36,6 +35,7 @@ struct program_value element_apply(struct program *program, const struct element
         compute = DTYPE_F64;
         step.kernel = map_kernel_find(params->function, compute);
     }
+    program->element_ns += map_extra_ns(params->function, compute);
     step.operands[0] = (uint8_t)program_convert(program, first, compute).slot;
     if (second.dtype)
         step.operands[1] = (uint8_t)program_convert(program, second, compute).slot;
@@ -197,9 +197,9 @@ static bool lies_across(const struct tensor *input, const struct tensor *output)
     return strided_inside && contiguous_elsewhere;
 }
 
-static double unit_cost_ns(const struct program_run *run)
+static double unit_cost_ns(const struct program *program, const struct program_run *run)
 {
-    double element_ns = run->step_count * STEP_ELEMENT_NS;
+    double element_ns = program->element_ns;
 
     for (int operand = 0; operand <= run->input_count; operand++)
         element_ns += run->element_bytes[operand] * COST_BYTE_NS;
@@ -236,7 +236,7 @@ status *element_lower_program(struct op_call *call, struct program *program, str
     }
     TRY_ALLOC(run = op_new_state(call, program_run_bytes(program)));
     program_run_init(run, program, &output->shape, strides);
-    op_add_phase(call, OP_PARALLEL, run->walk.tile_count, unit_cost_ns(run));
+    op_add_phase(call, OP_PARALLEL, run->walk.tile_count, unit_cost_ns(program, run));
     call->implementation = "element-wise";
     return NULL;
 }

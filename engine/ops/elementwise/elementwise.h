@@ -34,7 +34,6 @@ struct element_rule {
     const char *beta_name;
     float beta;
     bool swapped; /* The function takes the two inputs in reverse. */
-    bool costly;  /* Several times slower than an addition. */
 };
 
 static inline const struct element_rule *element_rule_of(const struct node *node)

@@ -6,24 +6,6 @@ static status *find_axis(const struct op_call *call, int *out_axis)
     return shape_axis(call->inputs[0].shape.rank, *(const int64_t *)call->params, out_axis);
 }
 
-/* The shape of `data`, with its axes from `head_end` to `tail_start` replaced by the first of `middle`. */
-static status *splice_shape(const struct shape *data, int head_end, const struct shape *middle,
-                            int middle_end, int tail_start, struct shape *out_shape)
-{
-    int rank = 0;
-
-    out_shape->rank = head_end + middle_end + data->rank - tail_start;
-    if (out_shape->rank > SHAPE_MAX_RANK)
-        return shape_check(out_shape);
-    for (int axis = 0; axis < head_end; axis++)
-        out_shape->dims[rank++] = data->dims[axis];
-    for (int axis = 0; axis < middle_end; axis++)
-        out_shape->dims[rank++] = middle->dims[axis];
-    for (int axis = tail_start; axis < data->rank; axis++)
-        out_shape->dims[rank++] = data->dims[axis];
-    return NULL;
-}
-
 static status *infer_gather(struct op_call *call)
 {
     const struct shape *indices = &call->inputs[1].shape;

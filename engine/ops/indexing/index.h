@@ -6,13 +6,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Reads the element `offset` places into an int32 or int64 tensor, once, as an index into an axis of `size`.
- * A negative one counts from the end. */
+/* The element `offset` places into an int32 or int64 tensor. */
+static inline int64_t read_integer_once(const struct tensor *tensor, int64_t offset)
+{
+    return tensor->dtype == DTYPE_I64 ? READ_ONCE(((const int64_t *)tensor->data)[offset])
+                                      : READ_ONCE(((const int32_t *)tensor->data)[offset]);
+}
+
+/* The same as a checked index into an axis of `size`. A negative one counts from the end. */
 static inline status *read_index(const struct tensor *indices, int64_t offset, int64_t size,
                                  int64_t *out_index)
 {
-    int64_t index = indices->dtype == DTYPE_I64 ? READ_ONCE(((const int64_t *)indices->data)[offset])
-                                                : READ_ONCE(((const int32_t *)indices->data)[offset]);
+    int64_t index = read_integer_once(indices, offset);
 
     *out_index = index < 0 ? index + size : index;
     REQUIRE((uint64_t)*out_index < (uint64_t)size,
@@ -55,8 +60,25 @@ static inline status *read_index_tuple(const struct tensor *indices, int64_t tup
     return NULL;
 }
 
-/* ---- For GatherElements and ScatterElements, where an index replaces one coordinate of its own position
- * ---- */
+/* The shape of `data`, with its axes from `head_end` to `tail_start` replaced by the first of `middle`. */
+static inline status *splice_shape(const struct shape *data, int head_end, const struct shape *middle,
+                                   int middle_end, int tail_start, struct shape *out_shape)
+{
+    int rank = 0;
+
+    out_shape->rank = head_end + middle_end + data->rank - tail_start;
+    if (out_shape->rank > SHAPE_MAX_RANK)
+        return shape_check(out_shape);
+    for (int axis = 0; axis < head_end; axis++)
+        out_shape->dims[rank++] = data->dims[axis];
+    for (int axis = 0; axis < middle_end; axis++)
+        out_shape->dims[rank++] = middle->dims[axis];
+    for (int axis = tail_start; axis < data->rank; axis++)
+        out_shape->dims[rank++] = data->dims[axis];
+    return NULL;
+}
+
+/* ---- For the Elements operators, where an index replaces one coordinate of its own position ---- */
 
 static inline status *require_indices_within(const struct shape *data, const struct shape *indices, int axis)
 {

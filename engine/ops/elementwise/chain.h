@@ -1,0 +1,17 @@
+/* The limits of an ElementwiseChain: a node whose parts are element-wise, and run as one program. Its inputs
+ * are all that they read from outside, constants included. */
+#pragma once
+
+#include "engine/ops/elementwise/elementwise.h"
+
+/* Half the steps, since a part may need conversions too. */
+enum {
+    CHAIN_MAX_PARTS = PROGRAM_MAX_STEPS / 2,
+    CHAIN_MAX_INPUTS = PROGRAM_MAX_INPUTS,
+};
+
+static inline bool node_can_chain(const struct node *node)
+{
+    return node_is_elementwise(node) && !node->op->shape_inputs &&
+           !((const struct element_params *)node->params)->has_axis;
+}

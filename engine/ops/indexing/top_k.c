@@ -1,0 +1,150 @@
+/* TopK. Elements that beat the kth best so far collect in a list, which is sorted and cut back to k when it
+ * is full. So most elements cost one comparison, and no input costs more than a few passes. */
+#include "engine/kernels/copy_tile.h"
+#include "engine/kernels/sort.h"
+#include "engine/ops/indexing/index.h"
+
+enum {
+    BLOCK_ELEMENTS = 512,
+    MIN_SPARE_ENTRIES = 16,
+};
+
+static const double ENTRY_NS = 20;
+
+struct top_k_params {
+    int64_t axis;
+    int64_t k; /* Before opset 10. */
+    bool largest;
+};
+
+struct selection {
+    struct axis_split split;
+    int64_t k;
+    int64_t capacity;
+};
+
+static status *parse_top_k(const struct node *node, void *params)
+{
+    *(struct top_k_params *)params =
+        (struct top_k_params){ node_int(node, "axis", -1), node_int(node, "k", -1),
+                               node_int(node, "largest", 1) != 0 };
+    return NULL;
+}
+
+static status *find_axis_and_k(const struct op_call *call, int *out_axis, int64_t *out_k)
+{
+    const struct top_k_params *params = call->params;
+    const struct shape *shape = &call->inputs[0].shape;
+
+    *out_k = params->k;
+    if (op_input(call, 1))
+        TRY(op_int_scalar(call, 1, "k", out_k));
+    TRY(shape_axis(shape->rank, params->axis, out_axis));
+    REQUIRE(*out_k >= 0 && *out_k <= shape->dims[*out_axis],
+            "k is %" PRId64 ", but the axis has size %" PRId64, *out_k, shape->dims[*out_axis]);
+    return NULL;
+}
+
+static status *infer_top_k(struct op_call *call)
+{
+    struct shape shape = call->inputs[0].shape;
+    int64_t k = 0;
+    int axis = 0;
+
+    TRY(require_type(call->inputs[0].dtype, TYPES_NUMBER, "the input"));
+    TRY(find_axis_and_k(call, &axis, &k));
+    shape.dims[axis] = k;
+    op_set_output(call, 0, call->inputs[0].dtype, &shape);
+    op_set_output(call, 1, DTYPE_I64, &shape);
+    return NULL;
+}
+
+static status *lower_top_k(struct op_call *call)
+{
+    struct selection *selection = NULL;
+    int axis = 0;
+
+    TRY_ALLOC(selection = op_new_state(call, sizeof *selection));
+    TRY(find_axis_and_k(call, &axis, &selection->k));
+    selection->split = split_at_axis(&call->inputs[0].shape, axis);
+    selection->capacity = MIN(2 * selection->k + MIN_SPARE_ENTRIES, selection->split.size);
+    call->scratch_bytes = 2 * (size_t)selection->capacity * sizeof(struct sort_entry);
+    op_add_phase(call, OP_PARALLEL, selection->split.outer * selection->split.inner,
+                 (double)selection->split.size * COST_SCALAR_NS + (double)selection->capacity * ENTRY_NS);
+    call->implementation = "select";
+    return NULL;
+}
+
+/* Leaves the best k first in `entries`. Of equal elements, the earlier is the better. */
+static void select_best(const struct op_call *call, int64_t offset, struct sort_entry *entries)
+{
+    const struct top_k_params *params = call->params;
+    const struct selection *selection = call->state;
+    const struct tensor *input = &call->inputs[0];
+    int64_t capacity = selection->capacity;
+    int64_t stride = selection->split.inner;
+    uint64_t flip = params->largest ? UINT64_MAX : 0;
+    uint64_t worst = UINT64_MAX;
+    int64_t count = 0;
+
+    for (int64_t first = 0; first < selection->split.size; first += BLOCK_ELEMENTS) {
+        int64_t length = MIN(selection->split.size - first, BLOCK_ELEMENTS);
+        const void *elements = tensor_at(input, offset + first * stride);
+        uint64_t gathered[BLOCK_ELEMENTS];
+        uint64_t keys[BLOCK_ELEMENTS];
+
+        if (stride != 1)
+            copy_strided(gathered, 1, elements, stride, dtype_size(input->dtype), length);
+        sort_keys(keys, stride == 1 ? elements : gathered, input->dtype, length);
+        for (int64_t at = 0; at < length; at++) {
+            if (__builtin_expect((keys[at] ^ flip) > worst, 1))
+                continue;
+            if (count == capacity) {
+                sort_entries(entries, entries + capacity, count);
+                count = selection->k;
+                worst = MAX(entries[count - 1].key, 1) - 1;
+            }
+            entries[count++] = (struct sort_entry){ keys[at] ^ flip, first + at };
+        }
+    }
+    sort_entries(entries, entries + capacity, count);
+}
+
+static status *run_top_k(const struct op_call *call, const struct op_work *work)
+{
+    const struct selection *selection = call->state;
+    const struct tensor *values = op_output(call, 0);
+    const struct tensor *indices = op_output(call, 1);
+    struct sort_entry *entries = work->scratch;
+    int64_t inner = selection->split.inner;
+
+    for (int64_t unit = work->begin; unit < work->end; unit++) {
+        int64_t from = unit / inner * selection->split.size * inner + unit % inner;
+        int64_t to = unit / inner * selection->k * inner + unit % inner;
+
+        select_best(call, from, entries);
+        for (int64_t place = 0; place < selection->k; place++, to += inner) {
+            if (values)
+                copy_item(tensor_at(values, to),
+                          tensor_at(&call->inputs[0], from + entries[place].index * inner),
+                          dtype_size(values->dtype));
+            if (indices)
+                ((int64_t *)indices->data)[to] = entries[place].index;
+        }
+    }
+    return NULL;
+}
+
+#define TOP_K(inputs)                                                 \
+    (&(const struct op){ .min_inputs = (inputs),                      \
+                         .max_inputs = (inputs),                      \
+                         .max_outputs = 2,                            \
+                         .optional_outputs = true,                    \
+                         .value_inputs = OP_INPUT(1),                 \
+                         .params_bytes = sizeof(struct top_k_params), \
+                         .parse = parse_top_k,                        \
+                         .infer = infer_top_k,                        \
+                         .lower = lower_top_k,                        \
+                         .run = run_top_k })
+
+OP_ROWS({ "", "TopK", 1, 9, TOP_K(1) }, { "", "TopK", 10, OPSET_MAX, TOP_K(2) });
