@@ -256,7 +256,7 @@ static status *read_latest(struct reading *reading, const struct pbtxt_field *fi
 
 static status *read_all(struct reading *reading, const struct pbtxt_field *field)
 {
-    reading->config->latest_versions = INT32_MAX;
+    reading->config->latest_versions = TRITON_ALL_VERSIONS;
     return NULL;
 }
 

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "proto/labels.h"
 
+#define TRITON_ALL_VERSIONS INT32_MAX
+
 /* Shapes leave out the batch dimension, and have -1 where any size goes. */
 struct triton_tensor {
     const char *name;

@@ -3,7 +3,13 @@
 
 #include "daemon/net/connection.h"
 
-struct http_service;
+enum {
+    HTTP_STATUS_LIMIT = 600
+};
+
+struct http_service {
+    uint64_t replies[HTTP_STATUS_LIMIT]; /* By status. */
+};
 
 status *http_service_new(struct server *server, struct http_service **out_service);
 

@@ -1,0 +1,52 @@
+/* One HTTP request and its reply, as a route's handler sees them. Private to daemon/http. */
+#pragma once
+
+#include "daemon/models/registry.h"
+#include "proto/http_parser.h"
+#include "proto/payload.h"
+
+struct reply {
+    int status;               /* 0 for 200. */
+    const char *content_type; /* NULL for JSON. */
+    const char *headers;      /* Optional; whole lines. */
+    struct text body;
+    struct view *tail; /* Binary tensors that follow the body. Zeroed views are skipped. */
+    size_t tail_count;
+};
+
+struct exchange {
+    struct server *server;
+    const struct peer *peer;
+    const struct http_head *head;
+    struct payload body;
+
+    /* From the target. */
+    const struct route *route;
+    char model[MODEL_NAME_MAX_BYTES + 1];
+    int64_t version;
+    bool is_trusted; /* It brought the key, or needs none. */
+
+    struct reply reply;
+    size_t charged_bytes;
+    size_t reserved_bytes;
+
+    /* A handler that replies later may set these. `cancel` says that the client is gone; the
+     * handler still finishes the exchange, perhaps from within the call. */
+    void (*cancel)(struct exchange *exchange);
+    void *context;
+
+    void (*send)(struct exchange *exchange); /* The connection's. */
+};
+
+/* Ends an exchange, whose handler must not touch it again: with its reply, or with `failure` as the
+ * protocol's error. The failure's code selects the HTTP status unless the reply has one. */
+void exchange_finish_take(struct exchange *exchange, status *failure);
+
+/* These two hold until exchange_fini(), and a handler's chore may call them. The first counts bytes in
+ * transit against the user's quota, and the second counts a reply's text against the memory budget. */
+status *exchange_charge(struct exchange *exchange, size_t bytes);
+status *exchange_reserve(struct exchange *exchange, size_t bytes);
+
+void exchange_fini(struct exchange *exchange);
+
+size_t reply_tail_bytes(const struct reply *reply);

@@ -1,0 +1,224 @@
+/* POST .../infer: decode the body, find the model, run, encode. Decoding and encoding leave the loop unless
+ * they take less time than the hand-over would. */
+#include "base/clock.h"
+#include "daemon/http/binding.h"
+#include "daemon/http/lookup.h"
+#include "daemon/http/routes.h"
+#include "daemon/request.h"
+#include "proto/inflate.h"
+
+/* Each of these is some tens of microseconds of work. The body's bounds the copying of misaligned tensors. */
+#define LOOP_JSON_BYTES (4 * KIB)
+#define LOOP_BODY_BYTES MIB
+#define LOOP_ELEMENTS 512
+
+struct inference {
+    struct exchange *exchange;
+    size_t max_body_bytes; /* The config is the loop's. */
+    atomic_bool is_cancelled;
+    struct chore chore;
+    status *failure; /* Of the chore. */
+
+    struct kserve_request decoded;
+    struct lookup lookup;
+    struct served_model *served;
+    struct binding binding;
+    struct request request;
+};
+
+static void finish_take(struct inference *inference, status *failure)
+{
+    struct exchange *exchange = inference->exchange;
+
+    binding_fini(&inference->binding);
+    kserve_request_fini(&inference->decoded);
+    served_model_unref(inference->served);
+    free(inference);
+    exchange_finish_take(exchange, failure);
+}
+
+static void run_chore(struct inference *inference, bool is_brief, void (*work)(struct chore *chore),
+                      void (*done)(struct chore *chore))
+{
+    inference->chore = (struct chore){ .work = work, .done = done };
+    if (is_brief) {
+        work(&inference->chore);
+        done(&inference->chore);
+    } else {
+        offload_submit(inference->exchange->server->offload, OFFLOAD_QUICK, &inference->chore);
+    }
+}
+
+static status *check_wanted(const struct inference *inference)
+{
+    return inference->is_cancelled ? status_new(STATUS_CANCELLED, "the client is gone") : NULL;
+}
+
+static status *encode_reply(struct inference *inference)
+{
+    const struct kserve_reply *results = &inference->binding.reply;
+    struct reply *reply = &inference->exchange->reply;
+
+    TRY(check_wanted(inference));
+    TRY_ALLOC(reply->tail = calloc(results->result_count + 1, sizeof *reply->tail));
+    reply->tail_count = results->result_count;
+    TRY_CONTEXT(exchange_reserve(inference->exchange, kserve_reply_bytes(results)), "the reply as JSON");
+    TRY(kserve_reply_write(results, &reply->body, reply->tail));
+    return exchange_charge(inference->exchange, reply->body.length + reply_tail_bytes(reply));
+}
+
+static void encode(struct chore *chore)
+{
+    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+
+    inference->failure = encode_reply(inference);
+}
+
+static void encoded(struct chore *chore)
+{
+    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+
+    finish_take(inference, status_context(inference->failure, "model \"%s\"", inference->exchange->model));
+}
+
+static void ran(struct request *request)
+{
+    struct inference *inference = CONTAINER_OF(request, struct inference, request);
+    status *failure = TAKE(request->failure)
+                          ?: status_context(binding_collect(&inference->binding, request->run),
+                                            "model \"%s\"", inference->exchange->model);
+
+    request_fini(request);
+    if (failure)
+        finish_take(inference, failure);
+    else
+        run_chore(inference, kserve_reply_elements(&inference->binding.reply) <= LOOP_ELEMENTS, encode,
+                  encoded);
+}
+
+static bool is_raw(const struct http_head *head)
+{
+    return head->has_json_bytes && head->json_bytes == 0;
+}
+
+static status *prepare_run(struct inference *inference)
+{
+    struct exchange *exchange = inference->exchange;
+
+    if (is_raw(exchange->head))
+        TRY(binding_read_raw(inference->served, &exchange->body, &inference->decoded));
+    payload_fini(&exchange->body);
+    return binding_init(&inference->binding, inference->served, &inference->decoded);
+}
+
+static status *submit(struct inference *inference)
+{
+    status *failure = prepare_run(inference);
+
+    if (failure)
+        return request_refuse(inference->served, failure);
+    inference->request.priority = inference->decoded.priority;
+    inference->request.done = ran;
+    return request_submit(
+        &inference->request, inference->exchange->peer, inference->served,
+        &(struct run_options){ .inputs = inference->binding.inputs, .wanted = inference->binding.wanted });
+}
+
+static void found(struct lookup *lookup, struct served_model *served, status *failure)
+{
+    struct inference *inference = CONTAINER_OF(lookup, struct inference, lookup);
+
+    inference->served = served;
+    if (failure || (failure = submit(inference)))
+        finish_take(inference, failure);
+}
+
+static status *decode_body(struct inference *inference)
+{
+    const struct http_head *head = inference->exchange->head;
+    struct payload *body = &inference->exchange->body;
+
+    TRY(check_wanted(inference));
+    if (head->is_compressed) {
+        SCOPED_FINI(payload_fini) struct payload compressed = *body;
+
+        *body = payload_aligned_at(head->json_bytes);
+        TRY(inflate_payload(&compressed, inference->max_body_bytes, body));
+        TRY(exchange_charge(inference->exchange, body->length));
+    }
+    return is_raw(head) ? NULL
+                        : kserve_request_parse(body, head->has_json_bytes ? head->json_bytes : body->length,
+                                               &inference->decoded);
+}
+
+static void decode(struct chore *chore)
+{
+    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+
+    inference->failure = decode_body(inference);
+}
+
+/* Counts a bad body against its model, if that is being served. */
+static status *refuse_body(const struct exchange *exchange, status *failure)
+{
+    struct model_entry *entry;
+
+    return status_consume(lookup_entry(exchange, &entry)) && entry->served
+               ? request_refuse(entry->served, failure)
+               : failure;
+}
+
+static void decoded(struct chore *chore)
+{
+    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+    struct request *request = &inference->request;
+    status *failure = TAKE(inference->failure) ?: check_wanted(inference);
+
+    if (failure) {
+        finish_take(inference, refuse_body(inference->exchange, failure));
+        return;
+    }
+    if (inference->decoded.timeout_ns)
+        request->deadline_ns = request->arrived_ns + inference->decoded.timeout_ns;
+    inference->lookup =
+        (struct lookup){ inference->exchange, found, .wait.deadline_ns = request->deadline_ns };
+    lookup_start(&inference->lookup);
+}
+
+static void cancel(struct exchange *exchange)
+{
+    struct inference *inference = exchange->context;
+
+    inference->is_cancelled = true;
+    request_cancel(&inference->request);
+    lookup_cancel(&inference->lookup);
+}
+
+static status *start(struct exchange *exchange)
+{
+    const struct http_head *head = exchange->head;
+    size_t body_bytes = exchange->body.length;
+    struct inference *inference;
+    struct model_entry *entry;
+
+    TRY(lookup_entry(exchange, &entry));
+    TRY_ALLOC(inference = calloc(1, sizeof *inference));
+    inference->exchange = exchange;
+    inference->max_body_bytes = exchange->server->config->http_max_body_bytes;
+    inference->request.arrived_ns = clock_now_ns();
+    exchange->context = inference;
+    exchange->cancel = cancel;
+    run_chore(inference,
+              !head->is_compressed && body_bytes <= LOOP_BODY_BYTES &&
+                  (head->has_json_bytes ? head->json_bytes : body_bytes) <= LOOP_JSON_BYTES,
+              decode, decoded);
+    return NULL;
+}
+
+void serve_infer(struct exchange *exchange)
+{
+    status *failure = start(exchange);
+
+    if (failure)
+        exchange_finish_take(exchange, failure);
+}

@@ -1,0 +1,36 @@
+/* The daemon's counters in Prometheus' text format. docs/metrics.md lists them. */
+#pragma once
+
+#include "daemon/http/service.h"
+#include "daemon/models/registry.h"
+#include "daemon/stats.h"
+
+#define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+struct model_metrics {
+    const char *labels; /* model="...",version="..." */
+    struct model_stats stats;
+    bool is_loaded;
+    bool has_failed_load;
+    size_t weight_bytes;
+};
+
+/* A copy of the counters, so that printing hundreds of models need not hold up the loop. Start from zeroes.
+ */
+struct metrics {
+    struct stats daemon;
+    bool is_ready;
+    uint64_t requests_completed;
+    uint64_t requests_failed;
+    struct http_service http;
+    struct model_metrics *models; /* Only public ones: any user can make up private names without end. */
+    size_t model_count;
+    struct arena arena;
+};
+
+/* It needs metrics_fini() whatever the outcome. */
+status *metrics_take(struct metrics *metrics, struct server *server);
+void metrics_fini(struct metrics *metrics);
+
+/* Any thread. */
+void metrics_print(const struct metrics *metrics, struct text *out_text);

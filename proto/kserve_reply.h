@@ -1,0 +1,36 @@
+/* The body of an inference reply in the Open Inference Protocol: JSON, then the binary outputs. */
+#pragma once
+
+#include "proto/classify.h"
+
+struct kserve_result {
+    const char *name;
+    struct view view;
+    bool is_binary;
+    struct classification classification; /* With a count of 0 for the tensor itself. */
+};
+
+struct kserve_reply {
+    const char *model_name;
+    int64_t model_version;
+    const char *id; /* NULL for none. */
+    struct kserve_result *results;
+    size_t result_count;
+};
+
+/* About the most that writing it allocates. */
+size_t kserve_reply_bytes(const struct kserve_reply *reply);
+
+/* How many elements writing it has to look at. */
+int64_t kserve_reply_elements(const struct kserve_reply *reply);
+
+/* Appends the JSON, and stores in `out_tail` a view of the bytes of each binary result, or none for the
+ * others. */
+status *kserve_reply_write(const struct kserve_reply *reply, struct text *out_json, struct view *out_tail);
+
+/* "[1,3,224,224]", from `first_axis` on. */
+void kserve_append_shape(struct text *json, const struct shape *shape, int first_axis);
+
+/* An object's opening brace, then its "name", "datatype" and "shape". */
+void kserve_open_tensor(struct text *json, const char *name, const char *type_name,
+                        const struct shape *shape);
