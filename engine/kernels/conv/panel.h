@@ -10,7 +10,6 @@
 enum {
     PANEL_MAX_COLUMNS = 64,
     PANEL_WORD_BYTES = 4,
-    PANEL_DEPTH_MULTIPLE = 16, /* In words. With it, a panel is also one of oneDNN's blocked layouts. */
 };
 
 static inline int64_t panel_columns(void)
@@ -67,4 +66,16 @@ static inline const char *panel_row(const struct panel_rows *rows, int64_t row)
 {
     return (const char *)rows->data +
            (rows->offsets_bytes ? rows->offsets_bytes[row] : row * rows->stride_bytes);
+}
+
+static inline struct panel_rows panel_rows_part(const struct panel_rows *rows, int64_t first, int64_t count)
+{
+    struct panel_rows part = *rows;
+
+    part.count = count;
+    if (part.offsets_bytes)
+        part.offsets_bytes += first;
+    else
+        part.data = panel_row(rows, first);
+    return part;
 }

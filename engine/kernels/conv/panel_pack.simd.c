@@ -83,7 +83,7 @@ void SIMD_NAME(panel_sum_rows)(const struct panel_rows *rows, enum element eleme
                     sum += ((const uint8_t *)from)[index];
             else
                 for (int64_t index = 0; index < segment_elements; index++)
-                    sum += ((const uint16_t *)from)[index];
+                    sum += (uint32_t)((const int16_t *)from)[index];
         }
         out_sums[row] = (int32_t)sum;
     }

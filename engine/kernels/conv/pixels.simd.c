@@ -52,8 +52,9 @@ void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t 
         int64_t part = MIN(INTERLEAVE_PIXELS, count - first);
 
         for (int64_t channel = 0; channel < channels; channel++)
-            convert((struct pixels){ planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32 },
-                    pixels_at(from, first, channel * plane_stride), part, 0);
+            SIMD_NAME(pixels_copy)
+            ((struct pixels){ planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32, 1 },
+             pixels_at(from, first, channel * plane_stride), part, 1, 0);
         /* With a constant count of channels, the compiler makes shuffles of the loop. */
         if (channels == 3)
             interleave_as(mixed, planes, part, 3);

@@ -3,6 +3,8 @@
 
 #include "engine/kernels/conv/pixels.h"
 
+#include <math.h>
+
 /* An addition behind the convolution, in steps of the final output:
  * round(result * result_scale + residual * residual_scale + shift), clamped, plus `zero`. */
 struct requantized_add {
@@ -46,5 +48,15 @@ struct requantize_block {
     int64_t first_channel;
     int64_t channels;
 };
+
+/* Turns real bounds into steps of `scale` from `zero`, within the range of a byte. */
+static inline void requantize_limit(bool is_signed, float scale, int32_t zero, float *low, float *high)
+{
+    float least = (float)((is_signed ? INT8_MIN : 0) - zero);
+
+    *low = isinf(*low) && *low < 0 ? least : fminf(fmaxf(*low / scale, least), least + UINT8_MAX);
+    *high =
+        isinf(*high) && *high > 0 ? least + UINT8_MAX : fmaxf(fminf(*high / scale, least + UINT8_MAX), least);
+}
 
 SIMD_DECLARE(void, requantize, (const struct requantize *how, const struct requantize_block *block));

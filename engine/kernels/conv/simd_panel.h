@@ -28,12 +28,3 @@ SIMD_INLINE void panel_put(void *panel, enum element element, int64_t depth, int
         bits &= element == ELEMENT_I8 ? 0xff : 0xffff;
     vf_store(word, (vf)((vu)vf_load(word) | bits << (int)(depth % per_word * element_bytes(element) * 8)));
 }
-
-/* From an f32 or bf16 panel. */
-SIMD_INLINE vf panel_get(const void *panel, enum element element, int64_t depth, int64_t column)
-{
-    if (element == ELEMENT_F32)
-        return vf_load((const float *)panel + depth * PANEL_COLUMNS + column);
-    vu bits = (vu)vf_load((const float *)panel + depth / 2 * PANEL_COLUMNS + column);
-    return (vf)(depth % 2 ? bits & 0xffff0000 : bits << 16);
-}

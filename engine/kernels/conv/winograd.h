@@ -5,7 +5,7 @@
 #include "engine/kernels/conv/panel.h"
 
 enum {
-    WINOGRAD_CHANNEL_MULTIPLE = 32, /* Of the input: whole vectors, and whole blocks of a panel's depth. */
+    WINOGRAD_CHANNEL_MULTIPLE = 16, /* Of the input: whole vectors at every width. */
 };
 
 static inline int64_t winograd_points(int side)
@@ -22,7 +22,7 @@ struct winograd_tile {
     int64_t width;
 };
 
-/* Turns an f32 or bf16 panel of 3x3 weights into one panel for each point, of the same type. */
+/* Turns an f32 panel of 3x3 weights into one panel of `element` for each point. */
 SIMD_DECLARE(void, winograd_weights,
              (int side, enum element element, int64_t channels, const void *panel, void *out_panels));
 

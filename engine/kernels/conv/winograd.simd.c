@@ -86,7 +86,8 @@ SIMD_INLINE void weights_of_channel(int side, enum element element, int64_t chan
 
         UNROLLED
         for (int x = 0; x < 3; x++)
-            taps[x] = panel_get(panel, element, (y * 3 + x) * channels + channel, column);
+            taps[x] =
+                vf_load((const float *)panel + ((y * 3 + x) * channels + channel) * PANEL_COLUMNS + column);
         transform_weights(side, taps, half[y]);
     }
     UNROLLED

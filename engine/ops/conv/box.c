@@ -1,0 +1,155 @@
+#include "engine/ops/conv/box.h"
+
+#include <string.h>
+
+static int64_t span_of(const struct window_axis *axis, int64_t outputs)
+{
+    return (outputs - 1) * axis->stride + window_extent(axis);
+}
+
+static int64_t staged_places(const struct window_axis *axis, bool gathered, int64_t outputs)
+{
+    return gathered ? outputs * axis->taps : span_of(axis, outputs);
+}
+
+/* How far a staged place lies after the first, in the input. */
+static int64_t place_offset(const struct window_axis *axis, bool gathered, int64_t place)
+{
+    return gathered ? place / axis->taps * axis->stride + place % axis->taps * axis->dilation : place;
+}
+
+static bool reads_in_place(const struct conv_plan *plan, enum element input)
+{
+    const struct conv_filter *filter = &plan->filter;
+
+    for (int index = 0; index < WINDOW_AXES; index++) {
+        const struct window_axis *axis = &plan->window.axes[index];
+
+        if (axis->pad_begin > 0 || span_of(axis, axis->output) > axis->input)
+            return false;
+    }
+    return !plan->planar && input == panel_input_element(filter) &&
+           filter->segment_taps * filter->channels * element_bytes(input) % PANEL_WORD_BYTES == 0;
+}
+
+void box_init(struct box *box, const struct conv_plan *plan, enum element input, int64_t rows, int64_t width)
+{
+    const struct conv_filter *filter = &plan->filter;
+    const int64_t outputs[WINDOW_AXES] = { 1, rows, width };
+    int64_t pitch = filter->channels * element_bytes(panel_input_element(filter));
+
+    box->staged = !reads_in_place(plan, input);
+    if (!box->staged)
+        pitch *= filter->groups;
+    for (int index = WINDOW_AXES - 1; index >= 0; index--) {
+        const struct window_axis *axis = &plan->window.axes[index];
+        bool gathered = box->staged && outputs[index] * axis->taps < span_of(axis, outputs[index]);
+
+        box->axes[index] = (struct box_axis){ gathered, pitch, pitch * (gathered ? axis->taps : axis->stride),
+                                              pitch * (gathered ? 1 : axis->dilation) };
+        pitch *= box->staged ? staged_places(axis, gathered, outputs[index]) : axis->input;
+        /* A segment is read in whole words, so a word of zeroes follows each row. */
+        if (box->staged && index == WINDOW_AXES - 1)
+            pitch = round_up(pitch + PANEL_WORD_BYTES, BUFFER_ALIGNMENT);
+    }
+    box->staged_bytes = box->staged ? (size_t)pitch : 0;
+}
+
+int32_t box_shift(const struct conv_job *job)
+{
+    if (job->plan->filter.element == ELEMENT_I16)
+        return -job->input_zero;
+    return job->input.element == ELEMENT_I8 ? 128 : 0;
+}
+
+/* One row of the input on its way to the stage. */
+struct row {
+    struct pixels from; /* Absent in the padding. */
+    struct pixels to;
+    int64_t plane_stride; /* Only for planes. */
+    float shift;
+    float padding;
+};
+
+/* Stages `count` inputs that start at `x` and lie `step` apart. */
+static void stage_run(const struct row *row, const struct window_axis *axis, int64_t x, int64_t step,
+                      int64_t place, int64_t count)
+{
+    int64_t channels = row->to.stride;
+    int64_t begin = MIN(divide_up(MAX(-x, 0), step), count);
+    int64_t end = row->from.data ? CLAMP(divide_up(MAX(axis->input - x, 0), step), begin, count) : begin;
+    struct pixels to = pixels_at(row->to, place + begin, 0);
+
+    if (begin > 0)
+        SIMD_PICK(pixels_fill)(pixels_at(row->to, place, 0), begin * channels, row->padding);
+    if (end < count)
+        SIMD_PICK(pixels_fill)(pixels_at(row->to, place + end, 0), (count - end) * channels, row->padding);
+    if (begin == end)
+        return;
+
+    struct pixels from = pixels_at(row->from, x + begin * step, 0);
+    from.stride *= step;
+    if (row->plane_stride)
+        SIMD_PICK(pixels_interleave)(to, from, row->plane_stride, end - begin, channels, row->shift);
+    else
+        SIMD_PICK(pixels_copy)(to, from, end - begin, channels, row->shift);
+}
+
+static void stage_row(const struct row *row, const struct window_axis *axis, bool gathered, int64_t first,
+                      int64_t width)
+{
+    int64_t x = window_start(axis, first);
+    int64_t places = staged_places(axis, gathered, width);
+
+    if (!gathered || axis->taps == 1)
+        stage_run(row, axis, x, gathered ? axis->stride : 1, 0, places);
+    else
+        for (int64_t output = 0; output < width; output++)
+            stage_run(row, axis, x + output * axis->stride, axis->dilation, output * axis->taps, axis->taps);
+    memset(pixels_at(row->to, places, 0).data, 0, PANEL_WORD_BYTES);
+}
+
+static struct pixels input_row(const struct conv_job *job, int64_t image, int64_t z, int64_t y, int64_t group)
+{
+    const struct conv_plan *plan = job->plan;
+    struct pixels input = job->input;
+
+    if (!window_is_inside(&plan->window.axes[0], z) || !window_is_inside(&plan->window.axes[1], y))
+        return (struct pixels){ 0 };
+    if (plan->planar) {
+        image *= input.stride;
+        input.stride = 1;
+    }
+    return pixels_at(input, window_input_row(&plan->window, image, z, y), group * plan->filter.channels);
+}
+
+const void *box_open(const struct box *box, const struct conv_job *job, const struct block *block,
+                     int64_t group, void *stage)
+{
+    const struct conv_plan *plan = job->plan;
+    const struct window_axis *axes = plan->window.axes;
+    const struct window_place *first = &block->first;
+    int64_t front = window_start(&axes[0], first->at[0]);
+    int64_t top = window_start(&axes[1], first->at[1]);
+
+    if (!box->staged) {
+        struct pixels start = input_row(job, first->image, front, top, group);
+
+        return pixels_at(start, window_start(&axes[2], first->at[2]), 0).data;
+    }
+    struct row row = {
+        .to = { NULL, panel_input_element(&plan->filter), plan->filter.channels },
+        .plane_stride = plan->planar ? window_inputs(&plan->window) : 0,
+        .shift = (float)box_shift(job),
+        .padding = (float)(job->input_zero + box_shift(job)),
+    };
+    for (int64_t z = 0; z < staged_places(&axes[0], box->axes[0].gathered, 1); z++) {
+        for (int64_t y = 0; y < staged_places(&axes[1], box->axes[1].gathered, block->rows); y++) {
+            row.from = input_row(job, first->image, front + place_offset(&axes[0], box->axes[0].gathered, z),
+                                 top + place_offset(&axes[1], box->axes[1].gathered, y), group);
+            row.to.data = (char *)stage + z * box->axes[0].pitch_bytes + y * box->axes[1].pitch_bytes;
+            stage_row(&row, &axes[2], box->axes[2].gathered, first->at[2], block->width);
+        }
+    }
+    return stage;
+}

@@ -1,0 +1,215 @@
+/* The direct method: blocks of pixels times panels of weights. A unit is one block and one panel, so that
+ * threads share out the pixels of a large image and the weights of a small one. */
+#include "engine/ops/conv/box.h"
+
+#include <stdlib.h>
+#define T(n, d) (getenv(n) ? atol(getenv(n)) : (d))
+
+enum {
+    BLOCK_INPUT_BYTES = 200 << 10, /* It stays in L2 while the panels pass. */
+    MIN_BLOCK_PIXELS = 56,
+    MAX_BLOCK_PIXELS = 480,
+    /* Weights up to this size stay in L2, and then few pixels at a time meet all of them, so that the
+     * output is written in order. */
+    RESIDENT_WEIGHTS_BYTES = 160 << 10,
+    CHUNK_PIXELS = 48,
+};
+
+struct direct {
+    struct panel_layout layout;
+    struct box box;
+    int64_t row_parts; /* Into how many blocks the rows of a plane are dealt, and the pixels of a row. */
+    int64_t width_parts;
+    int64_t chunk_pixels;
+    bool resident;
+    int64_t *segments_bytes;
+
+    /* In the scratch, after the stage. */
+    size_t sums_offset;
+    size_t offsets_offset;
+    size_t row_sums_offset;
+};
+
+/* Without a window, the whole batch is one row. */
+static void flatten_pointwise(struct conv_plan *plan)
+{
+    struct window *window = &plan->window;
+    int64_t pixels = window->batch * window_outputs(window);
+
+    for (int index = 0; index < WINDOW_AXES; index++) {
+        const struct window_axis *axis = &window->axes[index];
+
+        if (plan->planar || axis->taps != 1 || axis->stride != 1 || axis->output != axis->input)
+            return;
+    }
+    *window = (struct window){ 1, 1, { WINDOW_UNIT_AXIS, WINDOW_UNIT_AXIS, { pixels, pixels, 1, 1, 1 } } };
+}
+
+static int64_t block_pixels(const struct conv_plan *plan)
+{
+    int64_t pixel_bytes = plan->filter.channels * element_bytes(plan->filter.element);
+
+    for (int index = 0; index < WINDOW_AXES; index++)
+        pixel_bytes *= MIN(plan->window.axes[index].taps, plan->window.axes[index].stride);
+    return CLAMP(T("BI", BLOCK_INPUT_BYTES) / pixel_bytes, T("BMIN", MIN_BLOCK_PIXELS),
+                 T("BMAX", MAX_BLOCK_PIXELS));
+}
+
+static status *list_segments(struct op_call *call, const struct conv_plan *plan, struct direct *direct)
+{
+    const struct window_axis *axes = plan->window.axes;
+    const struct box_axis *box = direct->box.axes;
+
+    TRY_ALLOC(direct->segments_bytes =
+                  op_allocate(call, (size_t)direct->layout.segment_count, sizeof(int64_t)));
+    int64_t *segment = direct->segments_bytes;
+    for (int64_t z = 0; z < axes[0].taps; z++)
+        for (int64_t y = 0; y < axes[1].taps; y++)
+            for (int64_t x = 0; x < axes[2].taps; x += plan->filter.segment_taps)
+                *segment++ = z * box[0].tap_bytes + y * box[1].tap_bytes + x * box[2].tap_bytes;
+    return NULL;
+}
+
+static status *lower(struct op_call *call, struct conv_plan *plan)
+{
+    const struct window_axis *axes = plan->window.axes;
+    struct direct *direct = op_allocate(call, 1, sizeof *direct);
+
+    TRY_ALLOC(plan->detail = direct);
+    flatten_pointwise(plan);
+    int64_t most = block_pixels(plan);
+    direct->layout = panel_layout_of(&plan->filter);
+    direct->width_parts = divide_up(axes[2].output, most);
+    direct->row_parts = divide_up(axes[1].output, MAX(most / axes[2].output, 1));
+
+    int64_t rows = divide_up(axes[1].output, direct->row_parts);
+    int64_t width = divide_up(axes[2].output, direct->width_parts);
+    box_init(&direct->box, plan, tensor_element(&call->inputs[0]), rows, width);
+    TRY(list_segments(call, plan, direct));
+    direct->resident = direct->layout.panels * direct->layout.panel_bytes <= T("RES", RESIDENT_WEIGHTS_BYTES);
+    direct->chunk_pixels = direct->resident ? T("CH", CHUNK_PIXELS) : rows * width;
+
+    direct->sums_offset = direct->box.staged_bytes;
+    direct->offsets_offset =
+        direct->sums_offset + (size_t)(direct->chunk_pixels * panel_columns() * PANEL_WORD_BYTES);
+    direct->row_sums_offset = direct->offsets_offset + (size_t)(rows * width) * sizeof(int64_t);
+    call->scratch_bytes = direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t);
+
+    int64_t blocks = plan->window.batch * axes[0].output * direct->row_parts * direct->width_parts;
+    int64_t units = blocks * plan->filter.groups * direct->layout.panels;
+    double words = (double)(direct->layout.segment_count * direct->layout.segment_words + 8);
+    op_add_phase(call, OP_PARALLEL, units,
+                 (double)(rows * width * panel_width(&plan->filter, 0)) * words * 2 * COST_FLOP_NS);
+    return NULL;
+}
+
+static struct block block_at(const struct conv_plan *plan, int64_t index)
+{
+    const struct direct *direct = plan->detail;
+    const struct window_axis *axes = plan->window.axes;
+    int64_t across = index % direct->width_parts;
+    int64_t down = index / direct->width_parts % direct->row_parts;
+    int64_t plane = index / direct->width_parts / direct->row_parts;
+    int64_t y = share_start(axes[1].output, direct->row_parts, down);
+    int64_t x = share_start(axes[2].output, direct->width_parts, across);
+
+    return (struct block){
+        .first = { plane / axes[0].output, { plane % axes[0].output, y, x } },
+        .rows = share_start(axes[1].output, direct->row_parts, down + 1) - y,
+        .width = share_start(axes[2].output, direct->width_parts, across + 1) - x,
+    };
+}
+
+/* The rows of a block and one group, ready for the products. */
+struct opened {
+    struct panel_rows rows;
+    const int32_t *row_sums;
+    int64_t first_pixel;
+    int64_t group;
+};
+
+static struct opened open_block(const struct conv_job *job, int64_t index, int64_t group, char *scratch)
+{
+    const struct conv_filter *filter = &job->plan->filter;
+    const struct direct *direct = job->plan->detail;
+    const struct box_axis *box = direct->box.axes;
+    struct block block = block_at(job->plan, index);
+    int64_t *offsets = (int64_t *)(scratch + direct->offsets_offset);
+    int32_t *row_sums = (int32_t *)(scratch + direct->row_sums_offset);
+    struct panel_rows rows = {
+        .data = box_open(&direct->box, job, &block, group, scratch),
+        .count = block.rows * block.width,
+        .stride_bytes = box[2].output_bytes,
+        .offsets_bytes = block.rows > 1 ? offsets : NULL,
+        .segments_bytes = direct->segments_bytes,
+        .segment_count = direct->layout.segment_count,
+        .segment_words = direct->layout.segment_words,
+    };
+
+    for (int64_t y = 0; rows.offsets_bytes && y < block.rows; y++)
+        for (int64_t x = 0; x < block.width; x++)
+            *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
+    if (filter->has_zeros)
+        SIMD_PICK(panel_sum_rows)
+        (&rows, panel_input_element(filter), filter->segment_taps * filter->channels, row_sums);
+    return (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
+}
+
+static void multiply(const struct conv_job *job, const struct opened *opened, int64_t first, int64_t count,
+                     int64_t panel, void *sums)
+{
+    const struct conv_filter *filter = &job->plan->filter;
+    const struct direct *direct = job->plan->detail;
+    int64_t pixel = opened->first_pixel + first;
+    int64_t channel = opened->group * filter->columns + panel * panel_columns();
+    struct panel_product product = {
+        .rows = panel_rows_part(&opened->rows, first, count),
+        .element = filter->element,
+        .panel = (const char *)job->weights +
+                 (opened->group * direct->layout.panels + panel) * direct->layout.panel_bytes,
+        .columns = panel_width(filter, panel),
+        .prefetch = !direct->resident,
+        .finish.out = { sums, ELEMENT_I32, panel_columns() },
+        .partial_sums = sums,
+    };
+
+    if (element_is_integer(filter->element)) {
+        struct requantize_block block = {
+            product.finish.out, opened->row_sums + first, pixel, count, channel, product.columns,
+        };
+
+        SIMD_PICK(panel_multiply)(&product);
+        SIMD_PICK(requantize)(&job->requantize, &block);
+    } else {
+        product.finish = finish_at(&job->finish, pixel, channel);
+        SIMD_PICK(panel_multiply)(&product);
+        conv_activate(job, pixel, count, channel, product.columns);
+    }
+}
+
+static status *run(const struct conv_job *shared_job, const struct op_work *work)
+{
+    struct conv_job job = *shared_job;
+    const struct conv_filter *filter = &job.plan->filter;
+    const struct direct *direct = job.plan->detail;
+    int64_t panels = direct->layout.panels;
+    char *scratch = work->scratch;
+
+    if (element_is_integer(filter->element)) {
+        panels_find_terms(filter, job.weights, &job.requantize);
+        job.requantize.input_zero = job.input_zero + box_shift(&job);
+    }
+    for (int64_t index = work->begin / panels; index * panels < work->end; index++) {
+        struct opened opened = open_block(&job, index / filter->groups, index % filter->groups, scratch);
+        int64_t begin = MAX(work->begin - index * panels, 0);
+        int64_t end = MIN(work->end - index * panels, panels);
+
+        for (int64_t first = 0; first < opened.rows.count; first += direct->chunk_pixels)
+            for (int64_t panel = begin; panel < end; panel++)
+                multiply(&job, &opened, first, MIN(direct->chunk_pixels, opened.rows.count - first), panel,
+                         scratch + direct->sums_offset);
+    }
+    return NULL;
+}
+
+const struct conv_method conv_direct = { "direct", panels_bytes, panels_pack, lower, run };

@@ -1,0 +1,37 @@
+/* A filter's weights as panels, group after group. Integers are followed by the sums and the zero points
+ * of their output channels. */
+#pragma once
+
+#include "engine/kernels/conv/panel.h"
+#include "engine/ops/conv/conv.h"
+
+struct panel_layout {
+    int64_t segment_count;
+    int64_t segment_words;
+    int64_t panel_bytes;
+    int64_t panels; /* In one group. */
+};
+
+struct panel_layout panel_layout_of(const struct conv_filter *filter);
+
+/* The type that inputs must have to be multiplied with the filter's panels. */
+static inline enum element panel_input_element(const struct conv_filter *filter)
+{
+    return filter->element == ELEMENT_I8 ? ELEMENT_U8 : filter->element;
+}
+
+static inline int64_t panel_width(const struct conv_filter *filter, int64_t panel)
+{
+    return MIN(panel_columns(), filter->columns - panel * panel_columns());
+}
+
+/* `out_sums` is as for panel_pack(). */
+void panel_fill(const struct conv_filter *filter, const struct conv_weights *weights, int64_t group,
+                int64_t panel, void *destination, int32_t *out_sums);
+
+status *panels_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes);
+status *panels_pack(const struct conv_filter *filter, const struct op_env *env,
+                    const struct conv_weights *weights, void *packed);
+
+/* Points `how` at the sums and the zero points of packed integers. */
+void panels_find_terms(const struct conv_filter *filter, const void *packed, struct requantize *how);

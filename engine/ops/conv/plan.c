@@ -1,0 +1,170 @@
+/* What all kinds of convolution do between their node and their method. */
+#include "engine/ops/conv/conv.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+struct tensor conv_operand(const struct op_call *call, const struct node *node, enum conv_input index)
+{
+    if (node == call->node)
+        return op_input(call, index) ? call->inputs[index] : (struct tensor){ 0 };
+    const struct constant *constant = node_constant(node, index);
+
+    return constant ? tensor_of_view(&constant->view) : (struct tensor){ 0 };
+}
+
+static struct conv_weights weights_of(const struct op_call *call, const struct node *node)
+{
+    return (struct conv_weights){ conv_operand(call, node, CONV_WEIGHTS),
+                                  conv_operand(call, node, CONV_WEIGHTS_ZERO) };
+}
+
+static status *check_operands(const struct conv_filter *filter, enum dtype dtype, const struct shape *shape,
+                              const struct tensor *bias)
+{
+    bool both_bytes = dtype_size(filter->dtype) == 1 && (dtype == DTYPE_U8 || dtype == DTYPE_I8);
+
+    REQUIRE(dtype == filter->dtype || both_bytes, "the input is %s, but the weights are %s",
+            dtype_name(dtype), dtype_name(filter->dtype));
+    REQUIRE(shape->dims[1] == filter->groups * filter->channels,
+            "the input has %" PRId64 " channels, but the weights expect %" PRId64, shape->dims[1],
+            filter->groups * filter->channels);
+    if (!bias->dtype)
+        return NULL;
+    REQUIRE(both_bytes ? bias->dtype == DTYPE_I32 || bias->dtype == DTYPE_F32 : bias->dtype == dtype,
+            "the bias is %s, but the input is %s", dtype_name(bias->dtype), dtype_name(dtype));
+    REQUIRE(tensor_count(bias) == conv_output_channels(filter), "the bias is %s, expected [%" PRId64 "]",
+            shape_text(&bias->shape).text, conv_output_channels(filter));
+    return NULL;
+}
+
+status *conv_plan_init(struct conv_plan *plan, const struct op_call *call, const struct node *node,
+                       enum dtype dtype, const struct shape *shape)
+{
+    const struct conv_layer *layer = node->params;
+    struct tensor bias = conv_operand(call, node, CONV_BIAS);
+    struct shape weights_shape = layer->weights_shape;
+
+    *plan = (struct conv_plan){ node, layer->packed.filter, .activation = layer->activation };
+    if (layer->packed.buffer) {
+        plan->weights = layer->packed.buffer->data;
+    } else {
+        struct conv_weights weights = weights_of(call, node);
+
+        weights_shape = weights.values.shape;
+        TRY(conv_filter_init(&plan->filter, layer, &weights, false, call->env));
+    }
+    TRY(window_resolve(&layer->attributes, shape,
+                       (struct ints){ weights_shape.dims + 2, (size_t)weights_shape.rank - 2 },
+                       &plan->window));
+    return check_operands(&plan->filter, dtype, shape, &bias);
+}
+
+bool conv_takes_residual(const struct op_call *call, const struct node *node)
+{
+    struct conv_plan plan;
+
+    if (!status_consume(conv_plan_init(&plan, call, node, call->inputs[0].dtype, &call->inputs[0].shape)))
+        return false;
+    struct shape shape = conv_output_shape(&plan);
+    return shape_equal(&shape, &call->inputs[1].shape);
+}
+
+status *conv_infer(struct op_call *call, const struct node *node, struct conv_plan **out_plan)
+{
+    TRY_ALLOC(*out_plan = op_new_state(call, sizeof **out_plan));
+    return conv_plan_init(*out_plan, call, node, call->inputs[0].dtype, &call->inputs[0].shape);
+}
+
+static status *choose_layouts(struct op_call *call, struct conv_plan *plan)
+{
+    const struct conv_filter *filter = &plan->filter;
+    const struct tensor *input = &call->inputs[0];
+    struct tensor *output = &call->outputs[0];
+    bool narrow = call->env->precision == PRECISION_BF16 && filter->dtype == DTYPE_F32 && plan->weights;
+
+    tensor_set_channels_last(output);
+    output->narrow = narrow;
+    plan->planar = filter->method == &conv_direct && filter->groups == 1 &&
+                   filter->channels <= PIXELS_MAX_PLANES && !tensor_is_channels_last(input) &&
+                   tensor_is_dense(input);
+    if (!plan->planar)
+        TRY(op_require_pixels(call, 0, narrow));
+    if (plan->has_residual) {
+        TRY(op_require_pixels(call, 1, true));
+        op_allow_in_place(call, 1);
+    }
+    return NULL;
+}
+
+status *conv_lower(struct op_call *call)
+{
+    struct conv_plan *plan = (struct conv_plan *)call->state;
+    const struct conv_layer *layer = plan->node->params;
+    const struct conv_filter *filter = &plan->filter;
+
+    if (layer->winograd.buffer && winograd_pays(&layer->winograd.filter, &plan->window)) {
+        plan->filter = layer->winograd.filter;
+        plan->weights = layer->winograd.buffer->data;
+    }
+    TRY(choose_layouts(call, plan));
+    if (!plan->weights) {
+        TRY(filter->method->packed_bytes(filter, call->env, &call->temporary_bytes));
+        op_add_phase(call, OP_SERIAL, 1, (double)call->temporary_bytes * 10 * COST_BYTE_NS);
+    }
+    call->flops = conv_flops(plan);
+    call->implementation = filter->method->name;
+    if (dtype_is_integer(filter->dtype))
+        call->precision = "int8";
+    else if (filter->element == ELEMENT_BF16)
+        call->precision = "bf16";
+    return filter->method->lower(call, plan);
+}
+
+bool conv_is_packing(const struct op_call *call, const struct op_work *work)
+{
+    return work->phase < call->phase_count - 1;
+}
+
+status *conv_run_packing(const struct op_call *call, const struct op_work *work)
+{
+    const struct conv_plan *plan = call->state;
+    struct conv_weights weights = weights_of(call, plan->node);
+
+    return plan->filter.method->pack(&plan->filter, call->env, &weights, work->temporary);
+}
+
+struct conv_job conv_job_of(const struct op_call *call, const struct conv_plan *plan, const void *temporary)
+{
+    struct conv_job job = {
+        .plan = plan,
+        .env = call->env,
+        .weights = plan->weights ? plan->weights : temporary,
+        .input = tensor_pixels(&call->inputs[0]),
+        .finish = { .bias = conv_operand(call, plan->node, CONV_BIAS).data,
+                    .out = tensor_pixels(&call->outputs[0]),
+                    .low = -INFINITY,
+                    .high = INFINITY },
+    };
+
+    if (plan->has_residual)
+        job.finish.residual = tensor_pixels(&call->inputs[1]);
+    if (plan->activation.kind == ACTIVATION_RELU) {
+        job.finish.low = 0;
+    } else if (plan->activation.kind == ACTIVATION_CLIP) {
+        job.finish.low = plan->activation.alpha;
+        job.finish.high = plan->activation.beta;
+    } else {
+        job.late_activation = plan->activation;
+    }
+    return job;
+}
+
+void conv_activate(const struct conv_job *job, int64_t first_pixel, int64_t count, int64_t first_channel,
+                   int64_t channels)
+{
+    struct pixels block = pixels_at(job->finish.out, first_pixel, first_channel);
+
+    if (job->late_activation.kind != ACTIVATION_NONE)
+        SIMD_PICK(pixels_activate)(block, count, channels, job->late_activation);
+}

@@ -1,0 +1,245 @@
+/* Winograd's method for 3x3 kernels of stride 1. A unit is a block of tiles and one panel. A thread
+ * transforms a block's input for itself, which costs less than fetching it from another core. */
+#include "engine/kernels/conv/winograd.h"
+
+#include "engine/ops/conv/panels.h"
+
+#include <stdlib.h>
+#include <string.h>
+#define T(n, d) (getenv(n) ? atol(getenv(n)) : (d))
+
+enum {
+    /* Below this, the transforms cost more than the products save. */
+    MIN_CHANNELS = 16,
+    /* F(4x4) makes the weights four times as large. Layers above this many channels in times out work on
+     * small images, where they would wait for memory. */
+    MAX_PAIRS_FOR_4X4 = 256 * 256,
+    BLOCK_TILES = 30,
+    /* One core multiplies a weight with about this many tiles in the time that it takes to fetch it. */
+    TILES_PER_FETCH = 10,
+};
+
+int winograd_side_for(const struct conv_layer *layer)
+{
+    const struct conv_filter *filter = &layer->packed.filter;
+    const struct shape *shape = &layer->weights_shape;
+
+    if (shape->rank != 4 || shape->dims[2] != 3 || shape->dims[3] != 3 || filter->groups != 1 ||
+        element_is_integer(filter->element) || !ints_are_all(layer->attributes.strides, 1) ||
+        !ints_are_all(layer->attributes.dilations, 1))
+        return 0;
+    if (filter->channels % WINOGRAD_CHANNEL_MULTIPLE != 0 || filter->columns < MIN_CHANNELS)
+        return 0;
+    /* bf16 has too few bits for F(4x4), and its products are too fast for F(2x2) to gain on thin layers. */
+    if (filter->element == ELEMENT_BF16)
+        return MIN(filter->channels, filter->columns) >= 4 * MIN_CHANNELS ? 2 : 0;
+    return filter->channels * filter->columns <= T("W4", MAX_PAIRS_FOR_4X4) ? 4 : 2;
+}
+
+static int64_t tile_count(const struct window *window, int side)
+{
+    return window->batch * divide_up(window->axes[1].output, side) * divide_up(window->axes[2].output, side);
+}
+
+bool winograd_pays(const struct conv_filter *filter, const struct window *window)
+{
+    int side = filter->winograd_side;
+    double tiles = (double)window->batch * (double)divide_up(window->axes[1].output, side) *
+                   (double)divide_up(window->axes[2].output, side);
+    double pixels = (double)window->batch * (double)window_outputs(window);
+
+    return 1.2 * (double)winograd_points(side) * MAX(tiles, TILES_PER_FETCH) < 9 * pixels;
+}
+
+static int64_t point_bytes(const struct conv_filter *filter)
+{
+    return filter->channels * panel_columns() * element_bytes(filter->element);
+}
+
+static status *packed_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes)
+{
+    *out_bytes = (size_t)(panel_layout_of(filter).panels * winograd_points(filter->winograd_side) *
+                          point_bytes(filter));
+    return NULL;
+}
+
+/* From f32 panels, so that bf16 weights are rounded only once. */
+static status *pack(const struct conv_filter *filter, const struct op_env *env,
+                    const struct conv_weights *weights, void *packed)
+{
+    SCOPED(buffer_unref) struct buffer *plain = NULL;
+    struct conv_filter wide = *filter;
+    int side = filter->winograd_side;
+
+    wide.element = ELEMENT_F32;
+    struct panel_layout layout = panel_layout_of(&wide);
+    TRY(buffer_new(MEMORY_MODEL, (size_t)layout.panel_bytes, &plain));
+    for (int64_t panel = 0; panel < layout.panels; panel++) {
+        panel_fill(&wide, weights, 0, panel, plain->data, NULL);
+        SIMD_PICK(winograd_weights)
+        (side, filter->element, filter->channels, plain->data,
+         (char *)packed + panel * winograd_points(side) * point_bytes(filter));
+    }
+    return NULL;
+}
+
+struct winograd {
+    int64_t tiles;
+    int64_t blocks;
+    int64_t panels;
+    int64_t point_stride; /* In elements, between the transformed inputs of one point and the next. */
+
+    /* In the scratch, after the transformed inputs. */
+    size_t sums_offset;
+    size_t partial_offset;
+    size_t zeroes_offset;
+};
+
+static status *lower(struct op_call *call, struct conv_plan *plan)
+{
+    const struct conv_filter *filter = &plan->filter;
+    struct winograd *winograd = op_allocate(call, 1, sizeof *winograd);
+    int64_t points = winograd_points(filter->winograd_side);
+    int64_t bytes = element_bytes(filter->element);
+
+    TRY_ALLOC(plan->detail = winograd);
+    winograd->tiles = tile_count(&plan->window, filter->winograd_side);
+    winograd->blocks = divide_up(winograd->tiles, T("WT", BLOCK_TILES));
+    winograd->panels = panel_layout_of(filter).panels;
+
+    int64_t tiles = divide_up(winograd->tiles, winograd->blocks);
+    size_t row_bytes = (size_t)(panel_columns() * PANEL_WORD_BYTES);
+    /* An odd number of lines, so that a tile's points fall into different sets of the cache. */
+    winograd->point_stride = (divide_up(tiles * filter->channels * bytes, 64) | 1) * 64 / bytes;
+    winograd->sums_offset = (size_t)(points * winograd->point_stride * bytes);
+    winograd->partial_offset = winograd->sums_offset + (size_t)(tiles * points) * row_bytes;
+    winograd->zeroes_offset = winograd->partial_offset + (size_t)tiles * row_bytes;
+    call->scratch_bytes = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
+    call->implementation = filter->winograd_side == 4 ? "winograd 4x4" : "winograd 2x2";
+    op_add_phase(call, OP_PARALLEL, winograd->blocks * winograd->panels,
+                 (double)(tiles * points * panel_columns()) * (double)(filter->channels + 32) * 2 *
+                     COST_FLOP_NS);
+    return NULL;
+}
+
+/* A tile by its image and its first output. */
+struct cursor {
+    int64_t image;
+    int64_t top;
+    int64_t left;
+};
+
+static struct cursor cursor_at(const struct window *window, int side, int64_t tile)
+{
+    int64_t across = divide_up(window->axes[2].output, side);
+    int64_t down = divide_up(window->axes[1].output, side);
+
+    return (struct cursor){ tile / across / down, tile / across % down * side, tile % across * side };
+}
+
+static void cursor_advance(struct cursor *cursor, const struct window *window, int side)
+{
+    if ((cursor->left += side) < window->axes[2].output)
+        return;
+    cursor->left = 0;
+    if ((cursor->top += side) < window->axes[1].output)
+        return;
+    cursor->top = 0;
+    cursor->image++;
+}
+
+static void transform_inputs(const struct conv_job *job, struct cursor cursor, int64_t count, char *scratch)
+{
+    const struct conv_filter *filter = &job->plan->filter;
+    const struct window *window = &job->plan->window;
+    const struct winograd *winograd = job->plan->detail;
+    struct pixels points = { scratch, filter->element, winograd->point_stride };
+    int side = filter->winograd_side;
+
+    for (int64_t index = 0; index < count; index++, cursor_advance(&cursor, window, side)) {
+        struct winograd_tile tile = { side, window_start(&window->axes[1], cursor.top),
+                                      window_start(&window->axes[2], cursor.left), window->axes[1].input,
+                                      window->axes[2].input };
+
+        SIMD_PICK(winograd_input)
+        (&tile, pixels_at(job->input, cursor.image * window_inputs(window), 0),
+         scratch + winograd->zeroes_offset, filter->channels, pixels_at(points, 0, index * filter->channels));
+    }
+}
+
+static void multiply_points(const struct conv_job *job, int64_t count, int64_t panel, char *scratch)
+{
+    const struct conv_filter *filter = &job->plan->filter;
+    const struct winograd *winograd = job->plan->detail;
+    int64_t points = winograd_points(filter->winograd_side);
+    int64_t bytes = element_bytes(filter->element);
+    struct panel_product product = {
+        .rows = { .count = count,
+                  .stride_bytes = filter->channels * bytes,
+                  .segments_bytes = &(const int64_t){ 0 },
+                  .segment_count = 1,
+                  .segment_words = filter->channels * bytes / PANEL_WORD_BYTES },
+        .element = filter->element,
+        .columns = panel_width(filter, panel),
+        .prefetch = true,
+        .bare = true,
+        .finish.out = { NULL, ELEMENT_F32, points * panel_columns() },
+        .partial_sums = scratch + winograd->partial_offset,
+    };
+
+    for (int64_t point = 0; point < points; point++) {
+        product.rows.data = scratch + point * winograd->point_stride * bytes;
+        product.panel = (const char *)job->weights + (panel * points + point) * point_bytes(filter);
+        product.finish.out.data = (float *)(scratch + winograd->sums_offset) + point * panel_columns();
+        SIMD_PICK(panel_multiply)(&product);
+    }
+}
+
+static void transform_outputs(const struct conv_job *job, struct cursor cursor, int64_t count, int64_t panel,
+                              const float *sums)
+{
+    const struct window *window = &job->plan->window;
+    int side = job->plan->filter.winograd_side;
+    int64_t channel = panel * panel_columns();
+    int64_t columns = panel_width(&job->plan->filter, panel);
+
+    for (int64_t index = 0; index < count; index++, cursor_advance(&cursor, window, side)) {
+        struct winograd_tile tile = { side, cursor.top, cursor.left, window->axes[1].output,
+                                      window->axes[2].output };
+        int64_t image_pixel = cursor.image * window_outputs(window);
+        struct finish finish = finish_at(&job->finish, image_pixel, channel);
+
+        SIMD_PICK(winograd_output)
+        (&tile, sums + index * winograd_points(side) * panel_columns(), columns, &finish);
+        if (job->late_activation.kind == ACTIVATION_NONE)
+            continue;
+        for (int64_t y = tile.top; y < MIN(tile.top + side, tile.height); y++)
+            conv_activate(job, image_pixel + y * tile.width + tile.left, MIN(side, tile.width - tile.left),
+                          channel, columns);
+    }
+}
+
+static status *run(const struct conv_job *job, const struct op_work *work)
+{
+    const struct conv_filter *filter = &job->plan->filter;
+    const struct winograd *winograd = job->plan->detail;
+    int64_t panels = winograd->panels;
+    char *scratch = work->scratch;
+
+    memset(scratch + winograd->zeroes_offset, 0, (size_t)filter->channels * sizeof(float));
+    for (int64_t block = work->begin / panels; block * panels < work->end; block++) {
+        int64_t first = share_start(winograd->tiles, winograd->blocks, block);
+        int64_t count = share_start(winograd->tiles, winograd->blocks, block + 1) - first;
+        struct cursor cursor = cursor_at(&job->plan->window, filter->winograd_side, first);
+        int64_t end = MIN(work->end - block * panels, panels);
+
+        transform_inputs(job, cursor, count, scratch);
+        for (int64_t panel = MAX(work->begin - block * panels, 0); panel < end; panel++) {
+            multiply_points(job, count, panel, scratch);
+            transform_outputs(job, cursor, count, panel, (const float *)(scratch + winograd->sums_offset));
+        }
+    }
+    return NULL;
+}
+
+const struct conv_method conv_winograd = { "winograd", packed_bytes, pack, lower, run };

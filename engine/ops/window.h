@@ -1,0 +1,118 @@
+/* The geometry that convolutions and pools share: a window that slides over one to three axes. */
+#pragma once
+
+#include "engine/ops/op.h"
+
+enum {
+    WINDOW_AXES = 3
+};
+
+enum auto_pad {
+    AUTO_PAD_NONE,
+    AUTO_PAD_VALID,
+    AUTO_PAD_SAME_UPPER,
+    AUTO_PAD_SAME_LOWER,
+};
+
+/* A list is empty where the node leaves it to its default. */
+struct window_attributes {
+    struct ints kernel;
+    struct ints strides;
+    struct ints dilations;
+    struct ints pads;
+    enum auto_pad auto_pad;
+    bool ceil_mode;
+
+    bool transposed; /* Each input spreads over a window of outputs. */
+    struct ints output_padding;
+    struct ints output_shape;
+};
+
+struct window_axis {
+    int64_t input;
+    int64_t output;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+    int64_t pad_begin;
+    int64_t pad_end;
+};
+
+/* With fewer than three axes, the first are of size 1. */
+struct window {
+    int rank;
+    int64_t batch;
+    struct window_axis axes[WINDOW_AXES];
+};
+
+#define WINDOW_UNIT_AXIS ((struct window_axis){ 1, 1, 1, 1, 1 })
+
+status *window_parse(const struct node *node, bool transposed, struct window_attributes *out_attributes);
+
+/* `input` is [batch, channels, axes...]. */
+status *window_resolve(const struct window_attributes *attributes, const struct shape *input,
+                       struct ints kernel, struct window *out_window);
+
+struct shape window_output_shape(const struct window *window, int64_t channels);
+
+static inline int64_t ints_item_or(struct ints list, size_t index, int64_t fallback)
+{
+    return index < list.count ? list.items[index] : fallback;
+}
+
+/* Whether no item differs from `value`. */
+bool ints_are_all(struct ints list, int64_t value);
+
+static inline int64_t window_extent(const struct window_axis *axis)
+{
+    return (axis->taps - 1) * axis->dilation + 1;
+}
+
+/* The input under an output's first tap; negative in the padding. */
+static inline int64_t window_start(const struct window_axis *axis, int64_t output)
+{
+    return output * axis->stride - axis->pad_begin;
+}
+
+static inline bool window_is_inside(const struct window_axis *axis, int64_t input)
+{
+    return (uint64_t)input < (uint64_t)axis->input;
+}
+
+/* These count for one image. */
+static inline int64_t window_inputs(const struct window *window)
+{
+    return window->axes[0].input * window->axes[1].input * window->axes[2].input;
+}
+
+static inline int64_t window_outputs(const struct window *window)
+{
+    return window->axes[0].output * window->axes[1].output * window->axes[2].output;
+}
+
+/* An output pixel, by its image and its place along each axis. */
+struct window_place {
+    int64_t image;
+    int64_t at[WINDOW_AXES];
+};
+
+struct window_place window_place_of(const struct window *window, int64_t pixel);
+
+/* The index of the first input pixel of a row, counted through the whole batch. */
+static inline int64_t window_input_row(const struct window *window, int64_t image, int64_t z, int64_t y)
+{
+    return ((image * window->axes[0].input + z) * window->axes[1].input + y) * window->axes[2].input;
+}
+
+/* The same for an output pixel. */
+static inline int64_t window_output_pixel(const struct window *window, const struct window_place *place)
+{
+    int64_t pixel = place->image;
+
+    for (int axis = 0; axis < WINDOW_AXES; axis++)
+        pixel = pixel * window->axes[axis].output + place->at[axis];
+    return pixel;
+}
+
+/* Has an input arrive with its channels innermost, and narrow only if it was and `may_be_narrow`. */
+status *op_require_pixels(struct op_call *call, size_t input, bool may_be_narrow);
