@@ -1,6 +1,8 @@
 # Dependencies. They live outside the checkout, so that clones and `make clean` share them.
 
-export INFERD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferd
+# `sudo make install` uses the cache that `make` filled, and so builds nothing again.
+CALLERS_CACHE := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),$(wildcard ~$(SUDO_USER)/.cache/inferd))
+export INFERD_CACHE ?= $(or $(CALLERS_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferd)
 VENV := $(INFERD_CACHE)/venv-test
 PYTHON := $(VENV)/bin/python
 

@@ -16,13 +16,13 @@ commands() {
     local name
     for name in $("$program" --help | sed -n 's/^  \([a-z][a-z-]*\).*/\1/p'); do
         "$program" "$name" --help | sed -n 's/-/\\-/g; s/^[Uu]sage: */.SS /p'
-        "$program" "$name" --help | grep -vE '^  (-., )?--(socket|json|help)\b|^[A-Z][a-z]*:$' | as_roff
+        "$program" "$name" --help | grep -vE '^  (-., )?--(socket|json|help|version)\b|^[A-Z][a-z]*:$' | as_roff
     done
 }
 
 while IFS= read -r line; do
     case $line in
-    @OPTIONS@) "$program" --help | sed -n '/^  -/,$p' | as_roff ;;
+    @OPTIONS@) "$program" --help | sed -n '/^  -/,$p' | grep -vE '^Exit status|COMMAND --help' | as_roff ;;
     @COMMANDS@) commands ;;
     *) printf '%s\n' "$line" ;;
     esac
