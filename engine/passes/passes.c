@@ -24,13 +24,22 @@ static const struct pass passes[] = {
     PASS(merge_twins),
 
     /* Operators that exporters spell out. */
+    PASS(fuse_gated),
+    PASS(fuse_layer_norm),
 
     /* Quantised convolutions. */
 
-    /* Attention and dense layers. */
+    /* Quantised dense layers. */
+    PASS(fuse_quantized_dense),
 
     /* The quantised weights that no fusion wanted. */
     FOLD_CONSTANTS(.dequantizes = true),
+
+    /* Attention and dense layers. */
+    PASS(fuse_attention),
+    PASS(fuse_dense),
+    PASS(merge_dense),
+    PASS(fuse_dense_add),
 
     /* Convolutions. */
 

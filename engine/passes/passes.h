@@ -17,4 +17,12 @@ status *pass_drop_identity(struct graph *graph, const struct op_env *env);
 status *pass_merge_twins(struct graph *graph, const struct op_env *env);
 
 /* ---- Fusions ---- */
+
+status *pass_fuse_gated(struct graph *graph, const struct op_env *env);
+status *pass_fuse_layer_norm(struct graph *graph, const struct op_env *env);
+status *pass_fuse_quantized_dense(struct graph *graph, const struct op_env *env);
+status *pass_fuse_attention(struct graph *graph, const struct op_env *env);
+status *pass_fuse_dense(struct graph *graph, const struct op_env *env);
+status *pass_merge_dense(struct graph *graph, const struct op_env *env);
+status *pass_fuse_dense_add(struct graph *graph, const struct op_env *env);
 status *pass_fuse_elementwise(struct graph *graph, const struct op_env *env);

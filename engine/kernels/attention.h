@@ -1,0 +1,60 @@
+/* softmax(edits(queries * keys')) * values for one head, a block of queries at a time. Only that block's
+ * scores ever exist. */
+#pragma once
+
+#include "engine/kernels/gemm.h"
+
+#include <stddef.h>
+
+enum {
+    ATTENTION_MAX_EDITS = 4,
+    ATTENTION_MAX_BLOCK = 32,
+};
+
+/* The queries that a call takes at once: two vectors. */
+static inline int64_t attention_block_queries(void)
+{
+    return isa_in_use == ISA_AVX512 ? ATTENTION_MAX_BLOCK : isa_in_use == ISA_AVX2 ? 16 : 8;
+}
+
+enum score_edit_kind {
+    SCORES_ADD,
+    SCORES_MULTIPLY,
+    SCORES_DIVIDE,
+    SCORES_FILL_WHERE_TRUE,
+    SCORES_FILL_WHERE_FALSE,
+};
+
+struct score_edit {
+    enum score_edit_kind kind;
+    const void *operand; /* [query][key]: f32, or a bool for the fills. */
+    int64_t query_stride;
+    int64_t key_stride;
+    float fill;
+};
+
+struct attention_head {
+    struct matrix queries; /* [query][depth] */
+    struct matrix keys;    /* [key][depth] */
+    struct matrix values;  /* [key][value_depth] */
+    int64_t key_count;
+    int64_t depth;
+    int64_t value_depth;
+    float scale;
+    struct score_edit edits[ATTENTION_MAX_EDITS];
+    int edit_count;
+    bool zeroes_nan; /* A query whose weights are NaN gets zeroes. */
+    float *out;
+    int64_t out_stride;
+};
+
+static inline size_t attention_scratch_bytes(int64_t key_count, int64_t depth, int64_t value_depth)
+{
+    int64_t lines = key_count + depth + value_depth + 3 * (int64_t)ATTENTION_MAX_BLOCK;
+
+    return (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * (depth + value_depth)) * sizeof(float);
+}
+
+/* Does `count` queries from `first` on. `scratch` is aligned to 64 bytes. */
+SIMD_DECLARE(void, attention_rows,
+             (const struct attention_head *head, int64_t first, int64_t count, void *scratch));

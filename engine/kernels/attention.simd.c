@@ -1,0 +1,241 @@
+/* Scores are held transposed, a lane for each query. So softmax needs no sums across lanes, and keys and
+ * values are only ever broadcast, which works on them as they lie. */
+#include "engine/kernels/attention.h"
+
+#include "engine/kernels/simd_math.h"
+#include "engine/kernels/simd_tile.h"
+
+/* A score that a mask has put below this weighs exactly nothing beside one that is above VISIBLE. */
+#define HIDDEN (-1e30F)
+#define VISIBLE (-1e20F)
+
+struct block {
+    const struct attention_head *head;
+    struct matrix keys;
+    struct matrix values;
+    int64_t first;
+    int64_t count;
+    float *queries; /* [depth][TILE_COLUMNS], and so on. */
+    float *scores;
+    float *results;
+};
+
+static inline float edit_value(const struct score_edit *edit, int64_t query, int64_t key)
+{
+    int64_t index = query * edit->query_stride + key * edit->key_stride;
+
+    if (edit->kind < SCORES_FILL_WHERE_TRUE)
+        return ((const float *)edit->operand)[index];
+    return ((const uint8_t *)edit->operand)[index] ? 1 : 0;
+}
+
+static inline bool hides(const struct score_edit *edit, float value)
+{
+    if (edit->kind == SCORES_ADD)
+        return value < HIDDEN;
+    return (value != 0) == (edit->kind == SCORES_FILL_WHERE_TRUE);
+}
+
+/* Padding and causal masks hide the last keys from a whole block. */
+static int64_t count_seen_keys(const struct block *block)
+{
+    const struct attention_head *head = block->head;
+    int64_t seen = head->key_count;
+
+    for (int index = head->edit_count - 1; index >= 0; index--) {
+        const struct score_edit *edit = &head->edits[index];
+        bool fills = edit->kind >= SCORES_FILL_WHERE_TRUE;
+        int64_t least = 1;
+
+        if (fills ? !(edit->fill < HIDDEN) : edit->kind != SCORES_ADD)
+            break;
+        for (int64_t query = edit->query_stride ? block->count - 1 : 0; query >= 0 && least < seen; query--) {
+            int64_t end = seen;
+
+            while (end > least && hides(edit, edit_value(edit, block->first + query, end - 1)))
+                end--;
+            least = end;
+        }
+        seen = least;
+    }
+    return seen;
+}
+
+SIMD_INLINE vf edited(enum score_edit_kind kind, float fill, vf scores, vf operand)
+{
+    if (kind == SCORES_ADD)
+        return scores + operand;
+    if (kind == SCORES_MULTIPLY || kind == SCORES_DIVIDE)
+        return kind == SCORES_MULTIPLY ? scores * operand : scores / operand;
+    return vf_select(kind == SCORES_FILL_WHERE_TRUE ? operand != 0 : operand == 0, vf_splat(fill), scores);
+}
+
+/* LANES keys by LANES queries, a vector for each key. */
+SIMD_INLINE void load_edit_square(const struct score_edit *edit, int64_t query, int64_t queries, int64_t key,
+                                  int64_t keys, vf out_square[LANES])
+{
+    struct matrix from = { edit->operand, edit->query_stride, edit->key_stride };
+    float truths[LANES][LANES];
+
+    if (edit->kind < SCORES_FILL_WHERE_TRUE) {
+        from = matrix_at(from, query, key);
+    } else {
+        for (int64_t row = 0; row < MIN(queries, LANES); row++) {
+            const uint8_t *bytes =
+                (const uint8_t *)edit->operand + (query + row) * from.row_stride + key * from.column_stride;
+
+            for (int64_t column = 0; column < MIN(keys, LANES); column++)
+                truths[row][column] = bytes[column * from.column_stride];
+        }
+        from = (struct matrix){ truths[0], LANES, 1 };
+    }
+    load_transposed(from, queries, keys, out_square);
+}
+
+SIMD_INLINE void apply_edit(const struct block *block, struct score_edit edit, int64_t keys, int vectors)
+{
+    float *scores = block->scores;
+
+    for (int64_t key = 0; edit.query_stride == 0 && key < keys; key++) {
+        float value = edit_value(&edit, 0, key);
+
+        for (int64_t vector = 0; vector < vectors && !(edit.kind == SCORES_ADD && value == 0); vector++) {
+            float *at = scores + key * TILE_COLUMNS + vector * LANES;
+
+            vf_store(at, edited(edit.kind, edit.fill, vf_load(at), vf_splat(value)));
+        }
+    }
+    for (int64_t query = 0; edit.query_stride != 0 && query < block->count; query += LANES) {
+        for (int64_t key = 0; key < keys; key += LANES) {
+            vf square[LANES];
+
+            load_edit_square(&edit, block->first + query, block->count - query, key, keys - key, square);
+            for (int64_t lane = 0; lane < MIN(LANES, keys - key); lane++) {
+                float *at = scores + (key + lane) * TILE_COLUMNS + query;
+
+                vf_store(at, edited(edit.kind, edit.fill, vf_load(at), square[lane]));
+            }
+        }
+    }
+}
+
+/* Returns whether every query has a visible key. */
+SIMD_INLINE bool find_scores(const struct block *block, int64_t keys, int vectors, vf *out_peaks)
+{
+    const struct attention_head *head = block->head;
+    struct tile_operands operands = { block->keys, block->queries, TILE_COLUMNS,
+                                      head->depth, block->scores,  TILE_COLUMNS };
+    bool visible = true;
+
+    multiply_tiles(&operands, keys, vectors);
+    for (int index = 0; index < head->edit_count; index++)
+        apply_edit(block, head->edits[index], keys, vectors);
+    for (int vector = 0; vector < vectors; vector++)
+        out_peaks[vector] = vf_splat(-INFINITY);
+    for (int64_t key = 0; key < keys; key++) {
+        for (int64_t vector = 0; vector < vectors; vector++)
+            out_peaks[vector] =
+                vf_max(vf_load(operands.c + key * TILE_COLUMNS + vector * LANES), out_peaks[vector]);
+    }
+    for (int64_t query = 0; keys < head->key_count && query < block->count; query++)
+        visible &= out_peaks[query / LANES][query % LANES] > VISIBLE;
+    return visible;
+}
+
+SIMD_INLINE void store_results(const struct block *block, int64_t query, vf total)
+{
+    const struct attention_head *head = block->head;
+    const vi spoilt = head->zeroes_nan ? ~(total >= 0) : (vi){ 0 };
+    const vf factor = 1 / total;
+    const int64_t queries = MIN(LANES, block->count - query);
+    const int64_t depth = head->value_depth;
+    const int64_t stride = head->out_stride;
+    float *out = head->out + (block->first + query) * stride;
+
+    for (int64_t first = 0; first < depth; first += LANES) {
+        vf square[LANES];
+
+#pragma GCC unroll 16
+        for (int lane = 0; lane < LANES; lane++) {
+            vf sums = vf_load(block->results + MIN(first + lane, depth - 1) * TILE_COLUMNS + query);
+
+            square[lane] = vf_select(spoilt, (vf){ 0 }, sums * factor);
+        }
+        vf_transpose(square);
+        for (int64_t lane = 0; lane < queries; lane++)
+            vf_store_part(out + lane * stride + first, square[lane], depth - first);
+    }
+}
+
+SIMD_INLINE void attend(const struct block *block, int vectors)
+{
+    const struct attention_head *head = block->head;
+    const float scale = head->scale;
+    int64_t keys = count_seen_keys(block);
+    vf peaks[TILE_VECTORS];
+    vf totals[TILE_VECTORS] = { 0 };
+
+    pack_strip(block->queries, matrix_transposed(matrix_at(head->queries, block->first, 0)), head->depth,
+               block->count);
+    for (int64_t step = 0; step < head->depth; step++) {
+        for (int64_t vector = 0; vector < vectors; vector++) {
+            float *at = block->queries + step * TILE_COLUMNS + vector * LANES;
+
+            vf_store(at, vf_load(at) * scale);
+        }
+    }
+    while (!find_scores(block, keys, vectors, peaks))
+        keys = head->key_count;
+
+    struct tile_operands operands = {
+        matrix_transposed(block->values), block->scores, TILE_COLUMNS, keys, block->results, TILE_COLUMNS
+    };
+    for (int64_t key = 0; key < keys; key++) {
+        for (int64_t vector = 0; vector < vectors; vector++) {
+            float *at = (float *)operands.b + key * TILE_COLUMNS + vector * LANES;
+            vf weight = vf_exp2_nonpositive((vf_load(at) - peaks[vector]) * LOG2_E);
+
+            totals[vector] += weight;
+            vf_store(at, weight);
+        }
+    }
+    multiply_tiles(&operands, head->value_depth, vectors);
+    for (int64_t vector = 0; vector < vectors; vector++)
+        store_results(block, vector * LANES, totals[vector]);
+}
+
+/* Rows that lie far apart fall into few of the cache's sets, and would be fetched again for each block. */
+static struct matrix gather_rows(float *to, struct matrix from, int64_t rows, int64_t columns)
+{
+    if (from.column_stride != 1 || from.row_stride == columns)
+        return from;
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += LANES)
+            vf_store_part(to + row * columns + column,
+                          vf_load_part(from.data + row * from.row_stride + column, columns - column),
+                          columns - column);
+    }
+    return (struct matrix){ to, columns, 1 };
+}
+
+void SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first, int64_t count, void *scratch)
+{
+    struct block block = { head, head->keys, head->values, .queries = scratch };
+
+    block.scores = block.queries + round_up(head->depth, LANES) * TILE_COLUMNS;
+    block.results = block.scores + head->key_count * TILE_COLUMNS;
+    if (count > TILE_COLUMNS) {
+        float *gathered = block.results + head->value_depth * TILE_COLUMNS;
+
+        block.keys = gather_rows(gathered, head->keys, head->key_count, head->depth);
+        block.values = gather_rows(gathered + head->key_count * head->depth, head->values, head->key_count,
+                                   head->value_depth);
+    }
+    for (block.first = first; block.first < first + count; block.first += TILE_COLUMNS) {
+        block.count = MIN(TILE_COLUMNS, first + count - block.first);
+        if (block.count > LANES)
+            attend(&block, 2);
+        else
+            attend(&block, 1);
+    }
+}

@@ -1,0 +1,15 @@
+/* Attend: two products and the softmax between them as one step. It has the nodes that it stands for as its
+ * parts, the attribute `edits` with an enum score_edit_kind for each edit of the scores, and `zeroes_nan`. */
+#pragma once
+
+#include "engine/kernels/attention.h"
+
+enum attend_input {
+    ATTEND_QUERIES,
+    ATTEND_KEYS, /* Transposed, as MatMul takes them. */
+    ATTEND_VALUES,
+    ATTEND_QUERY_SCALE, /* Optional. */
+    ATTEND_KEY_SCALE,   /* Optional. */
+    ATTEND_EDITS,       /* For each, its operand and, for a fill, the number to fill with. */
+    ATTEND_INPUT_COUNT = ATTEND_EDITS + 2 * ATTENTION_MAX_EDITS,
+};

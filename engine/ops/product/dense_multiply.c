@@ -1,0 +1,147 @@
+/* Each thread gathers a block of rows into its own cache, and passes the weights by it strip by strip. A
+ * row's sums are added in one order whatever its neighbours, so stacking does not change a result. */
+#include "engine/ops/product/dense.h"
+
+enum {
+    MAX_BLOCK_ROWS = 256,
+    MAX_BLOCK_BYTES = 4 << 20,
+    LINE_BYTES = 64,
+};
+
+struct dense_scratch {
+    float sums[MAX_BLOCK_ROWS * STRIP_COLUMNS];
+    float partial_sums[MAX_BLOCK_ROWS * PANEL_MAX_COLUMNS];
+    int32_t row_sums[MAX_BLOCK_ROWS];
+    char staged[];
+};
+
+struct block {
+    const struct dense_rows *member; /* That of its first row. */
+    int64_t first;                   /* Among that member's rows. */
+    struct panel_rows rows;
+};
+
+/* An odd number of cache lines, so that the rows of a tile fall into different sets. */
+static int64_t staged_row_bytes(const struct dense_layer *layer)
+{
+    return (divide_up(layer->words * PANEL_WORD_BYTES, LINE_BYTES) | 1) * LINE_BYTES;
+}
+
+struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows)
+{
+    int64_t most = CLAMP(MAX_BLOCK_BYTES / staged_row_bytes(layer), 1, 96);
+    struct dense_job job = { layer, rows, divide_up(rows, most), divide_up(layer->columns, STRIP_COLUMNS) };
+
+    job.scratch_bytes = sizeof(struct dense_scratch) + (size_t)(MIN(rows, most) * staged_row_bytes(layer));
+    return job;
+}
+
+static void stage_block(const struct dense_layer *layer, struct block *block, struct dense_scratch *scratch)
+{
+    const struct dense_rows *member = block->member;
+    enum element staged = layer->element == ELEMENT_I8 ? ELEMENT_U8 : layer->element;
+
+    block->rows.data = scratch->staged;
+    block->rows.stride_bytes = staged_row_bytes(layer);
+    for (int64_t row = 0, index = block->first; row < block->rows.count; row++, index++) {
+        if (index == member->count) {
+            member++;
+            index = 0;
+        }
+        enum dtype dtype = member->input->dtype;
+        enum element given = dtype == DTYPE_F32 ? ELEMENT_F32 : dtype == DTYPE_U8 ? ELEMENT_U8 : ELEMENT_I8;
+        int32_t sum =
+            SIMD_PICK(strip_stage_row)(scratch->staged + row * block->rows.stride_bytes, staged,
+                                       tensor_at(member->input, index * member->stride), given, layer->depth);
+
+        scratch->row_sums[row] = (int32_t)(sum - layer->depth * member->zero);
+    }
+}
+
+static struct block open_block(const struct dense_job *job, const struct dense_rows *members, int64_t index,
+                               struct dense_scratch *scratch)
+{
+    static const int64_t whole_row = 0;
+    const struct dense_layer *layer = job->layer;
+    struct block block = { members, share_start(job->rows, job->row_blocks, index) };
+
+    block.rows = (struct panel_rows){
+        .count = share_start(job->rows, job->row_blocks, index + 1) - block.first,
+        .segments_bytes = &whole_row,
+        .segment_count = 1,
+        .segment_words = layer->words,
+    };
+    for (; block.first >= block.member->count; block.member++)
+        block.first -= block.member->count;
+    if (layer->element == ELEMENT_F32 && block.first + block.rows.count <= block.member->count) {
+        block.rows.data = tensor_at(block.member->input, block.first * block.member->stride);
+        block.rows.stride_bytes = block.member->stride * (int64_t)sizeof(float);
+    } else {
+        stage_block(layer, &block, scratch);
+    }
+    return block;
+}
+
+static void multiply_strip(const struct dense_layer *layer, const struct block *block, int64_t first,
+                           int64_t columns, struct dense_scratch *scratch)
+{
+    struct panel_product product = {
+        .rows = block->rows,
+        .element = layer->element,
+        .prefetch = true,
+        .bare = true,
+        .partial_sums = scratch->partial_sums,
+    };
+
+    for (int64_t column = 0; column < columns; column += panel_columns()) {
+        product.panel = (const float *)layer->packed->data + (first + column) * layer->words;
+        product.columns = MIN(panel_columns(), columns - column);
+        product.finish.out = (struct pixels){ scratch->sums + column, ELEMENT_F32, STRIP_COLUMNS };
+        SIMD_PICK(panel_multiply)(&product);
+    }
+}
+
+static void finish_strip(const struct dense_layer *layer, const struct block *block, int64_t first,
+                         int64_t columns, struct dense_scratch *scratch)
+{
+    const struct dense_rows *member = block->member;
+    struct strip_finish finish = {
+        .columns = columns,
+        .bias = layer->bias + first,
+        .activation = layer->activation,
+        .out_stride = layer->columns,
+        .column_sums = layer->column_sums ? layer->column_sums + first : NULL,
+        .column_zeroes = layer->column_zeroes + first,
+        .column_scales = layer->column_scales ? layer->column_scales + first : NULL,
+    };
+
+    for (int64_t row = 0, index = block->first; row < block->rows.count;
+         row += finish.rows, member++, index = 0) {
+        int64_t offset = index * layer->columns + first;
+
+        finish.sums = scratch->sums + row * STRIP_COLUMNS;
+        finish.rows = MIN(block->rows.count - row, member->count - index);
+        finish.residual = member->residual ? member->residual + offset : NULL;
+        finish.out = (float *)member->out + offset;
+        finish.row_sums = scratch->row_sums + row;
+        finish.input_zero = member->zero;
+        finish.input_scale = member->scale;
+        SIMD_PICK(strip_finish)(&finish);
+    }
+}
+
+void dense_multiply(const struct dense_job *job, const struct dense_rows *members, int64_t begin, int64_t end,
+                    void *scratch)
+{
+    struct block block = { 0 };
+
+    for (int64_t unit = begin; unit < end; unit++) {
+        int64_t first = unit % job->strips * STRIP_COLUMNS;
+        int64_t columns = MIN(STRIP_COLUMNS, job->layer->columns - first);
+
+        if (unit == begin || first == 0)
+            block = open_block(job, members, unit / job->strips, scratch);
+        multiply_strip(job->layer, &block, first, columns, scratch);
+        finish_strip(job->layer, &block, first, columns, scratch);
+    }
+}

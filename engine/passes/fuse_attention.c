@@ -1,0 +1,144 @@
+/* MatMul, any scaling and masking of the scores, Softmax and MatMul become Attend. */
+#include "engine/ir/attribute.h"
+#include "engine/ops/product/attend.h"
+#include "engine/passes/passes.h"
+
+enum {
+    MAX_PARTS = 20
+};
+
+struct attention_match {
+    struct node *parts[MAX_PARTS];
+    size_t part_count;
+    struct value *inputs[ATTEND_INPUT_COUNT];
+    int64_t edits[ATTENTION_MAX_EDITS];
+    size_t edit_count;
+    bool zeroes_nan;
+};
+
+static struct value *latest(const struct attention_match *match)
+{
+    return match->parts[match->part_count - 1]->outputs[0];
+}
+
+/* Room is kept for the parts that must follow. */
+static struct node *next_after_casts(struct attention_match *match)
+{
+    struct node *next = value_sole_consumer(latest(match));
+
+    while (node_is(next, "Cast") && node_int(next, "to", 0) == DTYPE_F32 &&
+           match->part_count < MAX_PARTS / 2) {
+        match->parts[match->part_count++] = next;
+        next = value_sole_consumer(latest(match));
+    }
+    return next;
+}
+
+/* Shapes are unknown here, so this goes by how exporters compute a scale. Each plan checks it. */
+static bool looks_like_scale(const struct value *value)
+{
+    double number;
+
+    return value_scalar(value, &number) || value_producer(value, "Sqrt") ||
+           value_producer(value_producer(value, "Cast") ? value->producer->inputs[0] : NULL, "Sqrt");
+}
+
+static void match_scaled_operand(struct attention_match *match, struct value *operand,
+                                 enum attend_input input, enum attend_input scale)
+{
+    struct node *mul = value_sole_consumer(operand) ? value_producer(operand, "Mul") : NULL;
+
+    match->inputs[input] = operand;
+    if (!mul || !looks_like_scale(mul->inputs[1]))
+        return;
+    match->inputs[input] = mul->inputs[0];
+    match->inputs[scale] = mul->inputs[1];
+    match->parts[match->part_count++] = mul;
+}
+
+static bool match_edit(struct attention_match *match, struct node *node)
+{
+    const struct value *scores = latest(match);
+    struct value **inputs = &match->inputs[ATTEND_EDITS + 2 * match->edit_count];
+    enum score_edit_kind kind;
+
+    if (match->edit_count == ATTENTION_MAX_EDITS)
+        return false;
+    if (node_is(node, "Add") || node_is(node, "Mul") || (node_is(node, "Div") && node->inputs[0] == scores)) {
+        kind = node_is(node, "Add") ? SCORES_ADD : node_is(node, "Mul") ? SCORES_MULTIPLY : SCORES_DIVIDE;
+        inputs[0] = node_other_input(node, scores);
+    } else if (node_is(node, "Where") && node->inputs[0] != scores) {
+        kind = node->inputs[1] == scores ? SCORES_FILL_WHERE_FALSE : SCORES_FILL_WHERE_TRUE;
+        inputs[0] = node->inputs[0];
+        inputs[1] = node->inputs[kind == SCORES_FILL_WHERE_FALSE ? 2 : 1];
+    } else {
+        return false;
+    }
+    match->edits[match->edit_count++] = kind;
+    match->parts[match->part_count++] = node;
+    return node->opset >= 7;
+}
+
+/* Where(IsNaN(weights), 0, weights), which PyTorch adds for queries that see no key. */
+static void match_nan_guard(struct attention_match *match)
+{
+    const struct value *weights = latest(match);
+    double fill = 1;
+
+    if (weights->node_uses != 2 || weights->output_uses > 0)
+        return;
+    LIST_FOR_EACH(struct use, use, &weights->uses, link) {
+        struct node *where = node_is(use->node, "IsNaN") ? value_sole_consumer(use->node->outputs[0]) : NULL;
+
+        if (!node_is(where, "Where") || where->inputs[2] != weights ||
+            !value_scalar(where->inputs[1], &fill) || fill != 0 ||
+            where->inputs[1]->constant->view.shape.rank > 2)
+            continue;
+        match->parts[match->part_count++] = use->node;
+        match->parts[match->part_count++] = where;
+        match->zeroes_nan = true;
+    }
+}
+
+static bool match_attention(struct node *product, struct attention_match *match)
+{
+    struct node *next;
+
+    *match = (struct attention_match){ 0 };
+    match_scaled_operand(match, product->inputs[0], ATTEND_QUERIES, ATTEND_QUERY_SCALE);
+    match_scaled_operand(match, product->inputs[1], ATTEND_KEYS, ATTEND_KEY_SCALE);
+    match->parts[match->part_count++] = product;
+    while (!node_is(next = next_after_casts(match), "Softmax")) {
+        if (!match_edit(match, next))
+            return false;
+    }
+    match->parts[match->part_count++] = next;
+    match_nan_guard(match);
+    next = next_after_casts(match);
+    if (!node_is(next, "MatMul") || next->inputs[0] != latest(match))
+        return false;
+    match->parts[match->part_count++] = next;
+    match->inputs[ATTEND_VALUES] = next->inputs[1];
+    return true;
+}
+
+status *pass_fuse_attention(struct graph *graph, const struct op_env *env)
+{
+    for (struct list *link = graph->nodes.next; link != &graph->nodes; link = link->next) {
+        struct node *node = CONTAINER_OF(link, struct node, link);
+        struct attention_match match;
+        struct node *fused;
+
+        if (!node_is(node, "MatMul") || node_constant(node, 1) || !match_attention(node, &match))
+            continue;
+        /* The walk resumes from a node that stays in the graph. */
+        do
+            link = link->previous;
+        while (link == &match.parts[0]->link || link == &match.parts[1]->link);
+        TRY(graph_fuse(graph, "Attend", match.parts, match.part_count, match.inputs, ATTEND_INPUT_COUNT,
+                       &fused));
+        TRY(node_set_ints(fused, "edits", (struct ints){ match.edits, match.edit_count }));
+        TRY(node_set_int(fused, "zeroes_nan", match.zeroes_nan));
+    }
+    return NULL;
+}
