@@ -1,4 +1,5 @@
-/* ValueInfoProto. Only a tensor's type is read in depth, so nested types cost no recursion. */
+/* ValueInfoProto. Only a tensor's type is read in depth, bare or in an optional, so nested types cost no
+ * recursion. */
 #include "engine/onnx/decoder.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
     TYPE_SPARSE_TENSOR = 8,
     TYPE_OPTIONAL = 9,
 
+    OPTIONAL_CONTENT = 1,
     TENSOR_ELEMENT_TYPE = 1,
     TENSOR_SHAPE = 2,
     SHAPE_DIMENSION = 1,
@@ -61,7 +63,7 @@ static status *tensor_type_field(void *context, const struct wire_field *field)
     return decode_message(decoding->decoder, field, shape_field, port);
 }
 
-static status *type_field(void *context, const struct wire_field *field)
+static status *content_field(void *context, const struct wire_field *field)
 {
     static const char *const containers[] = {
         [TYPE_SEQUENCE] = "sequence",
@@ -77,6 +79,25 @@ static status *type_field(void *context, const struct wire_field *field)
     if (field->number < ARRAY_COUNT(containers) && containers[field->number])
         port->container = containers[field->number];
     return NULL;
+}
+
+static status *optional_field(void *context, const struct wire_field *field)
+{
+    const struct decoding *decoding = context;
+
+    return field->number == OPTIONAL_CONTENT
+               ? decode_message(decoding->decoder, field, content_field, decoding->target)
+               : NULL;
+}
+
+/* At the model's edge, an optional tensor is one that is always there. */
+static status *type_field(void *context, const struct wire_field *field)
+{
+    const struct decoding *decoding = context;
+
+    if (field->number == TYPE_OPTIONAL)
+        return decode_message(decoding->decoder, field, optional_field, decoding->target);
+    return content_field(context, field);
 }
 
 static status *value_field(void *context, const struct wire_field *field)
