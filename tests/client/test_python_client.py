@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 import inferd
 from support import small_models
 from support.graphs import loaded
+from support.errors import failure
 from support.small_models import FOREVER
 
 SMALL, LARGE = (2, 3), (300, 500)
@@ -22,12 +23,6 @@ DTYPES = [*np.typecodes["Integer"][:4], *np.typecodes["UnsignedInteger"][:4], *"
 
 def ramp(shape, start=0):
     return np.arange(start, start + np.prod(shape), dtype=np.float32).reshape(shape)
-
-
-def failure(call, *arguments, **options):
-    with pytest.raises(inferd.Error) as caught:
-        call(*arguments, **options)
-    return caught.value
 
 
 @pytest.mark.parametrize("shape", [SMALL, (0, 4), (1, 8192), (1, 8193), LARGE, (4100, 4100)])

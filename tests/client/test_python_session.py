@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import inferd
 from support import small_models
+from support.errors import failure
 from support.small_models import FOREVER
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -32,12 +33,6 @@ def open_session(daemon, folder):
 def session_models(daemon):
     with daemon.client() as client:
         return [model for model in client.models() if model["scope"] == "session"]
-
-
-def failure(call, *arguments, **options):
-    with pytest.raises(inferd.Error) as caught:
-        call(*arguments, **options)
-    return caught.value
 
 
 def test_it_describes_a_model_as_onnxruntime_does(daemon):

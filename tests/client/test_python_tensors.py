@@ -43,7 +43,7 @@ def test_scalars_and_empty_tensors(client, shape):
     assert_array_equal(kept.numpy(), np.zeros(shape, np.float32), strict=True)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_the_bytes_go_with_the_last_view(client, order):
     before = buffers(client)["live"]
     views = [filled(client)]

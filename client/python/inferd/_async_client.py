@@ -13,8 +13,8 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._async_connection import AsyncConnection
 from ._channel import Reply, SocketPath, socket_paths
-from ._errors import ConnectionLost, Error
-from ._files import ModelFiles, ModelSource, naming_model
+from ._errors import ConnectionLost, Error, name_model
+from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
 from ._request import GRACE_S, Outputs, infer_fields, into_fields, read_outputs
@@ -81,10 +81,15 @@ class AsyncClient:
         fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
         if path is None:
             return dict((await self._call(wire.LOAD, fields)).json())
-        with naming_model(name), ModelFiles(path) as files:
-            return dict((await self._attempt(lambda connection: connection.load(fields, files))).json())
+        try:
+            with ModelFiles(path) as files:
+                return dict((await self._attempt(lambda connection: connection.load(fields, files))).json())
+        except Error as error:
+            name_model(error, name)
+            raise
 
     async def unload(self, name: str) -> None:
+        self._connected().idle_stages.clear()
         await self._call(wire.UNLOAD, wire.model_fields(name))
 
     async def models(self) -> list[dict[str, Any]]:
@@ -125,13 +130,13 @@ class AsyncClient:
         into: Mapping[str, AsyncTensor] | None = None,
         version: int | None = None,
     ) -> Outputs:
-        fields = infer_fields(model, version, inputs, None if into else outputs, keep, timeout)
-        fields += self._priority if priority is None else wire.priority_field(priority)
+        timeout_field = b"" if timeout is None else wire.timeout_field(timeout)
 
         async def attempt(connection: AsyncConnection) -> Outputs:
-            reply = await connection.infer(
-                fields + into_fields(connection, outputs, into) if into else fields, inputs
-            )
+            fields = infer_fields(model, version, inputs, None if into else outputs, keep)
+            fields += self._priority if priority is None else wire.priority_field(priority)
+            varying = timeout_field + into_fields(connection, outputs, into) if into else timeout_field
+            reply = await connection.infer(fields, varying, inputs)
             return read_outputs(reply, functools.partial(AsyncTensor, connection) if keep else None, into)
 
         try:
@@ -139,7 +144,10 @@ class AsyncClient:
                 self._attempt(attempt), None if timeout is None else timeout + GRACE_S
             )
         except asyncio.TimeoutError:
-            raise Error("inferd did not answer in time", "deadline_exceeded") from None
+            raise Error(f'model "{model}": inferd did not answer in time', "deadline_exceeded") from None
+        except Error as error:
+            name_model(error, model)
+            raise
 
     async def _call(self, kind: int, fields: bytes = b"") -> Reply:
         return await self._attempt(lambda connection: connection.call(kind, fields))

@@ -51,16 +51,17 @@ class AsyncConnection(Channel):
             await self._exchange(request_id, wire.frame(kind, request_id, fields + self.take_releases()))
         ).checked()
 
-    async def infer(self, fields: bytes, inputs: Mapping[str, Any]) -> Reply:
-        inference = Inference(self, fields, inputs)
-        if inference.staged_size and not inference.stage:
+    async def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> Reply:
+        inference = Inference(self, fields, varying, inputs)
+        if inference.lacks_stage():
             try:
                 inference.use_stage(await self.call(wire.TENSOR_CREATE, inference.stage_fields()))
             except Error as error:
                 inference.do_without_stage(error)
         request_id = next(self.ids)
         reply = await self._exchange(request_id, inference.frame(request_id))
-        inference.finish()
+        if inference.stage:
+            inference.return_stage(inference.stage)
         return reply.checked()
 
     async def load(self, fields: bytes, files: ModelFiles) -> Reply:

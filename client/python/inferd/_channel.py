@@ -20,7 +20,7 @@ from ._dtypes import Array, dtype_of
 from ._errors import CODES, ConnectionLost, Error, from_os_error
 from ._files import close_all
 from ._memory import Lease, Ledger, Mapping
-from ._wire import DIMS, FIELD, HEADER, TENSOR
+from ._wire import DIMS
 
 HELLO_ID = 1
 LOST = "the connection to inferd was lost"
@@ -32,6 +32,9 @@ _MAX_RIDING_RELEASES = 4096
 _RECEIVE_FLAGS = int(socket.MSG_CMSG_CLOEXEC)
 _SEND_FLAGS = int(socket.MSG_NOSIGNAL)
 _TRUNCATED = int(socket.MSG_CTRUNC)
+_HEADER_BYTES, _read_header = wire.HEADER.size, wire.HEADER.unpack_from
+_NUMBER_FIELD_BYTES, _read_number_field = wire.NUMBER_FIELD.size, wire.NUMBER_FIELD.unpack_from
+_TENSOR_BYTES, _read_tensor = wire.TENSOR.size, wire.TENSOR.unpack_from
 
 SocketPath = str | os.PathLike[str] | None
 
@@ -69,16 +72,18 @@ def _dial(paths: Sequence[str], blocking: bool) -> socket.socket:
 
 
 class Reply:
-    """A decoded frame. A tensor is an array if it came inline, and None if it went to the caller's own."""
+    """A decoded frame. `tensors` has every name in order, with an array for each that came inline."""
 
-    __slots__ = ("code", "fields", "files", "kind", "tensors")
+    # Defaults, so that a reply costs only what it holds.
+    queue_ns = compute_ns = 0
+    fields: dict[int, bytearray] = {}  # noqa: RUF012
+    files: tuple[str, ...] = ()
+    leases: tuple[tuple[str, Lease], ...] = ()
 
     def __init__(self, kind: int, code: int) -> None:
         self.kind = kind
         self.code = code
-        self.fields: dict[int, bytearray] = {}
-        self.files: list[str] = []
-        self.tensors: dict[str, Array | Lease | None] = {}
+        self.tensors: dict[str, Any] = {}
 
     def error(self) -> Error:
         text = self.fields.get(wire.TAG_TEXT, b"failed\0")[:-1].decode(errors="replace")
@@ -96,9 +101,7 @@ class Reply:
         return json.loads(self.fields[wire.TAG_JSON][:-1])
 
     def lease(self) -> Lease:
-        (lease,) = self.tensors.values()
-        assert isinstance(lease, Lease)
-        return lease
+        return self.leases[0][1]
 
 
 class Channel:
@@ -168,8 +171,13 @@ class Channel:
     def read(self) -> None:
         """Reads once from a readable socket, and delivers the frames that are then whole. One caller at a time."""
         try:
-            self._receive()
-            self._deliver_frames()
+            room = memoryview(self._incoming)[self._filled :] if self._filled else self._incoming
+            count, ancillary, flags, _ = self.socket.recvmsg_into((room,), _ANCILLARY_BYTES, _RECEIVE_FLAGS)
+            if ancillary or flags & _TRUNCATED:
+                self._keep_descriptors(ancillary, flags)
+            if not count:
+                raise ConnectionResetError
+            self._deliver_frames(self._filled + count)
         except BlockingIOError:
             return
         except OSError:
@@ -184,23 +192,18 @@ class Channel:
             if self.failure:
                 close_all(self._fds)
 
-    def _receive(self) -> None:
-        room = memoryview(self._incoming)[self._filled :] if self._filled else self._incoming
-        count, ancillary, flags, _ = self.socket.recvmsg_into((room,), _ANCILLARY_BYTES, _RECEIVE_FLAGS)
+    def _keep_descriptors(self, ancillary: list[tuple[int, int, bytes]], flags: int) -> None:
         for _, kind, data in ancillary:
             if kind == socket.SCM_RIGHTS:
                 self._fds += array.array("i", data)
         if flags & _TRUNCATED:
             raise Error("a descriptor could not be received: too many open files", "overloaded")
-        if not count:
-            raise ConnectionResetError
-        self._filled += count
 
-    def _deliver_frames(self) -> None:
-        data, filled, start, size = self._incoming, self._filled, 0, 0
-        while filled - start >= HEADER.size:
-            magic, kind, code, _, size, request_id = HEADER.unpack_from(data, start)
-            if magic != wire.MAGIC or size < HEADER.size:
+    def _deliver_frames(self, filled: int) -> None:
+        data, start, size = self._incoming, 0, 0
+        while filled - start >= _HEADER_BYTES:
+            magic, kind, code, _, size, request_id = _read_header(data, start)
+            if magic != wire.MAGIC or size < _HEADER_BYTES:
                 raise Error("what answers on the socket is not inferd", "unavailable")
             if size > filled - start:
                 break
@@ -211,49 +214,61 @@ class Channel:
             if kind == wire.REPLY or kind == wire.NEED_FILES:
                 self.deliver(request_id, reply)
         self._filled = filled - start
-        if size > len(data) or (start and len(data) > _READ_BYTES):
-            self._incoming = bytearray(max(size, self._filled + 1, _READ_BYTES))
-        if self._filled and (start or self._incoming is not data):
-            self._incoming[: self._filled] = data[start:filled]
+        if self._filled or filled > _READ_BYTES:
+            self._keep_rest(start, filled, size)
+
+    def _keep_rest(self, start: int, end: int, frame_size: int) -> None:
+        """Moves the start of the next frame to the front of a buffer that fits it, and no larger."""
+        data = self._incoming
+        if frame_size > len(data) or (start and len(data) > _READ_BYTES):
+            self._incoming = bytearray(max(frame_size, _READ_BYTES))
+        if start or self._incoming is not data:
+            self._incoming[: end - start] = data[start:end]
 
     def _decode(self, reply: Reply, start: int, end: int) -> Reply:
         data = self._incoming
-        position = start + HEADER.size
-        while position < end:
-            tag, size = FIELD.unpack_from(data, position)
-            position += FIELD.size
-            if tag == wire.TAG_TENSORS:
+        position = start + _HEADER_BYTES
+        while end - position >= _NUMBER_FIELD_BYTES:
+            tag, size, number = _read_number_field(data, position)
+            position += 8
+            if tag == wire.TAG_QUEUE_NS:
+                reply.queue_ns = number
+            elif tag == wire.TAG_COMPUTE_NS:
+                reply.compute_ns = number
+            elif tag == wire.TAG_TENSORS:
                 self._decode_tensor(reply, start, position)
-            elif tag == wire.TAG_FILES:
-                reply.files.append(os.fsdecode(bytes(data[position : position + size - 1])))
             elif tag:
-                reply.fields[tag] = data[position : position + size]
+                self._decode_rare(reply, tag, data[position : position + size])
             else:
                 break
-            position += size + -size % 8
-        if wire.TAG_RETIRED in reply.fields:
-            for buffer in array.array("Q", reply.fields[wire.TAG_RETIRED]):
-                self._mappings.pop(buffer, None)
+            position += size + 7 & -8
         return reply
 
     def _decode_tensor(self, reply: Reply, start: int, position: int) -> None:
         data = self._incoming
-        place, dtype, rank, name_size, handle, offset, buffer, buffer_size = TENSOR.unpack_from(
-            data, position
-        )
-        position += TENSOR.size
+        place, dtype, rank, name_size, handle, offset, buffer, buffer_size = _read_tensor(data, position)
+        position += _TENSOR_BYTES
         shape = DIMS[rank].unpack_from(data, position)
         position += 8 * rank
         name = data[position : position + name_size - 1].decode("utf-8", "surrogateescape")
         if place == wire.PLACE_INLINE:
             reply.tensors[name] = np.ndarray(shape, dtype_of(dtype), data, start + offset).copy()
-        elif place == wire.PLACE_SHARED:
+            return
+        reply.tensors[name] = None
+        if place == wire.PLACE_SHARED:
             mapping = self._map(buffer, buffer_size) if buffer_size else self._mappings.get(buffer)
             if mapping is None:
                 raise Error("inferd named a buffer that it never sent")
-            reply.tensors[name] = Lease(self.ledger, handle, mapping, offset, dtype_of(dtype), shape)
+            reply.leases += ((name, Lease(self.ledger, handle, mapping, offset, dtype_of(dtype), shape)),)
+
+    def _decode_rare(self, reply: Reply, tag: int, value: bytearray) -> None:
+        if tag == wire.TAG_FILES:
+            reply.files += (os.fsdecode(bytes(value[:-1])),)
+        elif tag == wire.TAG_RETIRED:
+            for buffer in array.array("Q", value):
+                self._mappings.pop(buffer, None)
         else:
-            reply.tensors[name] = None
+            reply.fields = {**reply.fields, tag: value}
 
     def _map(self, buffer: int, size: int) -> Mapping:
         fd = self._fds.pop(0)

@@ -14,8 +14,8 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._channel import Reply, SocketPath, socket_paths
 from ._connection import Connection, deadline_watch
-from ._errors import ConnectionLost, Error
-from ._files import ModelFiles, ModelSource, naming_model
+from ._errors import ConnectionLost, Error, name_model
+from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
 from ._request import GRACE_S, Outputs, infer_fields, into_fields, read_outputs
@@ -91,10 +91,15 @@ class Client:
         fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
         if path is None:
             return dict(self._call(wire.LOAD, fields).json())
-        with naming_model(name), ModelFiles(path) as files:
-            return dict(self._attempt(lambda connection: connection.load(fields, files)).json())
+        try:
+            with ModelFiles(path) as files:
+                return dict(self._attempt(lambda connection: connection.load(fields, files)).json())
+        except Error as error:
+            name_model(error, name)
+            raise
 
     def unload(self, name: str) -> None:
+        self._connection.idle_stages.clear()  # They were sized for some model, perhaps this one.
         self._call(wire.UNLOAD, wire.model_fields(name))
 
     def models(self) -> list[dict[str, Any]]:
@@ -142,17 +147,22 @@ class Client:
         `outputs` and the names of `into` select outputs; with neither, all are computed. An output in `into` is
         written to that tensor. `priority` runs from 1 (highest) to 9. `timeout` is in seconds, and covers queueing.
         """
-        fields = infer_fields(model, version, inputs, None if into else outputs, keep, timeout)
-        fields += self._priority if priority is None else wire.priority_field(priority)
-        watch = None if timeout is None else deadline_watch(timeout + GRACE_S, "deadline_exceeded")
 
         def attempt(connection: Connection) -> Outputs:
-            reply = connection.infer(
-                fields + into_fields(connection, outputs, into) if into else fields, inputs, watch
-            )
+            fields = infer_fields(model, version, inputs, None if into else outputs, keep)
+            fields += self._priority if priority is None else wire.priority_field(priority)
+            varying, watch = into_fields(connection, outputs, into) if into else b"", None
+            if timeout is not None:
+                varying += wire.timeout_field(timeout)
+                watch = deadline_watch(timeout + GRACE_S, "deadline_exceeded")
+            reply = connection.infer(fields, varying, inputs, watch)
             return read_outputs(reply, functools.partial(Tensor, connection) if keep else None, into)
 
-        return self._attempt(attempt)
+        try:
+            return self._attempt(attempt)
+        except Error as error:
+            name_model(error, model)
+            raise
 
     def _call(self, kind: int, fields: bytes = b"") -> Reply:
         return self._attempt(lambda connection: connection.call(kind, fields))

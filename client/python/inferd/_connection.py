@@ -52,16 +52,17 @@ class Connection(Channel):
         frame = wire.frame(kind, request_id, fields + self.take_releases())
         return self._exchange(request_id, frame, (), watch).checked()
 
-    def infer(self, fields: bytes, inputs: Mapping[str, Any], watch: Watch = None) -> Reply:
-        inference = Inference(self, fields, inputs)
-        if inference.staged_size and not inference.stage:
+    def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], watch: Watch = None) -> Reply:
+        inference = Inference(self, fields, varying, inputs)
+        if inference.lacks_stage():
             try:
                 inference.use_stage(self.call(wire.TENSOR_CREATE, inference.stage_fields(), watch))
             except Error as error:
                 inference.do_without_stage(error)
         request_id = next(self.ids)
         reply = self._exchange(request_id, inference.frame(request_id), (), watch)
-        inference.finish()
+        if inference.stage:
+            inference.return_stage(inference.stage)
         return reply.checked()
 
     def load(self, fields: bytes, files: ModelFiles) -> Reply:

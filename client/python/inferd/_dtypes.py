@@ -32,8 +32,17 @@ _NAMES = {
 _NUMBERS = {name: number for number, name in _NAMES.items()}
 
 
+_seen: dict[np.dtype[Any], int] = {}  # Since NumPy is slow to name a type.
+
+
 def number_of(dtype: npt.DTypeLike) -> int:
     """Ignores the byte order."""
+    if not isinstance(dtype, np.dtype):
+        return _look_up(dtype)
+    return _seen.get(dtype) or _seen.setdefault(dtype, _look_up(dtype))
+
+
+def _look_up(dtype: npt.DTypeLike) -> int:
     try:
         name = dtype if isinstance(dtype, str) and dtype in _NUMBERS else np.dtype(dtype).name
     except TypeError:

@@ -55,3 +55,9 @@ def invalid(message: str) -> Error:
 
 def from_os_error(error: OSError, what: str) -> Error:
     return Error(f"{what}: {error.strerror}", _CODE_OF_ERRNO.get(error.errno or 0, "invalid_argument"))
+
+
+def name_model(error: Error, name: object) -> None:
+    """Says which model a failure is about, unless the daemon has, or it is about the connection."""
+    if error.code != "unavailable" and f'"{name}"' not in str(error):
+        error.args = (f'model "{name}": {error}',)

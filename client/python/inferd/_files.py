@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from ._errors import ConnectionLost, Error, from_os_error, invalid
+from ._errors import Error, from_os_error, invalid
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -87,7 +86,7 @@ class ModelFiles:
     def duplicate(self) -> int:
         return _duplicate(self.fd)
 
-    def open_external(self, names: list[str]) -> list[int]:
+    def open_external(self, names: Sequence[str]) -> list[int]:
         """The caller closes the descriptors."""
         if self._path is None:
             raise invalid(
@@ -122,14 +121,3 @@ def close_all(fds: list[int]) -> None:
     while fds:
         if (fd := fds.pop()) >= 0:
             os.close(fd)
-
-
-@contextlib.contextmanager
-def naming_model(name: str) -> Iterator[None]:
-    """Adds the model's name to a failure, unless the daemon has."""
-    try:
-        yield
-    except Error as error:
-        if not isinstance(error, ConnectionLost) and not str(error).startswith(f'model "{name}"'):
-            error.args = (f'model "{name}": {error}',)
-        raise

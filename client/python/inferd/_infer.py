@@ -1,10 +1,13 @@
-"""The frame of an inference, and the arrays of its reply. This is the hot path."""
+"""The frame of an inference, and the arrays of its reply. This is the hot path: all that depends only on the
+inputs' names, types and shapes is worked out once, and a call then packs its frame in one step."""
 
 from __future__ import annotations
 
 import functools
+import math
+import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,102 +18,104 @@ from ._errors import ConnectionLost, Error, invalid
 from ._handle import Handle
 from ._memory import Lease
 
-# Room in each frame for the releases that ride on it, so that a few of them do not change its layout.
-_RELEASE_ROOM = 64
+# Room in each frame for what changes from call to call: a timeout, handles and releases.
+_USUAL_ROOM = 128
 _MAX_IDLE_STAGES = 16
 _MAX_IDLE_STAGE_BYTES = 256 << 20
 # A caller that hoards results gets copies past these, so that it does not pin the daemon's memory.
 _MAX_LENT_OUTPUTS = 128
 _MAX_LENT_BYTES = 64 << 20
 
+_HANDLE_AT = wire.FIELD.size + 8  # Within a tensor's field.
+_to_bytes = np.ndarray.tobytes
+_known_types: set[np.dtype[Any]] = set()  # Those that need no conversion.
+
 Stage = tuple[Lease, Array]
-# For each input its name, and either its type and shape, or None and its handle.
-_Signature = tuple[tuple[str, Any, Any], ...]
 
 
-class _Layout(NamedTuple):
-    size: int
-    fields: bytes
-    room: int  # Zeros after the fields, which releases may replace.
-    inline: list[tuple[int, bytes]]  # The index of an input, and the padding after it.
-    staged: list[tuple[int, int]]  # The index of an input, and its offset in the stage.
+class _Layout:
+    """Where each array goes. `signature` is the name, type and shape of each in turn. Those over `inline_size`
+    are copied to a stage, which is a byte tensor in shared memory."""
 
+    __slots__ = ("head", "inline", "pack", "pieces", "size", "staged", "staged_size")
 
-@functools.lru_cache(maxsize=1024)
-def _lay_out(fields: bytes, signature: _Signature, sizes: tuple[int, ...], stage: int, room: int) -> _Layout:
-    def describe(data_start: int) -> _Layout:
-        parts, inline, staged, staged_size = [fields], [], [], 0
-        for index, ((name, dtype, shape), size) in enumerate(zip(signature, sizes)):
-            if dtype is None:
-                parts.append(wire.tensor_field(wire.TAG_TENSORS, name, wire.PLACE_HANDLE, handle=shape))
-                continue
-            if stage and size > wire.INLINE_BYTES:
-                place, handle, offset = wire.PLACE_HANDLE, stage, staged_size
-                staged.append((index, offset))
-                staged_size += wire.align(size)
-            else:
-                place, handle, offset = wire.PLACE_INLINE, 0, data_start
-                inline.append((index, bytes(wire.align(size) - size)))
-                data_start += wire.align(size)
-            parts.append(
-                wire.tensor_field(wire.TAG_TENSORS, name, place, _NUMBERS[dtype], shape, handle, offset)
+    def __init__(self, fields: bytes, room: int, inline_size: float, *signature: Any) -> None:
+        arrays = list(zip(signature[::3], signature[1::3], signature[2::3]))
+        fields_size = len(fields) + sum(wire.tensor_field_size(name, shape) for name, _, shape in arrays)
+        self.size = wire.align(wire.HEADER.size + fields_size + room + wire.FIELD.size)
+        self.pieces = [fields]  # The fields, cut where the stage's handle goes.
+        self.inline: list[int] = []
+        self.staged: list[tuple[int, int]] = []  # The index of an array, and its offset in the stage.
+        self.staged_size = 0
+        form = f"<8sQ{fields_size}s{self.size - wire.HEADER.size - fields_size}s"
+        for index, (name, dtype, shape) in enumerate(arrays):
+            size = math.prod(shape) * dtype.itemsize
+            place, offset = (
+                (wire.PLACE_HANDLE, self.staged_size)
+                if size > inline_size
+                else (wire.PLACE_INLINE, self.size)
             )
-        return _Layout(data_start, b"".join(parts), 0, inline, staged)
+            field = wire.tensor_field(wire.TAG_TENSORS, name, place, number_of(dtype), shape, offset=offset)
+            if place == wire.PLACE_HANDLE:
+                self.pieces[-1] += field[:_HANDLE_AT]
+                self.pieces.append(field[_HANDLE_AT + wire.NUMBER.size :])
+                self.staged.append((index, offset))
+                self.staged_size += wire.align(size)
+            else:
+                self.pieces[-1] += field
+                self.inline.append(index)
+                self.size += wire.align(size)
+                form += f"{wire.align(size)}s"
+        wire.check_request_bytes(self.size)
+        self.head = wire.HEADER.pack(wire.MAGIC, wire.INFER, 0, 0, self.size, 0)[:8]
+        self.pack = struct.Struct(form).pack
 
-    # The fields hold the offsets of the data, which follows the fields.
-    fields_end = wire.HEADER.size + len(describe(0).fields)
-    data_start = wire.align(fields_end + room + wire.FIELD.size)
-    layout = describe(data_start)._replace(room=data_start - fields_end)
-    wire.check_request_bytes(layout.size)
-    return layout
 
-
-_NUMBERS: dict[np.dtype[Any], int] = {}  # The types in native byte order that have been seen.
+_lay_out = functools.lru_cache(maxsize=1024)(_Layout)
 
 
 def _as_array(name: str, value: object) -> Array:
     try:
         array = np.asarray(value)
-        number = number_of(array.dtype)
+        dtype = dtype_of(number_of(array.dtype))
     except (TypeError, ValueError) as error:
         raise invalid(f'input "{name}" is not an array: {error}') from None
     except Error as error:
         raise invalid(f'input "{name}": {error}') from None
-    array = array.astype(dtype_of(number), copy=False)
-    _NUMBERS[array.dtype] = number
-    return array
+    _known_types.add(dtype)
+    return array.astype(dtype, copy=False)
 
 
 class Inference:
-    """One request. It holds on to its tensors, so that another thread cannot release them under it."""
+    """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on to
+    its tensors, so that another thread cannot release them under it."""
 
-    __slots__ = ("_channel", "_fields", "_signature", "_sizes", "_values", "stage", "staged_size")
+    __slots__ = ("_arrays", "_channel", "_fields", "_layout", "_leases", "_signature", "_varying", "stage")
 
-    def __init__(self, channel: Channel, fields: bytes, inputs: Mapping[str, Any]) -> None:
-        signature: list[tuple[str, Any, Any]] = []
-        values, sizes, staged_size = [], [], 0
+    def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> None:
+        signature: list[Any] = []
+        arrays: list[Array] = []
+        leases: tuple[Lease, ...] = ()
         for name, value in inputs.items():
-            if type(value) is not np.ndarray or value.dtype not in _NUMBERS:
+            if type(value) is not np.ndarray or value.dtype not in _known_types:
                 if isinstance(value, Handle):
                     lease = value._lease_on(channel, f'input "{name}"')
-                    signature.append((name, None, lease.handle))
-                    values.append(lease)
-                    sizes.append(0)
+                    varying += wire.tensor_field(
+                        wire.TAG_TENSORS, name, wire.PLACE_HANDLE, handle=lease.handle
+                    )
+                    leases += (lease,)
                     continue
                 value = _as_array(name, value)
-            size = value.nbytes
-            signature.append((name, value.dtype, value.shape))
-            values.append(value)
-            sizes.append(size)
-            if size > wire.INLINE_BYTES:
-                staged_size += wire.align(size)
+            signature += name, value.dtype, value.shape
+            arrays.append(value)
         self._channel = channel
         self._fields = fields
-        self._signature = tuple(signature)
-        self._sizes = tuple(sizes)
-        self._values: list[Any] = values
-        self.staged_size = staged_size
-        self.stage = self._idle_stage() if staged_size else None
+        self._varying = varying
+        self._signature = signature
+        self._arrays = arrays
+        self._leases = leases
+        self._layout = _lay_out(fields, _USUAL_ROOM, wire.INLINE_BYTES, *signature)
+        self.stage = self._idle_stage() if self._layout.staged else None
 
     def _idle_stage(self) -> Stage | None:
         """The newest is the likeliest to be in the processor's cache. One that is too small gives way."""
@@ -118,14 +123,16 @@ class Inference:
             stage = self._channel.idle_stages.pop()
         except IndexError:
             return None
-        return stage if stage[0].size >= self.staged_size else None
+        return stage if stage[0].size >= self._layout.staged_size else None
+
+    def lacks_stage(self) -> bool:
+        return not self.stage and bool(self._layout.staged)
 
     def stage_fields(self) -> bytes:
         """Asks for a stage with a quarter to spare, so that slowly growing inputs do not make one each."""
-        spare = min(self.staged_size // 4, 16 << 20)
-        return wire.tensor_field(
-            wire.TAG_TENSORS, "", wire.PLACE_NONE, number_of("uint8"), [self.staged_size + spare]
-        )
+        size = self._layout.staged_size
+        size += min(size // 4, 16 << 20)
+        return wire.tensor_field(wire.TAG_TENSORS, "", wire.PLACE_NONE, number_of("uint8"), [size])
 
     def use_stage(self, reply: Reply) -> None:
         lease = reply.lease()
@@ -135,36 +142,35 @@ class Inference:
         """The large inputs travel inline if they can. Otherwise this raises."""
         if isinstance(refusal, ConnectionLost):
             raise self._channel.lost(cut_off=False) from None
-        if refusal.code not in ("overloaded", "too_large") or self.staged_size >= wire.MAX_REQUEST_BYTES:
+        if (
+            refusal.code not in ("overloaded", "too_large")
+            or self._layout.staged_size >= wire.MAX_REQUEST_BYTES
+        ):
             raise refusal
+        self._layout = _lay_out(self._fields, _USUAL_ROOM, math.inf, *self._signature)
 
     def frame(self, request_id: int) -> bytes:
-        stage, values = self.stage, self._values
-        key = (self._fields, self._signature, self._sizes, stage[0].handle if stage else 0)
-        layout = _lay_out(*key, _RELEASE_ROOM)
-        releases = self._channel.take_releases() if self._channel.ledger.ended else b""
-        if len(releases) > _RELEASE_ROOM:
-            layout = _lay_out(*key, wire.align(len(releases)))
-        parts = [
-            wire.HEADER.pack(wire.MAGIC, wire.INFER, 0, 0, layout.size, request_id),
-            layout.fields,
-            releases.ljust(layout.room, b"\0"),
-        ]
-        for index, padding in layout.inline:
-            parts += values[index].tobytes(), padding
-        if stage:
-            for index, offset in layout.staged:
-                value = values[index]
-                np.ndarray(value.shape, value.dtype, stage[1], offset)[...] = value
-        return b"".join(parts)
+        layout, arrays, varying, stage = self._layout, self._arrays, self._varying, self.stage
+        if self._channel.ledger.ended:
+            varying += self._channel.take_releases()
+        if len(varying) > _USUAL_ROOM:
+            inline_size = wire.INLINE_BYTES if stage else math.inf
+            layout = _lay_out(self._fields, wire.align(len(varying)), inline_size, *self._signature)
+        if not stage:
+            return layout.pack(layout.head, request_id, layout.pieces[0], varying, *map(_to_bytes, arrays))
+        for index, offset in layout.staged:
+            array = arrays[index]
+            np.ndarray(array.shape, array.dtype, stage[1], offset)[...] = array
+        fields = wire.NUMBER.pack(stage[0].handle).join(layout.pieces)
+        inline = [arrays[index].tobytes() for index in layout.inline]
+        return layout.pack(layout.head, request_id, fields, varying, *inline)
 
-    def finish(self) -> None:
+    def return_stage(self, stage: Stage) -> None:
         """Only once the reply has come: until then the daemon may be reading the stage."""
-        stage, idle = self.stage, self._channel.idle_stages
-        if stage and len(idle) < _MAX_IDLE_STAGES and stage[0].size <= _MAX_IDLE_STAGE_BYTES:
+        idle = self._channel.idle_stages
+        size = stage[0].size + sum(lease.size for lease, _ in idle) if idle else stage[0].size
+        if len(idle) < _MAX_IDLE_STAGES and size <= _MAX_IDLE_STAGE_BYTES:
             idle.append(stage)
-        self.stage = None
-        self._values = []
 
 
 def output_fields(names: Sequence[str]) -> bytes:
@@ -176,7 +182,7 @@ def output_fields(names: Sequence[str]) -> bytes:
 def lend(lease: Lease) -> Array:
     """An output in shared memory as a plain array, with no copy unless the caller holds many already."""
     lent = lease.ledger.lent
-    if len(lent) >= _MAX_LENT_OUTPUTS or sum(lent.copy().values()) >= _MAX_LENT_BYTES:
+    if lent and (len(lent) >= _MAX_LENT_OUTPUTS or sum(lent.copy().values()) >= _MAX_LENT_BYTES):
         return lease.array().copy()
     lent[lease.handle] = lease.size
     return lease.array()

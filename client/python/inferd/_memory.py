@@ -59,17 +59,7 @@ class Ledger:
 class Lease:
     """One handle. Each array on its bytes refers to it, and the handle is released after the last one."""
 
-    __slots__ = (
-        "__weakref__",
-        "_mapping",
-        "address",
-        "discard",
-        "dtype",
-        "handle",
-        "ledger",
-        "shape",
-        "size",
-    )
+    discard = False
     alive: ClassVar[dict[int, weakref.ref[Lease]]] = {}
 
     def __init__(
@@ -83,7 +73,6 @@ class Lease:
     ) -> None:
         self.ledger = ledger
         self.handle = handle
-        self.discard = False
         self._mapping = mapping
         self.address = mapping.address + offset
         self.dtype = dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._errors import Error
@@ -114,6 +114,11 @@ def read_session_options(options: Any) -> str | None:
         warn_once(f"the session option {key}")
     level = getattr(options, "graph_optimization_level", GraphOptimizationLevel.ORT_ENABLE_ALL)
     return "none" if int(level) == GraphOptimizationLevel.ORT_DISABLE_ALL else None
+
+
+def read_other_arguments(names: Iterable[str]) -> None:
+    for name in names:
+        warn_once(f"the argument {name}")
 
 
 def read_providers(providers: Sequence[Any] | None, provider_options: Sequence[Any] | None) -> None:

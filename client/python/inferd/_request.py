@@ -37,16 +37,12 @@ def infer_fields(
     inputs: object,
     outputs: Sequence[str] | None,
     keep: bool,
-    timeout: float | None,
 ) -> bytes:
     if type(inputs) is not dict and not isinstance(inputs, Mapping):
-        raise invalid(
-            f'model "{model}": inputs are a mapping from names to arrays, not {type(inputs).__name__}'
-        )
+        raise invalid(f"inputs are a mapping from names to arrays, not {type(inputs).__name__}")
     if isinstance(outputs, str):
         outputs = [outputs]
-    fields = _plain_fields(model, version, tuple(outputs) if outputs else (), keep)
-    return fields if timeout is None else fields + wire.timeout_field(timeout)
+    return _plain_fields(model, version, tuple(outputs) if outputs else (), keep)
 
 
 def into_fields(channel: Channel, outputs: Sequence[str] | None, into: Mapping[str, Handle]) -> bytes:
@@ -68,11 +64,10 @@ def read_outputs(
     reply: Reply, keep: Callable[[Lease], Handle] | None, into: Mapping[str, Handle] | None
 ) -> Outputs:
     outputs = Outputs(reply.tensors)
-    for name, value in reply.tensors.items():
-        if type(value) is Lease:
-            outputs[name] = keep(value) if keep else lend(value)
-        elif into and value is None:
-            outputs[name] = into[name]
-    outputs.queue_time = reply.number(wire.TAG_QUEUE_NS) * 1e-9
-    outputs.compute_time = reply.number(wire.TAG_COMPUTE_NS) * 1e-9
+    for name, lease in reply.leases:
+        outputs[name] = keep(lease) if keep else lend(lease)
+    if into:
+        outputs.update(into)
+    outputs.queue_time = reply.queue_ns * 1e-9
+    outputs.compute_time = reply.compute_ns * 1e-9
     return outputs

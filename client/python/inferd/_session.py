@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,11 +15,10 @@ from . import _wire as wire
 from ._binding import IOBinding, OrtValue
 from ._channel import SocketPath
 from ._dtypes import Array, dtype_of, number_of, onnx_type_string
-from ._errors import Error, invalid
+from ._errors import Error, invalid, name_model
 from ._files import ModelSource
 from ._infer import lend, output_fields
-from ._memory import Lease
-from ._options import PROVIDER, SessionOptions, read_providers, read_session_options, warn_once
+from ._options import PROVIDER, SessionOptions, read_other_arguments, read_providers, read_session_options
 from ._shared_model import SharedModel
 
 _cached_output_fields = functools.lru_cache(maxsize=256)(output_fields)
@@ -75,18 +75,26 @@ class InferenceSession:
         wait: float = 30,
         **ignored: object,
     ) -> None:
-        if not wait >= 0:
-            raise invalid(f"wait is a number of seconds that is not negative, not {wait!r}")
+        wire.check_seconds("wait", wait)
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         options = wire.load_option_fields(precision or "f32", read_session_options(self._sess_options))
         read_providers(providers, provider_options)
-        for name in ignored:
-            warn_once(f"the argument {name}")
+        read_other_arguments(ignored)
         self._fields = wire.priority_field(priority)
-        self._model = SharedModel(path_or_bytes, socket, options, wait)
-        self._input_types = {port["name"]: port["dtype"] for port in self._model.info["inputs"]}
         # Optimum reads this attribute of ONNX Runtime's class.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        try:
+            self._model = SharedModel(path_or_bytes, socket, options, wait)
+        except Error as error:
+            self._name_file(error)
+            raise
+        self._input_types = {port["name"]: port["dtype"] for port in self._model.info["inputs"]}
+
+    def _name_file(self, error: Error) -> None:
+        """The daemon knows the model only by its content."""
+        if self._model_path:
+            error.args = (re.sub(r'^model "session:\w*": ', "", str(error)),)
+            name_model(error, self._model_path)
 
     def close(self) -> None:
         """Lets go of the model now, as dropping the last reference to the session does."""
@@ -115,10 +123,14 @@ class InferenceSession:
             watch = functools.partial(_stop_if_terminated, run_options)
             watch()
         fields = self._fields + _cached_output_fields(names) if names else self._fields
-        outputs = self._model.infer(fields, input_feed, watch).tensors
-        for name, value in outputs.items():
-            if type(value) is Lease:
-                outputs[name] = lend(value)
+        try:
+            reply = self._model.infer(fields, input_feed, watch)
+        except Error as error:
+            self._name_file(error)
+            raise
+        outputs = reply.tensors
+        for name, lease in reply.leases:
+            outputs[name] = lend(lease)
         return [outputs[name] for name in names] if names else list(outputs.values())
 
     def _as_input(self, name: str, value: Any) -> Any:
@@ -196,6 +208,9 @@ class InferenceSession:
         """There is one provider, so nothing to fall back to."""
 
     enable_fallback = disable_fallback
+
+    def get_profiling_start_time_ns(self) -> int:
+        return 0
 
     def end_profiling(self) -> str:
         """As ONNX Runtime with profiling off. `inferctl explain --profile` profiles a model."""

@@ -85,12 +85,12 @@ class SharedModel:
         try:
             if not connection.is_usable():
                 connection, model = self._relink(self._wait)
-            return connection.infer(model + fields, inputs, watch)
+            return connection.infer(model + fields, b"", inputs, watch)
         except Error as error:
             if not self._may_pass(error):
                 raise
             return self._retry(
-                error, lambda connection, model: connection.infer(model + fields, inputs, watch), watch
+                error, lambda connection, model: connection.infer(model + fields, b"", inputs, watch), watch
             )
 
     def _may_pass(self, error: Error) -> bool:

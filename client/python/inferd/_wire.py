@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import os
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 from ._errors import Error, invalid
 
@@ -20,6 +20,7 @@ MAX_RANK = 10
 HEADER = struct.Struct("<BBBBIQ")  # magic, type, code, descriptors, length, id
 FIELD = struct.Struct("<II")  # tag, length
 NUMBER = struct.Struct("<Q")
+NUMBER_FIELD = struct.Struct("<IIQ")
 TENSOR = struct.Struct("<BBHIQQQQ")  # place, dtype, rank, name length, handle, offset, buffer, its bytes
 DIMS = [struct.Struct(f"<{rank}q") for rank in range(MAX_RANK + 1)]
 
@@ -46,11 +47,11 @@ def field(tag: int, value: bytes) -> bytes:
 
 
 def number_field(tag: int, number: int) -> bytes:
-    return field(tag, NUMBER.pack(number)) if number else b""
+    return NUMBER_FIELD.pack(tag, NUMBER.size, number) if number else b""
 
 
 def numbers_field(tag: int, numbers: Sequence[int]) -> bytes:
-    return field(tag, struct.pack(f"<{len(numbers)}Q", *numbers)) if numbers else b""
+    return struct.pack(f"<II{len(numbers)}Q", tag, 8 * len(numbers), *numbers) if numbers else b""
 
 
 def _terminated(name: object) -> bytes:
@@ -60,6 +61,11 @@ def _terminated(name: object) -> bytes:
         return name.encode(errors="surrogateescape") + b"\0"
     except UnicodeEncodeError:
         raise invalid(f"the name {name!r} is not valid text") from None
+
+
+def tensor_field_size(name: str, shape: Sequence[int]) -> int:
+    size = TENSOR.size + 8 * len(shape) + len(_terminated(name))
+    return FIELD.size + size + -size % 8
 
 
 def tensor_field(
@@ -72,7 +78,8 @@ def tensor_field(
     offset: int = 0,
 ) -> bytes:
     if len(shape) > MAX_RANK:
-        raise Error(f"a rank of {len(shape)} is over the limit of {MAX_RANK}", "too_large")
+        whose = f'input "{name}": ' if name else ""
+        raise Error(f"{whose}a rank of {len(shape)} is over the limit of {MAX_RANK}", "too_large")
     try:
         dims = DIMS[len(shape)].pack(*shape)
     except struct.error:
@@ -109,10 +116,18 @@ def priority_field(priority: int | None) -> bytes:
     return b""
 
 
+def check_seconds(what: str, seconds: Any) -> None:
+    try:
+        if seconds >= 0:
+            return
+    except TypeError:
+        pass
+    raise invalid(f"{what} is a number of seconds that is not negative, not {seconds!r}")
+
+
 def timeout_field(seconds: float) -> bytes:
-    if math.isnan(seconds) or seconds < 0:
-        raise invalid(f"a timeout is a number of seconds that is not negative, not {seconds!r}")
-    return number_field(TAG_TIMEOUT_NS, max(1, int(min(seconds, 1e9) * 1e9)))
+    check_seconds("timeout", seconds)
+    return NUMBER_FIELD.pack(TAG_TIMEOUT_NS, NUMBER.size, int(min(seconds, 1e9) * 1e9) or 1)
 
 
 def load_option_fields(precision: str | None, optimize: str | None) -> bytes:
