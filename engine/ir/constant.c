@@ -38,15 +38,26 @@ void constant_unref(struct constant *constant)
     free(constant);
 }
 
+static void set_digest(struct constant *constant, const void *data, size_t bytes)
+{
+    struct sha256_ctx hash;
+
+    sha256_init(&hash);
+    sha256_update(&hash, bytes, data);
+    sha256_digest(&hash, DIGEST_BYTES, constant->digest);
+    constant->has_digest = true;
+}
+
 const uint8_t *constant_digest(struct constant *constant)
 {
-    if (!constant->has_digest) {
-        struct sha256_ctx hash;
-
-        sha256_init(&hash);
-        sha256_update(&hash, view_bytes(&constant->view), constant_data(constant));
-        sha256_digest(&hash, DIGEST_BYTES, constant->digest);
-        constant->has_digest = true;
-    }
+    if (!constant->has_digest)
+        set_digest(constant, constant_data(constant), view_bytes(&constant->view));
     return constant->digest;
+}
+
+void constant_name_after(struct constant *constant, const void *recipe, size_t recipe_bytes)
+{
+    set_digest(constant, recipe, recipe_bytes);
+    /* Or a tensor that holds the recipe itself would have the same name. */
+    constant->digest[0] ^= 1;
 }

@@ -25,8 +25,13 @@ struct constant *constant_ref(struct constant *constant);
 void constant_unref(struct constant *constant);
 DEFINE_SCOPED(struct constant *, constant_unref)
 
-/* The SHA-256 of the bytes alone, computed on the first call. Loader thread only. */
+/* Equal digests mean equal bytes. Unless it is named otherwise, this is the SHA-256 of the bytes alone,
+ * computed on the first call. Loader thread only. */
 const uint8_t *constant_digest(struct constant *constant);
+
+/* Spares a derived constant its hashing, by naming it after `recipe`: bytes that determine its content, such
+ * as a tag for the derivation with the shapes and digests of the sources. */
+void constant_name_after(struct constant *constant, const void *recipe, size_t recipe_bytes);
 
 static inline void *constant_data(const struct constant *constant)
 {

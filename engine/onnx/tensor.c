@@ -118,16 +118,19 @@ static status *widen(struct onnx_tensor *tensor)
 {
     struct constant *half = tensor->constant;
     struct constant *wide;
+    struct {
+        char tag[7];
+        uint8_t dtype;
+        uint8_t digest[DIGEST_BYTES];
+    } recipe = { "widen", (uint8_t)tensor->dtype };
 
     TRY(constant_new(DTYPE_F32, &tensor->shape, &wide));
     if (tensor->dtype == DTYPE_F16)
         widen_f16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
     else
         widen_bf16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
-    /* A changed digest is that of no content that anyone can find, so it can name the result unhashed. */
-    wide->has_digest = half->has_digest;
-    memcpy(wide->digest, half->digest, DIGEST_BYTES);
-    wide->digest[0] ^= (uint8_t)tensor->dtype;
+    memcpy(recipe.digest, constant_digest(half), DIGEST_BYTES);
+    constant_name_after(wide, &recipe, sizeof recipe);
     constant_unref(half);
     tensor->constant = wide;
     return NULL;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/ir/assemble.h"
+#include "engine/ir/spelling.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/settle.h"
 #include "engine/plan/fold.h"
@@ -12,6 +13,8 @@
 #define NODE_GROWTH_BYTES (16 * MIB)
 #define MODEL_GROWTH_BYTES (256 * MIB)
 #define MODEL_TIME_NS INT64_C(30000000000)
+
+#define NAMED_FROM_BYTES (16 * KIB)
 
 struct fold_allowance fold_allowance_new(const atomic_bool *cancel)
 {
@@ -48,17 +51,27 @@ static size_t wide_input_bytes(const struct node *node, bool only_freed)
     return bytes;
 }
 
-/* A reshaped weight need not be hashed again. */
-static void inherit_digest(struct constant *result, const struct constant *input)
+/* Hashing a reshaped or transposed weight would take longer than making it. */
+static void name_result(struct constant *result, const struct node *node, size_t output,
+                        const struct op_env *env)
 {
-    if (!input || !input->has_digest || constant_data(input) != constant_data(result) ||
-        view_bytes(&input->view) != view_bytes(&result->view))
+    struct constant *input = node_constant(node, 0);
+    SCOPED_FINI(text_fini) struct text recipe = { 0 };
+
+    if (view_bytes(&result->view) < NAMED_FROM_BYTES)
         return;
-    result->has_digest = true;
-    memcpy(result->digest, input->digest, DIGEST_BYTES);
+    if (input && constant_data(input) == constant_data(result) &&
+        view_bytes(&input->view) == view_bytes(&result->view)) {
+        memcpy(result->digest, constant_digest(input), DIGEST_BYTES);
+        result->has_digest = true;
+    } else if (node_spell(node, &recipe)) {
+        text_printf(&recipe, "output %zu in precision %d", output, (int)env->precision);
+        if (!recipe.failed)
+            constant_name_after(result, recipe.data, recipe.length);
+    }
 }
 
-static status *replace_outputs(struct node *node, const struct view *results)
+static status *replace_outputs(struct node *node, const struct op_env *env, const struct view *results)
 {
     for (size_t index = 0; index < node->output_count; index++) {
         SCOPED(constant_unref) struct constant *constant = NULL;
@@ -68,7 +81,7 @@ static status *replace_outputs(struct node *node, const struct view *results)
         if (!value_is_read(output))
             continue;
         TRY(constant_new_from_view(&results[index], &constant));
-        inherit_digest(constant, node_constant(node, 0));
+        name_result(constant, node, index, env);
         TRY(graph_add_constant(node->graph, output->name, constant, &value));
         graph_replace_uses(node->graph, output, value);
     }
@@ -106,7 +119,7 @@ static status *try_folding(struct node *node, const struct op_env *env, struct f
         size_t bytes = new_bytes(node, results);
 
         allowance->growth_bytes -= MIN(allowance->growth_bytes, bytes - MIN(bytes, freed_bytes));
-        outcome = replace_outputs(node, results);
+        outcome = replace_outputs(node, env, results);
     } else if (status_code(outcome) != STATUS_OVERLOADED) {
         status_free(TAKE(outcome));
     }
