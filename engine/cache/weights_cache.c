@@ -121,12 +121,25 @@ static status *claim_key(struct weights_cache *cache, uint64_t hash, const struc
     return NULL;
 }
 
-static status *fill_storage(size_t bytes, weights_fill *fill, void *context, struct buffer **out_storage)
-{
-    SCOPED(buffer_unref) struct buffer *storage = NULL;
+/* Where a new entry's bytes come from: a buffer that has them, or a function that writes them. */
+struct weights_source {
+    struct buffer *filled;
+    size_t bytes;
+    weights_fill *fill;
+    void *context;
+};
 
-    TRY(buffer_new(MEMORY_WEIGHTS, bytes, &storage));
-    TRY(fill(context, storage->data));
+static status *fill_storage(const struct weights_source *source, struct buffer **out_storage)
+{
+    SCOPED(buffer_unref) struct buffer *storage = buffer_ref(source->filled);
+
+    if (storage) {
+        budget_transfer(storage->use, MEMORY_WEIGHTS, storage->bytes);
+        storage->use = MEMORY_WEIGHTS;
+    } else {
+        TRY(buffer_new(MEMORY_WEIGHTS, source->bytes, &storage));
+        TRY(source->fill(source->context, storage->data));
+    }
     *out_storage = TAKE(storage);
     return NULL;
 }
@@ -147,8 +160,8 @@ static void settle_entry(struct weights_cache *cache, struct weights_entry *entr
     pthread_mutex_unlock(&cache->lock);
 }
 
-status *weights_cache_acquire(struct weights_cache *cache, const void *key, size_t key_bytes, size_t bytes,
-                              weights_fill *fill, void *context, struct buffer **out_buffer)
+static status *acquire(struct weights_cache *cache, const void *key, size_t key_bytes,
+                       const struct weights_source *source, struct buffer **out_buffer)
 {
     struct weights_key wanted = { key, key_bytes };
     uint64_t hash = hash_bytes(key, key_bytes);
@@ -167,7 +180,7 @@ status *weights_cache_acquire(struct weights_cache *cache, const void *key, size
     if (!hit) {
         struct buffer *storage = NULL;
 
-        failure = fill_storage(bytes, fill, context, &storage);
+        failure = fill_storage(source, &storage);
         settle_entry(cache, entry, storage);
         if (failure) {
             free(entry);
@@ -176,4 +189,16 @@ status *weights_cache_acquire(struct weights_cache *cache, const void *key, size
     }
     *out_buffer = &entry->shared;
     return NULL;
+}
+
+status *weights_cache_acquire(struct weights_cache *cache, const void *key, size_t key_bytes, size_t bytes,
+                              weights_fill *fill, void *context, struct buffer **out_buffer)
+{
+    return acquire(cache, key, key_bytes, &(struct weights_source){ NULL, bytes, fill, context }, out_buffer);
+}
+
+status *weights_cache_adopt(struct weights_cache *cache, const void *key, size_t key_bytes,
+                            struct buffer *filled, struct buffer **out_buffer)
+{
+    return acquire(cache, key, key_bytes, &(struct weights_source){ .filled = filled }, out_buffer);
 }

@@ -18,3 +18,8 @@ typedef status *weights_fill(void *context, void *destination);
  * with the last reference on its buffer. */
 status *weights_cache_acquire(struct weights_cache *cache, const void *key, size_t key_bytes, size_t bytes,
                               weights_fill *fill, void *context, struct buffer **out_buffer);
+
+/* The same for bytes that are already in a buffer from buffer_new(), which no other thread uses. On a miss
+ * the entry keeps a reference on it, and it is charged as weights from then on. */
+status *weights_cache_adopt(struct weights_cache *cache, const void *key, size_t key_bytes,
+                            struct buffer *filled, struct buffer **out_buffer);

@@ -28,6 +28,7 @@ static const struct pass passes[] = {
     PASS(fuse_layer_norm),
 
     /* Quantised convolutions. */
+    PASS(quantize_conv),
 
     /* Quantised dense layers. */
     PASS(fuse_quantized_dense),
@@ -42,6 +43,11 @@ static const struct pass passes[] = {
     PASS(fuse_dense_add),
 
     /* Convolutions. */
+    PASS(fuse_quantized_add),
+    PASS(fold_into_conv),
+    PASS(split_conv_transpose),
+    PASS(fuse_conv),
+    PASS(fuse_bottleneck),
 
     /* Element-wise chains. */
     PASS(fuse_elementwise),

@@ -26,3 +26,12 @@ status *pass_fuse_dense(struct graph *graph, const struct op_env *env);
 status *pass_merge_dense(struct graph *graph, const struct op_env *env);
 status *pass_fuse_dense_add(struct graph *graph, const struct op_env *env);
 status *pass_fuse_elementwise(struct graph *graph, const struct op_env *env);
+
+/* ---- Convolutions ---- */
+
+status *pass_quantize_conv(struct graph *graph, const struct op_env *env);
+status *pass_fuse_quantized_add(struct graph *graph, const struct op_env *env);
+status *pass_fold_into_conv(struct graph *graph, const struct op_env *env);
+status *pass_split_conv_transpose(struct graph *graph, const struct op_env *env);
+status *pass_fuse_conv(struct graph *graph, const struct op_env *env);
+status *pass_fuse_bottleneck(struct graph *graph, const struct op_env *env);

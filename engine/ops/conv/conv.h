@@ -71,6 +71,9 @@ bool conv_takes_residual(const struct op_call *call, const struct node *node);
 status *conv_infer(struct op_call *call, const struct node *node, struct conv_plan **out_plan);
 status *conv_lower(struct op_call *call);
 
+/* The part of that which lays out the step's operands. `plan` is the one that reads its first input. */
+status *conv_choose_layouts(struct op_call *call, struct conv_plan *plan, bool has_residual);
+
 /* Does the phase that packs weights, or starts a job that the caller completes and runs. */
 bool conv_is_packing(const struct op_call *call, const struct op_work *work);
 status *conv_run_packing(const struct op_call *call, const struct op_work *work);

@@ -1,5 +1,7 @@
 /* The direct method: blocks of pixels times panels of weights. A unit is one block and one panel, so that
  * threads share out the pixels of a large image and the weights of a small one. */
+#include "engine/ops/conv/direct.h"
+
 #include "engine/ops/conv/box.h"
 
 #include <stdlib.h>
@@ -70,22 +72,20 @@ static status *list_segments(struct op_call *call, const struct conv_plan *plan,
     return NULL;
 }
 
-static status *lower(struct op_call *call, struct conv_plan *plan)
+/* For blocks of at most `most` pixels. */
+static status *plan_blocks(struct op_call *call, struct conv_plan *plan, enum element input, int64_t most)
 {
     const struct window_axis *axes = plan->window.axes;
     struct direct *direct = op_allocate(call, 1, sizeof *direct);
 
     TRY_ALLOC(plan->detail = direct);
-    flatten_pointwise(plan);
-    int64_t most = block_pixels(plan);
     direct->layout = panel_layout_of(&plan->filter);
     direct->width_parts = divide_up(axes[2].output, most);
     direct->row_parts = divide_up(axes[1].output, MAX(most / axes[2].output, 1));
 
     int64_t rows = divide_up(axes[1].output, direct->row_parts);
     int64_t width = divide_up(axes[2].output, direct->width_parts);
-    box_init(&direct->box, plan, tensor_element(&call->inputs[0]), rows, width);
-    TRY(list_segments(call, plan, direct));
+    box_init(&direct->box, plan, input, rows, width);
     direct->resident = direct->layout.panels * direct->layout.panel_bytes <= T("RES", RESIDENT_WEIGHTS_BYTES);
     direct->chunk_pixels = direct->resident ? T("CH", CHUNK_PIXELS) : rows * width;
 
@@ -93,13 +93,29 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     direct->offsets_offset =
         direct->sums_offset + (size_t)(direct->chunk_pixels * panel_columns() * PANEL_WORD_BYTES);
     direct->row_sums_offset = direct->offsets_offset + (size_t)(rows * width) * sizeof(int64_t);
-    call->scratch_bytes = direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t);
+    call->scratch_bytes =
+        MAX(call->scratch_bytes, direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t));
+    return list_segments(call, plan, direct);
+}
 
-    int64_t blocks = plan->window.batch * axes[0].output * direct->row_parts * direct->width_parts;
+status *direct_lower_rows(struct op_call *call, struct conv_plan *plan, enum element input)
+{
+    return plan_blocks(call, plan, input, plan->window.axes[2].output);
+}
+
+static status *lower(struct op_call *call, struct conv_plan *plan)
+{
+    flatten_pointwise(plan);
+    TRY(plan_blocks(call, plan, tensor_element(&call->inputs[0]), block_pixels(plan)));
+
+    const struct direct *direct = plan->detail;
+    int64_t blocks =
+        plan->window.batch * plan->window.axes[0].output * direct->row_parts * direct->width_parts;
     int64_t units = blocks * plan->filter.groups * direct->layout.panels;
+    /* Storing a sum costs about as much as eight words of its depth. */
     double words = (double)(direct->layout.segment_count * direct->layout.segment_words + 8);
     op_add_phase(call, OP_PARALLEL, units,
-                 (double)(rows * width * panel_width(&plan->filter, 0)) * words * 2 * COST_FLOP_NS);
+                 (double)tensor_count(&call->outputs[0]) / (double)units * words * 2 * COST_FLOP_NS);
     return NULL;
 }
 
@@ -151,7 +167,7 @@ static struct opened open_block(const struct conv_job *job, int64_t index, int64
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
     if (filter->has_zeros)
         SIMD_PICK(panel_sum_rows)
-        (&rows, panel_input_element(filter), filter->segment_taps * filter->channels, row_sums);
+    (&rows, panel_input_element(filter), filter->segment_taps * filter->channels, row_sums);
     return (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
 }
 
@@ -187,6 +203,27 @@ static void multiply(const struct conv_job *job, const struct opened *opened, in
     }
 }
 
+static void multiply_block(const struct conv_job *job, const struct opened *opened, int64_t begin,
+                           int64_t end, char *scratch)
+{
+    const struct direct *direct = job->plan->detail;
+    int64_t count = opened->rows.count;
+
+    for (int64_t first = 0; first < count; first += direct->chunk_pixels)
+        for (int64_t panel = begin; panel < end; panel++)
+            multiply(job, opened, first, MIN(direct->chunk_pixels, count - first), panel,
+                     scratch + direct->sums_offset);
+}
+
+void direct_run_row(const struct conv_job *job, int64_t row, void *scratch)
+{
+    const struct direct *direct = job->plan->detail;
+    struct opened opened = open_block(job, row, 0, scratch);
+
+    opened.first_pixel = 0;
+    multiply_block(job, &opened, 0, direct->layout.panels, scratch);
+}
+
 static status *run(const struct conv_job *shared_job, const struct op_work *work)
 {
     struct conv_job job = *shared_job;
@@ -201,13 +238,9 @@ static status *run(const struct conv_job *shared_job, const struct op_work *work
     }
     for (int64_t index = work->begin / panels; index * panels < work->end; index++) {
         struct opened opened = open_block(&job, index / filter->groups, index % filter->groups, scratch);
-        int64_t begin = MAX(work->begin - index * panels, 0);
-        int64_t end = MIN(work->end - index * panels, panels);
 
-        for (int64_t first = 0; first < opened.rows.count; first += direct->chunk_pixels)
-            for (int64_t panel = begin; panel < end; panel++)
-                multiply(&job, &opened, first, MIN(direct->chunk_pixels, opened.rows.count - first), panel,
-                         scratch + direct->sums_offset);
+        multiply_block(&job, &opened, MAX(work->begin - index * panels, 0),
+                       MIN(work->end - index * panels, panels), scratch);
     }
     return NULL;
 }

@@ -76,7 +76,7 @@ status *conv_infer(struct op_call *call, const struct node *node, struct conv_pl
     return conv_plan_init(*out_plan, call, node, call->inputs[0].dtype, &call->inputs[0].shape);
 }
 
-static status *choose_layouts(struct op_call *call, struct conv_plan *plan)
+status *conv_choose_layouts(struct op_call *call, struct conv_plan *plan, bool has_residual)
 {
     const struct conv_filter *filter = &plan->filter;
     const struct tensor *input = &call->inputs[0];
@@ -90,7 +90,7 @@ static status *choose_layouts(struct op_call *call, struct conv_plan *plan)
                    tensor_is_dense(input);
     if (!plan->planar)
         TRY(op_require_pixels(call, 0, narrow));
-    if (plan->has_residual) {
+    if (has_residual) {
         TRY(op_require_pixels(call, 1, true));
         op_allow_in_place(call, 1);
     }
@@ -107,7 +107,7 @@ status *conv_lower(struct op_call *call)
         plan->filter = layer->winograd.filter;
         plan->weights = layer->winograd.buffer->data;
     }
-    TRY(choose_layouts(call, plan));
+    TRY(conv_choose_layouts(call, plan, plan->has_residual));
     if (!plan->weights) {
         TRY(filter->method->packed_bytes(filter, call->env, &call->temporary_bytes));
         op_add_phase(call, OP_SERIAL, 1, (double)call->temporary_bytes * 10 * COST_BYTE_NS);
@@ -116,8 +116,6 @@ status *conv_lower(struct op_call *call)
     call->implementation = filter->method->name;
     if (dtype_is_integer(filter->dtype))
         call->precision = "int8";
-    else if (filter->element == ELEMENT_BF16)
-        call->precision = "bf16";
     return filter->method->lower(call, plan);
 }
 
