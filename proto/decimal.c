@@ -276,7 +276,8 @@ char *decimal_print_f64(char *out, double value)
         return print_special(out, value);
     for (int precision = 15; precision <= 17; precision++) {
         length = snprintf(out, DECIMAL_PRINT_BYTES, "%.*g", precision, value);
-        if (strtod(out, NULL) == value)
+        /* By bits, since a thread that flushes denormals finds them all equal. */
+        if (memcmp(&(double){ strtod(out, NULL) }, &value, sizeof value) == 0) /* NOLINT */
             break;
     }
     return strpbrk(out, ".e") ? out + length : mempcpy(out + length, ".0", 2);

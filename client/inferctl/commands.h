@@ -12,3 +12,5 @@ extern const struct command command_stats;
 extern const struct command command_run;
 extern const struct command command_check;
 extern const struct command command_explain;
+extern const struct command command_bench;
+extern const struct command command_top;
