@@ -14,10 +14,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.method import alternate, elapsed_ms, race
-from bench.peers import onnxruntime_session, openvino_call
+from bench.peers import check_answer, onnxruntime_session, openvino_call
 from bench.report import Row, Settings, Table
 from zoo import MODELS, SUITE, Feed
-from zoo.compare import judge
 
 ORT, OPENVINO = "ONNX Runtime", "OpenVINO"
 QUANTISED = [
@@ -35,10 +34,9 @@ def race_case(
     """Median milliseconds of each contender. inferd enters twice, which shows the run's noise."""
     model = MODELS[name]
     feed = model.cases()[case]
-    session = onnxruntime_session(model.path, settings.threads)
     with ExitStack() as stack:
 
-        def served(build: Path) -> Callable[[], dict[str, object]]:
+        def served(build: Path) -> Callable[[], Feed]:
             client = stack.enter_context(stack.enter_context(settings.daemon(build=build)).client())
             client.load(name, str(model.path), precision=precision)
             return partial(client.infer, name, feed)
@@ -48,15 +46,11 @@ def race_case(
         if settings.against:
             calls["other build"] = served(settings.against)
         if ORT in peers:
-            calls[ORT] = partial(session.run, None, feed)
+            calls[ORT] = partial(onnxruntime_session(model.path, settings.threads).run, None, feed)
         if OPENVINO in peers:
             calls[OPENVINO] = partial(openvino_call(model.path, settings.threads, precision), feed)
 
-        answer = ours()
-        outputs = [answer[output.name] for output in session.get_outputs()]
-        matches, figure = judge(
-            outputs, session.run(None, feed), precision if precision != "f32" else model.storage
-        )
+        matches, figure = check_answer(model, feed, ours(), precision)
         times = race(calls, seconds)
 
     row: Row = {"model": name, "case": case, **times}

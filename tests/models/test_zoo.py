@@ -7,9 +7,8 @@ import pytest
 
 from bench.latency import cpu_has
 from bench.method import race
-from bench.peers import onnxruntime_session, openvino_call
+from bench.peers import check_answer, onnxruntime_session
 from zoo import MODELS, SUITE
-from zoo.compare import judge, relative_error
 
 THREADS = 2
 SUITE_MODELS = list(dict.fromkeys(name for name, _ in SUITE))
@@ -22,27 +21,20 @@ def compare(start_daemon, capsys):
     def check(name, precision="f32", flags=(), env=None, timed=False):
         model = MODELS[name]
         with capsys.disabled():
-            session = onnxruntime_session(model.path, THREADS)
+            cases = model.cases()
+        peer = onnxruntime_session(model.path, THREADS) if timed else None
         wrong = []
         with start_daemon("--threads", THREADS, *flags, env=env).client() as client:
             client.load(name, str(model.path), precision=precision)
-            for case, feed in model.cases().items():
-                answer, expected = client.infer(name, feed), session.run(None, feed)
-                actual = [answer[output.name] for output in session.get_outputs()]
-                standard = model.storage if precision == "f32" else precision
-                matches, figure = judge(actual, expected, standard)
-                if not matches and standard == "f32":
-                    between_peers = relative_error(openvino_call(model.path, THREADS)(feed), expected)
-                    matches = relative_error(actual, expected) <= between_peers < 1e-2
-                    figure += f" (OpenVINO's is {between_peers:.1e})"
+            for case, feed in cases.items():
+                infer = partial(client.infer, name, feed)
+                matches, figure = check_answer(model, feed, infer(), precision)
                 if not matches:
                     wrong.append(f"{case}: {figure}")
-                if timed:
-                    calls = {
-                        "ours": partial(client.infer, name, feed),
-                        "theirs": partial(session.run, None, feed),
-                    }
-                    ours, theirs = race(calls, seconds=0.5).values()
+                if peer:
+                    ours, theirs = race(
+                        {"ours": infer, "theirs": partial(peer.run, None, feed)}, 0.5
+                    ).values()
                     figure = (
                         f"{figure:15} {ours:8.2f} ms, ONNX Runtime {theirs:8.2f} ms: {theirs / ours:.2f}x"
                     )
