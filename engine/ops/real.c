@@ -66,14 +66,6 @@ status *node_widened_dtype(const struct node *node, const char *name, enum dtype
     return NULL;
 }
 
-status *op_require_channels_last(struct op_call *call, size_t input)
-{
-    struct tensor wanted = call->inputs[input];
-
-    tensor_set_channels_last(&wanted);
-    return op_require_layout(call, input, &wanted);
-}
-
 status *op_require_gapless(struct op_call *call, size_t input)
 {
     struct tensor wanted = call->inputs[input];

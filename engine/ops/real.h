@@ -33,6 +33,5 @@ status *expect_integer(const struct tensor *tensor, const char *role, int64_t fa
 status *node_widened_dtype(const struct node *node, const char *name, enum dtype fallback,
                            enum dtype *out_dtype);
 
-/* Has a strided input arrive channels-last, or without gaps in whichever order it has. */
-status *op_require_channels_last(struct op_call *call, size_t input);
+/* Has a strided input arrive without gaps, in whichever order it has. */
 status *op_require_gapless(struct op_call *call, size_t input);

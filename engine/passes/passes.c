@@ -26,6 +26,7 @@ static const struct pass passes[] = {
     /* Operators that exporters spell out. */
     PASS(fuse_gated),
     PASS(fuse_layer_norm),
+    PASS(fuse_rms_norm),
 
     /* Quantised convolutions. */
     PASS(quantize_conv),

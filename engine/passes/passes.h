@@ -35,3 +35,4 @@ status *pass_fold_into_conv(struct graph *graph, const struct op_env *env);
 status *pass_split_conv_transpose(struct graph *graph, const struct op_env *env);
 status *pass_fuse_conv(struct graph *graph, const struct op_env *env);
 status *pass_fuse_bottleneck(struct graph *graph, const struct op_env *env);
+status *pass_fuse_rms_norm(struct graph *graph, const struct op_env *env);

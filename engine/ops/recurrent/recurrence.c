@@ -1,0 +1,336 @@
+/* A unit is one time step. Threads divide it by hidden units and keep the same ones from step to step, so
+ * each core reads only its own share of the weights, which then stays in its cache. */
+#include "engine/ops/recurrent/recurrence.h"
+
+#include "engine/kernels/gemm.h"
+#include "engine/ops/real.h"
+
+#include <inttypes.h>
+#include <omp.h>
+#include <string.h>
+
+enum {
+    PHASE_START,
+    PHASE_STEPS,
+    PHASE_FINISH,
+};
+
+enum {
+    STRETCH_UNITS = 32,
+    BLOCK_ROWS = 96,
+    GEMM_FROM_ROWS = 48, /* Below this, packing the weights costs more than it gains. */
+};
+
+/* A shorter step does not pay for the barrier after it. */
+#define THREADS_FROM_STEP_NS 3e3
+
+/* The temporary holds three tensors of [directions, batch, hidden]: the state before and after a step, which
+ * take turns, and LSTM's memory or GRU's state after its reset gate. */
+enum {
+    PLANE_EXTRA = 2,
+    PLANE_COUNT,
+};
+
+struct geometry {
+    int64_t steps;
+    int64_t batch;
+    int64_t hidden;
+    int64_t plane;
+};
+
+/* Some rows of the batch and some hidden units, in one direction. */
+struct task {
+    const struct op_call *call;
+    float *planes;
+    void *scratch;
+    int64_t step;
+    int64_t direction;
+    int64_t first_unit;
+    int64_t units;
+    int64_t first_row;
+    int64_t rows;
+};
+
+static status *infer(struct op_call *call)
+{
+    static const char *const roles[] = { "X", "W", "R", "B", NULL, "initial_h", "initial_c", "P" };
+    const struct recurrence_params *params = call->params;
+    const struct shape *projected = &call->inputs[RECURRENT_INPUT].shape;
+
+    REQUIRE(op_input(call, RECURRENT_WEIGHTS), "R is missing");
+    for (size_t index = 0; index < RECURRENT_INPUT_COUNT; index++) {
+        if (index != RECURRENT_LENGTHS)
+            TRY(expect_dtype(op_input(call, index), roles[index], DTYPE_F32));
+    }
+    REQUIRE(projected->rank == 3, "X has rank %d; expected 3", projected->rank);
+
+    int64_t hidden = tensor_dim_from_end(&call->inputs[RECURRENT_WEIGHTS], 1);
+    int64_t directions = params->directions;
+    int64_t rows = params->gates * hidden;
+    struct shape state = SHAPE(directions, projected->dims[1], hidden);
+    REQUIRE(params->hidden_size == 0 || params->hidden_size == hidden,
+            "hidden_size is %" PRId64 ", but R has %" PRId64 " columns", params->hidden_size, hidden);
+    TRY(expect_shape(&call->inputs[RECURRENT_WEIGHTS], "R", SHAPE(directions, rows, hidden)));
+    REQUIRE(projected->dims[2] == directions * rows, "W has %" PRId64 " rows; expected %" PRId64,
+            projected->dims[2], directions * rows);
+    TRY(expect_shape(op_input(call, RECURRENT_BIAS), "B", SHAPE(directions, 2 * rows)));
+    TRY(expect_index_dtype(op_input(call, RECURRENT_LENGTHS), "sequence_lens"));
+    TRY(expect_count(op_input(call, RECURRENT_LENGTHS), "sequence_lens", projected->dims[1]));
+    TRY(expect_shape(op_input(call, RECURRENT_STATE), "initial_h", state));
+    TRY(expect_shape(op_input(call, RECURRENT_MEMORY), "initial_c", state));
+    TRY(expect_shape(op_input(call, RECURRENT_PEEPHOLES), "P", SHAPE(directions, 3 * hidden)));
+    op_set_output(call, 0, DTYPE_F32, &SHAPE(projected->dims[0], directions, projected->dims[1], hidden));
+    op_set_output(call, 1, DTYPE_F32, &state);
+    op_set_output(call, 2, DTYPE_F32, &state);
+    return NULL;
+}
+
+static status *lower(struct op_call *call)
+{
+    const struct shape *shape = &call->outputs[0].shape;
+    struct geometry *geometry;
+
+    TRY_ALLOC(geometry = op_new_state(call, sizeof *geometry));
+    *geometry =
+        (struct geometry){ shape->dims[0], shape->dims[2], shape->dims[3], shape_product(shape, 1, 4) };
+
+    double weights = (double)tensor_count(&call->inputs[RECURRENT_WEIGHTS]);
+    double step_flops = 2 * weights * (double)geometry->batch;
+    double plane_ns = (double)geometry->plane * COST_SCALAR_NS;
+    call->flops = step_flops * (double)geometry->steps;
+    call->temporary_bytes = (size_t)geometry->plane * PLANE_COUNT * sizeof(float);
+    call->scratch_bytes = GEMM_SCRATCH_BYTES + sizeof(float) * BLOCK_ROWS * LSTM_GATES * STRETCH_UNITS;
+    op_add_phase(call, OP_SERIAL, 1, plane_ns);
+    op_add_phase(call, OP_OWN_THREADS, geometry->steps,
+                 step_flops * COST_FLOP_NS + 2 * weights * COST_BYTE_NS + 3 * plane_ns);
+    op_add_phase(call, OP_SERIAL, 1, plane_ns);
+    return NULL;
+}
+
+static int64_t row_length(const struct op_call *call, int64_t row)
+{
+    const struct tensor *lengths = op_input(call, RECURRENT_LENGTHS);
+
+    return lengths ? tensor_int(lengths, row) : ((const struct geometry *)call->state)->steps;
+}
+
+static void copy_or_clear(float *to, const float *from, int64_t count)
+{
+    if (from)
+        memcpy(to, from, (size_t)count * sizeof *to);
+    else
+        memset(to, 0, (size_t)count * sizeof *to);
+}
+
+static const float *optional_floats(const struct op_call *call, size_t input, int64_t offset)
+{
+    return op_input(call, input) ? tensor_at(&call->inputs[input], offset) : NULL;
+}
+
+static status *start(const struct op_call *call, float *planes)
+{
+    const struct geometry *geometry = call->state;
+
+    for (int64_t row = 0; row < geometry->batch; row++)
+        REQUIRE(row_length(call, row) >= 0 && row_length(call, row) <= geometry->steps,
+                "sequence_lens holds %" PRId64 ", but there are %" PRId64 " steps", row_length(call, row),
+                geometry->steps);
+    copy_or_clear(planes, optional_floats(call, RECURRENT_STATE, 0), geometry->plane);
+    copy_or_clear(planes + PLANE_EXTRA * geometry->plane, optional_floats(call, RECURRENT_MEMORY, 0),
+                  geometry->plane);
+    return NULL;
+}
+
+static void finish(const struct op_call *call, const float *planes)
+{
+    const struct geometry *geometry = call->state;
+
+    copy_or_clear(call->outputs[1].data, planes + geometry->steps % 2 * geometry->plane, geometry->plane);
+    if (op_output(call, 2))
+        copy_or_clear(call->outputs[2].data, planes + PLANE_EXTRA * geometry->plane, geometry->plane);
+}
+
+static float *find_state(const struct task *task, int64_t plane, int64_t row)
+{
+    const struct geometry *geometry = task->call->state;
+
+    return task->planes + plane * geometry->plane +
+           (task->direction * geometry->batch + row) * geometry->hidden;
+}
+
+static float *find_products(const struct task *task, int64_t row, int64_t gate)
+{
+    float *products = (float *)((char *)task->scratch + GEMM_SCRATCH_BYTES);
+
+    return products + ((row - task->first_row) * LSTM_GATES + gate) * STRETCH_UNITS;
+}
+
+static void multiply_gate(const struct task *task, int64_t gate, int64_t plane)
+{
+    const struct recurrence_params *params = task->call->params;
+    int64_t hidden = ((const struct geometry *)task->call->state)->hidden;
+    int64_t first_weight = ((task->direction * params->gates + gate) * hidden + task->first_unit) * hidden;
+    struct dots dots = {
+        .states = find_state(task, plane, task->first_row),
+        .state_count = task->rows,
+        .weights = tensor_at(&task->call->inputs[RECURRENT_WEIGHTS], first_weight),
+        .row_count = task->units,
+        .length = hidden,
+        .products = find_products(task, task->first_row, gate),
+        .product_stride = (int64_t)LSTM_GATES * STRETCH_UNITS,
+    };
+
+    if (task->rows < GEMM_FROM_ROWS) {
+        SIMD_PICK(dot_rows)(&dots);
+        return;
+    }
+
+    struct gemm gemm = {
+        task->rows,    task->units,         hidden, { dots.states, hidden, 1 }, { dots.weights, 1, hidden },
+        dots.products, dots.product_stride, 1
+    };
+    SIMD_PICK(gemm_f32)(&gemm, task->scratch);
+}
+
+static struct cell find_cell(const struct task *task, int64_t row, int64_t time)
+{
+    const struct op_call *call = task->call;
+    const struct recurrence_params *params = call->params;
+    const struct geometry *geometry = call->state;
+    int64_t gate_units = params->gates * geometry->hidden;
+    int64_t projection = (time * geometry->batch + row) * params->directions + task->direction;
+    int64_t unit = task->first_unit;
+
+    return (struct cell){
+        .rule = &params->rules[task->direction],
+        .count = task->units,
+        .gate_stride = geometry->hidden,
+        .projected = tensor_at(&call->inputs[RECURRENT_INPUT], projection * gate_units + unit),
+        .input_bias = optional_floats(call, RECURRENT_BIAS, 2 * task->direction * gate_units + unit),
+        .recurrent_bias =
+            optional_floats(call, RECURRENT_BIAS, (2 * task->direction + 1) * gate_units + unit),
+        .peepholes =
+            optional_floats(call, RECURRENT_PEEPHOLES, 3 * task->direction * geometry->hidden + unit),
+        .recurrent = find_products(task, row, 0),
+        .recurrent_stride = STRETCH_UNITS,
+        .last = find_state(task, task->step % 2, row) + unit,
+        .next = find_state(task, 1 - task->step % 2, row) + unit,
+        .memory = find_state(task, PLANE_EXTRA, row) + unit,
+    };
+}
+
+/* A row that has ended keeps its state, and its results are zero. */
+static void advance_row(const struct task *task, int64_t row, bool only_reset)
+{
+    const struct recurrence_params *params = task->call->params;
+    const struct geometry *geometry = task->call->state;
+    int64_t length = row_length(task->call, row);
+    bool ended = task->step >= length;
+    bool reversed = !ended && (params->starts_reversed || task->direction == 1);
+    int64_t time = reversed ? length - 1 - task->step : task->step;
+    struct cell cell = find_cell(task, row, time);
+
+    if (only_reset) {
+        cell.next = cell.memory;
+        SIMD_PICK(cell_gru_reset)(&cell);
+        return;
+    }
+    if (ended)
+        copy_or_clear(cell.next, cell.last, cell.count);
+    else if (params->gates == LSTM_GATES)
+        SIMD_PICK(cell_lstm)(&cell);
+    else if (params->gates == GRU_GATES)
+        SIMD_PICK(cell_gru)(&cell);
+    else
+        SIMD_PICK(cell_rnn)(&cell);
+
+    int64_t place = time * geometry->plane + (cell.last - task->planes) % geometry->plane;
+    copy_or_clear(tensor_at(&task->call->outputs[0], place), ended ? NULL : cell.next, cell.count);
+}
+
+/* Such a GRU needs every unit's reset gate before it can multiply for any unit's candidate. */
+static bool resets_first(const struct recurrence_params *params)
+{
+    return params->gates == GRU_GATES && !params->rules[0].linear_before_reset;
+}
+
+static void run_task(const struct task *task, bool only_reset)
+{
+    const struct recurrence_params *params = task->call->params;
+
+    for (int64_t gate = 0; gate < params->gates; gate++) {
+        if (!resets_first(params) || only_reset == (gate == GRU_RESET))
+            multiply_gate(task, gate,
+                          resets_first(params) && gate == GRU_CANDIDATE ? PLANE_EXTRA : task->step % 2);
+    }
+    for (int64_t row = task->first_row; row < task->first_row + task->rows; row++)
+        advance_row(task, row, only_reset);
+}
+
+static void run_share(struct task *task, int64_t first, int64_t end, bool only_reset)
+{
+    const struct geometry *geometry = task->call->state;
+    int64_t stretches = divide_up(geometry->hidden, STRETCH_UNITS);
+
+    for (int64_t index = first; index < end; index++) {
+        /* Odd steps go backwards, and so begin with the weights that are still in the cache. */
+        int64_t stretch = task->step % 2 ? end - 1 - (index - first) : index;
+
+        task->direction = stretch / stretches;
+        task->first_unit = stretch % stretches * STRETCH_UNITS;
+        task->units = MIN(geometry->hidden - task->first_unit, STRETCH_UNITS);
+        for (task->first_row = 0; task->first_row < geometry->batch; task->first_row += BLOCK_ROWS) {
+            task->rows = MIN(geometry->batch - task->first_row, BLOCK_ROWS);
+            run_task(task, only_reset);
+        }
+    }
+}
+
+static void run_steps(const struct op_call *call, const struct op_work *work, int thread, int threads)
+{
+    const struct recurrence_params *params = call->params;
+    int64_t stretches =
+        params->directions * divide_up(((const struct geometry *)call->state)->hidden, STRETCH_UNITS);
+    struct task task = { call, work->temporary,
+                         (char *)work->scratch + (size_t)thread * call->scratch_bytes };
+
+    for (task.step = work->begin; task.step < work->end; task.step++) {
+        for (int stage = resets_first(params) ? 0 : 1; stage < 2; stage++) {
+            run_share(&task, share_start(stretches, threads, thread),
+                      share_start(stretches, threads, thread + 1), stage == 0);
+            /* With a thread for each direction, neither reads what the other writes. */
+            if (threads > params->directions) {
+#pragma omp barrier
+            }
+        }
+    }
+}
+
+static status *run(const struct op_call *call, const struct op_work *work)
+{
+    if (work->phase == PHASE_START)
+        return start(call, work->temporary);
+    if (work->phase == PHASE_FINISH) {
+        finish(call, work->temporary);
+    } else if (work->width > 1 && call->phases[PHASE_STEPS].unit_ns >= THREADS_FROM_STEP_NS) {
+#pragma omp parallel num_threads(work->width)
+        run_steps(call, work, omp_get_thread_num(), omp_get_num_threads());
+    } else {
+        run_steps(call, work, 0, 1);
+    }
+    return NULL;
+}
+
+static const struct op op_recurrence = {
+    .min_inputs = 1,
+    .max_inputs = RECURRENT_INPUT_COUNT,
+    .max_outputs = 3,
+    .private_inputs = OP_INPUT(RECURRENT_LENGTHS),
+    .params_bytes = sizeof(struct recurrence_params),
+    .parse = recurrence_parse,
+    .infer = infer,
+    .lower = lower,
+    .run = run,
+};
+
+OP_ROWS({ DOMAIN_INTERNAL, "Recurrence", 1, OPSET_MAX, &op_recurrence });

@@ -1,0 +1,35 @@
+/* The part of RNN, GRU and LSTM that has to go step by step. It has their inputs, outputs and attributes, but
+ * its first input is already multiplied by the input weights, and time is always the first axis. */
+#pragma once
+
+#include "engine/kernels/recurrent.h"
+#include "engine/ops/op.h"
+
+enum {
+    RECURRENT_INPUT,
+    RECURRENT_INPUT_WEIGHTS,
+    RECURRENT_WEIGHTS,
+    RECURRENT_BIAS,
+    RECURRENT_LENGTHS,
+    RECURRENT_STATE,
+    RECURRENT_MEMORY,
+    RECURRENT_PEEPHOLES,
+    RECURRENT_INPUT_COUNT,
+};
+
+/* The attribute "gates" tells the three apart. */
+enum {
+    RNN_GATES = 1,
+    GRU_GATES = 3,
+    LSTM_GATES = 4,
+};
+
+struct recurrence_params {
+    int64_t gates;
+    int64_t directions;
+    bool starts_reversed;
+    int64_t hidden_size; /* 0 if it is left to the weights. */
+    struct cell_rule rules[2];
+};
+
+status *recurrence_parse(const struct node *node, void *params);

@@ -1,0 +1,199 @@
+/* TfIdfVectorizer on integer tokens. The pool is sorted, so an n-gram is found by narrowing a range of it one
+ * token at a time, and most searches end at the first token. */
+#include "engine/ops/real.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum mode {
+    MODE_TF,
+    MODE_IDF,
+    MODE_TFIDF,
+};
+
+enum {
+    PHASE_CLEAR,
+    PHASE_COUNT,
+    PHASE_WEIGH,
+};
+
+struct ngram {
+    const int64_t *tokens;
+    int64_t length;
+    int64_t column;
+};
+
+struct params {
+    int mode;
+    int64_t min_length;
+    int64_t max_length;
+    int64_t max_skip;
+    int64_t columns;
+    struct floats weights;
+    struct ngram *pool;
+    int64_t pool_count;
+};
+
+static int compare_ngrams(const void *first, const void *second)
+{
+    const struct ngram *a = first;
+    const struct ngram *b = second;
+
+    for (int64_t at = 0; at < MIN(a->length, b->length); at++) {
+        if (a->tokens[at] != b->tokens[at])
+            return a->tokens[at] < b->tokens[at] ? -1 : 1;
+    }
+    return (a->length > b->length) - (a->length < b->length);
+}
+
+static status *parse_pool(const struct node *node, struct params *params)
+{
+    struct ints tokens = node_ints(node, "pool_int64s");
+    struct ints starts = node_ints(node, "ngram_counts");
+    struct ints columns = node_ints(node, "ngram_indexes");
+
+    TRY_ALLOC(params->pool = ARENA_NEW(&node->graph->arena, struct ngram, columns.count + 1));
+    for (int64_t length = 1; length <= (int64_t)starts.count; length++) {
+        int64_t start = starts.items[length - 1];
+        int64_t end = length < (int64_t)starts.count ? starts.items[length] : (int64_t)tokens.count;
+
+        REQUIRE(start >= 0 && start <= end && end <= (int64_t)tokens.count && (end - start) % length == 0,
+                "ngram_counts does not divide the pool into n-grams");
+        for (; start < end; start += length) {
+            REQUIRE(params->pool_count < (int64_t)columns.count, "ngram_indexes is shorter than the pool");
+            params->pool[params->pool_count] =
+                (struct ngram){ tokens.items + start, length, columns.items[params->pool_count] };
+            params->pool_count++;
+        }
+    }
+    for (size_t index = 0; index < columns.count; index++) {
+        REQUIRE(columns.items[index] >= 0 && columns.items[index] < SHAPE_MAX_ELEMENTS,
+                "ngram_indexes holds %" PRId64, columns.items[index]);
+        params->columns = MAX(params->columns, columns.items[index] + 1);
+    }
+    params->max_length = MIN(params->max_length, (int64_t)starts.count);
+    qsort(params->pool, (size_t)params->pool_count, sizeof *params->pool, compare_ngrams);
+    return NULL;
+}
+
+static status *parse(const struct node *node, void *storage)
+{
+    struct params *params = storage;
+
+    if (node_strings(node, "pool_strings").count > 0)
+        return UNSUPPORTED("a pool of strings is not supported");
+    TRY(node_choice(node, "mode", (const char *[]){ "TF", "IDF", "TFIDF", NULL }, &params->mode));
+    params->min_length = node_int(node, "min_gram_length", 0);
+    params->max_length = node_int(node, "max_gram_length", 0);
+    params->max_skip = node_int(node, "max_skip_count", 0);
+    params->weights = node_floats(node, "weights");
+    REQUIRE(params->min_length > 0 && params->min_length <= params->max_length,
+            "min_gram_length must be from 1 to max_gram_length");
+    REQUIRE(params->max_skip >= 0, "max_skip_count is negative");
+    TRY(parse_pool(node, params));
+    REQUIRE(params->weights.count == 0 || (int64_t)params->weights.count >= params->columns,
+            "there are %zu weights for %" PRId64 " columns", params->weights.count, params->columns);
+    return NULL;
+}
+
+static status *infer(struct op_call *call)
+{
+    const struct tensor *x = &call->inputs[0];
+    int64_t columns = ((const struct params *)call->params)->columns;
+
+    TRY(expect_index_dtype(x, "the input"));
+    TRY(expect_rank(x, "the input", 0, 2));
+    op_set_output(call, 0, DTYPE_F32,
+                  x->shape.rank == 2 ? &SHAPE(x->shape.dims[0], columns) : &SHAPE(columns));
+    return NULL;
+}
+
+static status *lower(struct op_call *call)
+{
+    const struct params *params = call->params;
+    const struct tensor *x = &call->inputs[0];
+    int64_t rows = tensor_dim_from_end(x, 2);
+    double searches =
+        (double)(MIN(params->max_skip, tensor_dim_from_end(x, 1)) + 1) * (double)params->max_length;
+
+    op_add_phase(call, OP_PARALLEL, rows, (double)params->columns * sizeof(float) * COST_BYTE_NS);
+    op_add_phase(call, OP_SERIAL, tensor_count(x), searches * 30 * COST_SCALAR_NS);
+    op_add_phase(call, OP_PARALLEL, params->mode == MODE_TF ? 0 : rows,
+                 (double)params->columns * COST_SCALAR_NS);
+    return NULL;
+}
+
+/* The n-grams in the range agree before position `at`. Finds the first whose token there is above `token`, or
+ * else the first whose token is not below it. */
+static const struct ngram *find_bound(const struct ngram *low, const struct ngram *high, int64_t at,
+                                      int64_t token, bool above)
+{
+    while (low < high) {
+        const struct ngram *middle = low + (high - low) / 2;
+
+        if (middle->length <= at || middle->tokens[at] < token || (above && middle->tokens[at] == token))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Counts the n-grams that start at the `first` token of the input, and take every `gap`th. */
+static void count_from(const struct op_call *call, int64_t first, int64_t gap, int64_t end, float *counts)
+{
+    const struct params *params = call->params;
+    const struct ngram *low = params->pool;
+    const struct ngram *high = low + params->pool_count;
+
+    for (int64_t at = 0; at < params->max_length && first + at * gap < end && low < high; at++) {
+        int64_t token = tensor_int(&call->inputs[0], first + at * gap);
+
+        low = find_bound(low, high, at, token, false);
+        high = find_bound(low, high, at, token, true);
+        /* A lone token is the same at every gap. */
+        if (low < high && low->length == at + 1 && low->length >= params->min_length && (at > 0 || gap == 1))
+            counts[low->column]++;
+    }
+}
+
+static void weigh(const struct params *params, float *counts)
+{
+    for (int64_t column = 0; column < params->columns; column++) {
+        float count = params->mode == MODE_IDF ? MIN(counts[column], 1) : counts[column];
+
+        counts[column] = params->weights.count ? count * params->weights.items[column] : count;
+    }
+}
+
+static status *run(const struct op_call *call, const struct op_work *work)
+{
+    const struct params *params = call->params;
+    int64_t length = tensor_dim_from_end(&call->inputs[0], 1);
+
+    for (int64_t unit = work->begin; unit < work->end; unit++) {
+        int64_t row = work->phase == PHASE_COUNT ? unit / length : unit;
+        float *counts = tensor_at(&call->outputs[0], row * params->columns);
+
+        if (work->phase == PHASE_CLEAR)
+            memset(counts, 0, (size_t)params->columns * sizeof *counts);
+        else if (work->phase == PHASE_WEIGH)
+            weigh(params, counts);
+        else
+            for (int64_t skip = 0; skip <= MIN(params->max_skip, length); skip++)
+                count_from(call, unit, skip + 1, (row + 1) * length, counts);
+    }
+    return NULL;
+}
+
+static const struct op op_ngrams = {
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .params_bytes = sizeof(struct params),
+    .parse = parse,
+    .infer = infer,
+    .lower = lower,
+    .run = run,
+};
+
+OP_ROWS({ "", "TfIdfVectorizer", 9, OPSET_MAX, &op_ngrams });

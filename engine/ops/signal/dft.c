@@ -1,0 +1,236 @@
+/* DFT and STFT. The last axis of their tensors holds a real part and, if its size is 2, an imaginary one. */
+#include "engine/ops/real.h"
+#include "engine/ops/signal/spectrum.h"
+
+#include <inttypes.h>
+
+enum {
+    PHASE_ROOTS,
+    PHASE_FILTER,
+    PHASE_TRANSFORM,
+};
+
+enum {
+    MAX_LENGTH = 1 << 24, /* One transform cannot be interrupted, and this one takes about a second. */
+    BLOCK_SIGNALS = 8,
+    BLOCK_SAMPLES = 1 << 15,
+};
+
+enum {
+    STFT_STEP = 1,
+    STFT_WINDOW,
+    STFT_LENGTH,
+};
+
+/* Where the signals lie in a tensor, in elements. They are numbered by an outer and an inner position. */
+struct placement {
+    int64_t outer_stride;
+    int64_t inner_stride;
+    int64_t sample_stride;
+    int64_t samples;
+    int64_t parts;
+};
+
+struct geometry {
+    struct spectrum spectrum;
+    bool inverse;
+    bool mirrored; /* The input is the lower half of a real signal's spectrum. */
+    bool windowed;
+    int64_t signals;
+    int64_t inner;
+    int64_t block_signals;
+    struct placement from;
+    struct placement to;
+};
+
+static status *new_geometry(struct op_call *call, int64_t length, int64_t parts,
+                            struct geometry **out_geometry)
+{
+    const struct tensor *x = &call->inputs[0];
+
+    TRY(expect_real(x, "the input"));
+    REQUIRE(parts == 1 || parts == 2,
+            "the input has shape %s; its last axis must be 1 for real numbers or 2 for complex ones",
+            shape_text(&x->shape).text);
+    REQUIRE(length > 0, "the transform's length is %" PRId64 "; it must be positive", length);
+    if (length > MAX_LENGTH)
+        return TOO_LARGE("a transform of %" PRId64 " samples is above the limit of %d", length, MAX_LENGTH);
+    TRY_ALLOC(*out_geometry = op_new_state(call, sizeof **out_geometry));
+    (*out_geometry)->spectrum = spectrum_for_length(length);
+    return NULL;
+}
+
+static struct placement place_along_axis(const struct shape *shape, int axis)
+{
+    struct axis_split split = split_at_axis(shape, axis);
+    int64_t parts = shape->dims[shape->rank - 1];
+
+    return (struct placement){ split.size * split.inner, parts, split.inner, split.size, parts };
+}
+
+static status *infer_dft(struct op_call *call)
+{
+    const struct node *node = call->node;
+    struct shape shape = call->inputs[0].shape;
+    bool inverse = node_int(node, "inverse", 0) != 0;
+    bool one_sided = node_int(node, "onesided", 0) != 0;
+    struct geometry *geometry = NULL;
+    int64_t named_axis = 0;
+    int64_t length = 0;
+    int axis = 0;
+
+    TRY(expect_integer(op_input(call, 2), "axis", node->opset < 20 ? node_int(node, "axis", 1) : -2,
+                       &named_axis));
+    TRY(shape_axis(shape.rank, named_axis, &axis));
+    REQUIRE(axis < shape.rank - 1, "the last axis holds the parts of a number, and cannot be transformed");
+    TRY(expect_integer(op_input(call, 1), "dft_length",
+                       inverse && one_sided ? 2 * (shape.dims[axis] - 1) : shape.dims[axis], &length));
+    TRY(new_geometry(call, length, shape.dims[shape.rank - 1], &geometry));
+    geometry->inverse = inverse;
+    geometry->mirrored = inverse && one_sided;
+    geometry->inner = shape_product(&shape, axis + 1, shape.rank - 1);
+    geometry->signals = shape_product(&shape, 0, axis) * geometry->inner;
+    geometry->from = place_along_axis(&shape, axis);
+    shape.dims[axis] = one_sided && !inverse ? length / 2 + 1 : length;
+    shape.dims[shape.rank - 1] = geometry->mirrored ? 1 : 2;
+    TRY(shape_check(&shape));
+    geometry->to = place_along_axis(&shape, axis);
+    op_set_output(call, 0, call->inputs[0].dtype, &shape);
+    return NULL;
+}
+
+static status *infer_stft(struct op_call *call)
+{
+    const struct tensor *x = &call->inputs[0];
+    const struct tensor *window = op_input(call, STFT_WINDOW);
+    struct geometry *geometry = NULL;
+    int64_t step = 0;
+    int64_t length = 0;
+
+    /* PyTorch's exporter leaves out the last axis of a real signal. */
+    TRY(expect_rank(x, "the signal", 2, 3));
+    TRY(expect_integer(op_input(call, STFT_STEP), "frame_step", 0, &step));
+    TRY(expect_integer(op_input(call, STFT_LENGTH), "frame_length",
+                       window ? tensor_count(window) : x->shape.dims[1], &length));
+    TRY(expect_real(window, "the window"));
+    TRY(expect_count(window, "the window", length));
+    REQUIRE(step > 0, "frame_step must be positive");
+    REQUIRE(length <= x->shape.dims[1],
+            "a frame of %" PRId64 " samples is longer than the signal, of %" PRId64, length,
+            x->shape.dims[1]);
+
+    int64_t parts = shape_product(&x->shape, 2, x->shape.rank);
+    TRY(new_geometry(call, length, parts, &geometry));
+
+    int64_t frames = (x->shape.dims[1] - length) / step + 1;
+    int64_t bins = node_int(call->node, "onesided", 1) ? length / 2 + 1 : length;
+    geometry->windowed = window != NULL;
+    geometry->inner = frames;
+    geometry->signals = x->shape.dims[0] * frames;
+    geometry->from = (struct placement){ x->shape.dims[1] * parts, step * parts, parts, length, parts };
+    geometry->to = (struct placement){ frames * bins * 2, bins * 2, 2, bins, 2 };
+    op_set_output(call, 0, x->dtype, &SHAPE(x->shape.dims[0], frames, bins, 2));
+    return NULL;
+}
+
+static status *lower(struct op_call *call)
+{
+    struct geometry *geometry = (struct geometry *)call->state;
+    const struct spectrum *spectrum = &geometry->spectrum;
+    int64_t block = CLAMP(BLOCK_SAMPLES / spectrum->padded_length, 1, BLOCK_SIGNALS);
+
+    geometry->block_signals = block;
+    call->temporary_bytes = spectrum_table_bytes(spectrum);
+    call->scratch_bytes = spectrum_scratch_bytes(spectrum) * (size_t)block;
+    op_add_phase(call, OP_PARALLEL, spectrum->padded_length, 20 * COST_SCALAR_NS);
+    op_add_phase(call, OP_SERIAL, 1, spectrum_cost_ns(spectrum));
+    op_add_phase(call, OP_PARALLEL, divide_up(geometry->signals, block),
+                 spectrum_cost_ns(spectrum) * (double)block);
+    return NULL;
+}
+
+static int64_t signal_offset(const struct geometry *geometry, const struct placement *placement,
+                             int64_t signal)
+{
+    return signal / geometry->inner * placement->outer_stride +
+           signal % geometry->inner * placement->inner_stride;
+}
+
+/* An inverse transform is a forward one between two conjugations. */
+static void load_signal(const struct op_call *call, const struct fourier *fourier, int64_t signal,
+                        int64_t lane)
+{
+    const struct geometry *geometry = call->state;
+    const struct tensor *x = &call->inputs[0];
+    int64_t length = geometry->spectrum.length;
+    int64_t first = signal_offset(geometry, &geometry->from, signal);
+
+    for (int64_t time = 0; time < length; time++) {
+        bool reflected = geometry->mirrored && time > length / 2;
+        int64_t sample = reflected ? length - time : time;
+        int64_t offset = first + sample * geometry->from.sample_stride;
+        double weight = geometry->windowed ? real_load(&call->inputs[STFT_WINDOW], time) : 1;
+        bool given = sample < geometry->from.samples;
+        double imaginary = given && geometry->from.parts == 2 ? weight * real_load(x, offset + 1) : 0;
+
+        fourier->data.real[time * fourier->signals + lane] = given ? weight * real_load(x, offset) : 0;
+        fourier->data.imaginary[time * fourier->signals + lane] =
+            geometry->inverse != reflected ? -imaginary : imaginary;
+    }
+}
+
+static void store_signal(const struct op_call *call, const struct fourier *fourier, int64_t signal,
+                         int64_t lane)
+{
+    const struct geometry *geometry = call->state;
+    double scale = geometry->inverse ? 1 / (double)geometry->spectrum.length : 1;
+    double imaginary_scale = geometry->inverse ? -scale : scale;
+    int64_t offset = signal_offset(geometry, &geometry->to, signal);
+
+    for (int64_t bin = 0; bin < geometry->to.samples; bin++, offset += geometry->to.sample_stride) {
+        int64_t at = bin * fourier->signals + lane;
+
+        real_store(&call->outputs[0], offset, fourier->data.real[at] * scale);
+        if (geometry->to.parts == 2)
+            real_store(&call->outputs[0], offset + 1, fourier->data.imaginary[at] * imaginary_scale);
+    }
+}
+
+static void transform_block(const struct op_call *call, const struct op_work *work, int64_t first)
+{
+    const struct geometry *geometry = call->state;
+    int64_t count = MIN(geometry->signals - first, geometry->block_signals);
+    struct fourier fourier = spectrum_begin(&geometry->spectrum, work->temporary, work->scratch, count);
+
+    for (int64_t lane = 0; lane < count; lane++)
+        load_signal(call, &fourier, first + lane, lane);
+    spectrum_transform(&geometry->spectrum, work->temporary, &fourier);
+    for (int64_t lane = 0; lane < count; lane++)
+        store_signal(call, &fourier, first + lane, lane);
+}
+
+static status *run(const struct op_call *call, const struct op_work *work)
+{
+    const struct geometry *geometry = call->state;
+
+    if (work->phase == PHASE_ROOTS)
+        spectrum_fill_roots(&geometry->spectrum, work->temporary, work->begin, work->end);
+    if (work->phase == PHASE_FILTER)
+        spectrum_fill_filter(&geometry->spectrum, work->temporary, work->scratch);
+    for (int64_t block = work->begin; work->phase == PHASE_TRANSFORM && block < work->end; block++)
+        transform_block(call, work, block * geometry->block_signals);
+    return NULL;
+}
+
+#define TRANSFORM(fewest_inputs, most_inputs, values, infer_function) \
+    (&(const struct op){ .min_inputs = (fewest_inputs),               \
+                         .max_inputs = (most_inputs),                 \
+                         .value_inputs = (values),                    \
+                         .infer = (infer_function),                   \
+                         .lower = lower,                              \
+                         .run = run })
+
+OP_ROWS({ "", "DFT", 17, 19, TRANSFORM(1, 2, OP_INPUTS_FROM(1), infer_dft) },
+        { "", "DFT", 20, OPSET_MAX, TRANSFORM(1, 3, OP_INPUTS_FROM(1), infer_dft) },
+        { "", "STFT", 17, OPSET_MAX,
+          TRANSFORM(2, 4, OP_INPUT(STFT_STEP) | OP_INPUT(STFT_LENGTH), infer_stft) });
