@@ -47,10 +47,18 @@ def reason_for(name):
 
 
 def read_tensors(folder, role, ports):
-    return {
-        port.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{role}_{index}.pb"))
-        for index, port in enumerate(ports)
-    }
+    tensors = {}
+    for index, port in enumerate(ports):
+        data = (folder / f"{role}_{index}.pb").read_bytes()
+        optional = port.type.HasField("optional_type")
+        tensor = (
+            onnx.OptionalProto.FromString(data).tensor_value
+            if optional
+            else onnx.TensorProto.FromString(data)
+        )
+        if tensor.data_type:
+            tensors[port.name] = numpy_helper.to_array(tensor)
+    return tensors
 
 
 def run_case(client, name):

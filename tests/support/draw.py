@@ -1,4 +1,4 @@
-"""Random shapes, types and layouts for property tests. $INFERD_TEST_SEED picks other cases than the usual."""
+"""Random shapes, types and layouts for property tests. $TEST_SEED picks other cases than the usual."""
 
 from __future__ import annotations
 
@@ -96,8 +96,8 @@ class Draw:
 def draws(count: int) -> Iterator[Draw]:
     """Seeded by the running test's name, so tests do not share or shift each other's cases."""
     test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("::")[2]
-    seed = int(os.environ.get("INFERD_TEST_SEED", "0"))
-    print(f"INFERD_TEST_SEED={seed}")
+    seed = int(os.environ.get("TEST_SEED", "0"))
+    print(f"TEST_SEED={seed}")
     for case in range(count):
         yield Draw([seed, zlib.crc32(test.encode()), case])
 

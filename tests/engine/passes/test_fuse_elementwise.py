@@ -1,18 +1,11 @@
-import json
-
 import numpy as np
 from onnx import TensorProto
 
 from support.draw import draws
-from support.graphs import Graph, check, loaded, refusal
+from support.graphs import Graph, check, refusal
+from support.plans import operators
 
 X = np.linspace(-2, 2, 64 * 500, dtype=np.float32).reshape(64, 500)
-
-
-def steps(daemon, client, graph):
-    with loaded(client, graph.typed_model()) as name:
-        report = json.loads(daemon.ctl("explain", name, "--json", check=True).stdout)
-    return [step["operator"] for step in report["steps"]]
 
 
 def add_random_node(draw, graph, values):
@@ -49,7 +42,7 @@ def test_a_chain_with_branches_is_one_step(daemon, client):
     graph = Graph()
     shifted = graph.node("Sub", graph.input(X), graph.input(X[0]))
     graph.output(graph.node("Add", graph.node("Sin", shifted), graph.node("Abs", shifted)))
-    assert steps(daemon, client, graph) == ["ElementwiseChain"]
+    assert operators(daemon, graph) == ["ElementwiseChain"]
     check(client, graph)
 
 
@@ -57,7 +50,7 @@ def test_a_value_that_is_read_elsewhere_ends_a_chain(daemon, client):
     graph = Graph()
     shared = graph.node("Sin", graph.node("Neg", graph.input(X)))
     graph.output(shared, graph.node("Abs", shared))
-    assert steps(daemon, client, graph) == ["ElementwiseChain", "Abs"]
+    assert operators(daemon, graph) == ["ElementwiseChain", "Abs"]
     check(client, graph)
 
 
@@ -65,7 +58,7 @@ def test_a_costly_part_is_not_repeated_by_broadcasting(daemon, client):
     for gate, expected in [(X, ["ElementwiseChain"]), (X[:, :1].copy(), ["Sin", "Mul"])]:
         graph = Graph()
         graph.output(graph.node("Mul", graph.node("Sin", graph.input(gate)), graph.input(X)))
-        assert steps(daemon, client, graph) == expected
+        assert operators(daemon, graph) == expected
         check(client, graph)
 
 
