@@ -9,6 +9,7 @@ enum {
     MESSAGE_MAX_BYTES = 8192,
     /* A context holds a name from a user, which must not crowd out the cause behind it. */
     CONTEXT_MAX_BYTES = 512,
+    STORY_MAX_BYTES = 12288,
 };
 
 struct status {
@@ -118,8 +119,8 @@ status *status_context(status *failure, const char *format, ...)
     char context[CONTEXT_MAX_BYTES];
     va_list arguments;
 
-    if (!failure)
-        return NULL;
+    if (!failure || strlen(failure->message) > STORY_MAX_BYTES)
+        return failure;
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
