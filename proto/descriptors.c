@@ -38,7 +38,8 @@ status *descriptor_queue_take(struct descriptor_queue *queue, size_t count, int 
     if (lost || arrived < count) {
         descriptor_queue_fini(queue);
         if (lost)
-            return status_new(STATUS_OVERLOADED, "a descriptor could not be received: too many open files");
+            return status_new(STATUS_OVERLOADED,
+                              "a descriptor was lost: too many open files, or out of memory");
         return INVALID("the frame announces %zu descriptors, but %zu came", count, arrived);
     }
     memcpy(out_fds, queue->items, count * sizeof(int));

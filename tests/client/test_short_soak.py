@@ -1,0 +1,13 @@
+"""A few seconds of `make soak`."""
+
+import os
+import subprocess
+import sys
+
+from support.daemon_process import ROOT
+
+
+def test_mixed_load_gets_right_answers_and_leaves_nothing_behind():
+    command = [sys.executable, ROOT / "tests/soak/soak.py", "--seconds=3", "--seed=1"]
+    env = {**os.environ, "PYTHONPATH": f"{ROOT}/tests:{os.environ['PYTHONPATH']}"}
+    assert "every answer was right" in subprocess.check_output(command, env=env, text=True)
