@@ -5,10 +5,10 @@
 #include <omp.h>
 #include <string.h>
 
-/* In rounds of about 20 ns. The default outlasts the serial steps of a run and a caller's turn-around. Any
- * longer, and a team that has been stood down holds cores that single workers need. */
+/* In rounds of about 20 ns. Within a turn the engine's team waits in its own way, so the default covers only
+ * the gap between two turns. Any longer, and an idle team holds cores that the caller needs. */
 enum {
-    DEFAULT_SPINS = 20000,
+    DEFAULT_SPINS = 3000,
     MAX_SPINS = 300000,
     MAX_HIDDEN = 32,
 };

@@ -1,8 +1,12 @@
 /* A turn: moves one run, or several in step, forward until one ends or the caller wants its thread back. */
 #include "engine/exec/run.h"
+#include "engine/exec/team.h"
 
 /* A merged step is not sliced, so it must be short by itself. */
 #define MERGED_STEP_NS 12e6
+
+/* Waking the team takes as long as so many of the shortest steps that are worth spreading. */
+#define STEPS_WORTH_GATHERING 8
 
 static void fail(struct run *run, status *failure)
 {
@@ -99,10 +103,48 @@ static bool advance_together(struct run *const *runs, size_t count, int width)
     return failure == NULL;
 }
 
+struct advance {
+    struct run *const *runs;
+    size_t count;
+    const struct run_turn *turn;
+    bool ended;
+};
+
+/* The team gathers for the first step that is worth it, and parts for one that opens a region of its own. */
+static bool suits_team_as_it_is(const struct advance *advance)
+{
+    for (size_t index = 0; advance->turn->width > 1 && index < advance->count; index++) {
+        const struct run *run = advance->runs[index];
+        const struct step *step = run_step(run);
+
+        if (step && step->call.phases[run->top->phase].threading == OP_OWN_THREADS)
+            return !team_is_gathered();
+    }
+    if (team_is_gathered())
+        return true;
+    const struct run *first = advance->runs[0];
+    return !run_step(first) ||
+           work_width(advance->turn->width, first->top->plan->cost_ns / STEPS_WORTH_GATHERING) == 1;
+}
+
+static void advance_while_team_suits(void *context)
+{
+    struct advance *advance = context;
+    const struct run_turn *turn = advance->turn;
+
+    while (!advance->ended && suits_team_as_it_is(advance)) {
+        bool ready = advance->count == 1 ? advance_alone(advance->runs[0], turn->width)
+                                         : advance_together(advance->runs, advance->count, turn->width);
+
+        advance->ended = !ready || (turn->should_yield && turn->should_yield(turn->context));
+    }
+}
+
 void run_advance(struct run *const *runs, size_t count, const struct run_turn *turn)
 {
-    count = MIN(count, RUN_MAX_MERGED);
-    for (size_t index = 0; index < count; index++) {
+    struct advance advance = { runs, MIN(count, RUN_MAX_MERGED), turn, count == 0 };
+
+    for (size_t index = 0; index < advance.count; index++) {
         if (runs[index]->state == RUN_NEEDS_MEMORY) {
             status_free(TAKE(runs[index]->error));
             runs[index]->state = RUN_READY;
@@ -110,9 +152,9 @@ void run_advance(struct run *const *runs, size_t count, const struct run_turn *t
         if (runs[index]->state != RUN_READY)
             return;
     }
-    while (count == 1 ? advance_alone(runs[0], turn->width)
-                      : count && advance_together(runs, count, turn->width)) {
-        if (turn->should_yield && turn->should_yield(turn->context))
-            return;
+    while (!advance.ended) {
+        advance_while_team_suits(&advance);
+        if (!advance.ended)
+            team_gather(turn->width, advance_while_team_suits, &advance);
     }
 }

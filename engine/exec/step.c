@@ -1,6 +1,7 @@
 /* Runs a plan's steps, a slice at a time. */
 #include "base/clock.h"
 #include "engine/exec/run.h"
+#include "engine/exec/team.h"
 
 /* How long a run goes between chances to yield, by its operators' estimates. */
 #define SLICE_NS 3e6
@@ -71,7 +72,9 @@ status *step_advance(struct run *run, int width)
         .phase = frame->phase,
         .begin = frame->unit,
         .end = frame->unit + units,
-        .width = work_width(width, (double)units * phase->unit_ns),
+        .width = phase->threading == OP_OWN_THREADS || team_is_gathered()
+                     ? work_width(width, (double)units * phase->unit_ns)
+                     : 1,
         .temporary = address(frame, step->temporary, 0),
         .spare = &run->scratch,
     };

@@ -1,11 +1,11 @@
 #include "engine/exec/work.h"
 
+#include "engine/exec/team.h"
 #include "mem/pool.h"
 
-#include <omp.h>
 #include <stdio.h>
 
-/* A fork and join of a spinning team takes about a microsecond, and moving the data to another core's
+/* Handing out a job takes under a microsecond, and moving the data to another core's
  * cache takes a few more. */
 #define PARALLEL_FROM_NS 5e3
 
@@ -41,50 +41,65 @@ int work_width(int width, double cost_ns)
     return cost_ns >= PARALLEL_FROM_NS ? width : 1;
 }
 
-/* The whole team always takes part: libgomp ends the threads that a smaller one leaves out. */
-static status *run_parallel(const struct op *op, const struct op_call *call, const struct op_work *work,
-                            size_t scratch_bytes)
+struct spread {
+    struct team_job job;
+    const struct op_spread *what;
+    char *scratch;
+    size_t scratch_bytes;
+};
+
+static status *run_range(const struct team_job *job, int thread, int64_t begin, int64_t end, bool resumes)
 {
-    status *_Atomic first_failure = NULL;
+    const struct spread *spread = CONTAINER_OF(job, const struct spread, job);
+    struct op_work share = spread->what->work;
 
-#pragma omp parallel num_threads(work->width)
-    {
-        int thread = omp_get_thread_num();
-        int threads = omp_get_num_threads();
-        struct op_work share = *work;
+    share.width = 1;
+    share.begin = begin;
+    share.end = end;
+    share.scratch = spread->scratch ? spread->scratch + spread->scratch_bytes * (size_t)thread : NULL;
+    share.resumes = resumes;
+    return spread->what->run(spread->what->call, &share);
+}
 
-        share.width = 1;
-        share.begin = work->begin + share_start(work->end - work->begin, threads, thread);
-        share.end = work->begin + share_start(work->end - work->begin, threads, thread + 1);
-        share.scratch = scratch_bytes ? (char *)work->scratch + scratch_bytes * (size_t)thread : NULL;
+/* Whole pages apart, so that one thread's prefetches do not take lines from the next. */
+static status *reserve_for_threads(const struct op_work *work, size_t *scratch_bytes, void **out_scratch)
+{
+    size_t total_bytes;
 
-        status *failure = share.begin < share.end ? op->run(call, &share) : NULL;
-        status *none = NULL;
-        if (failure && !atomic_compare_exchange_strong(&first_failure, &none, failure))
-            status_free(failure);
-    }
-    return first_failure;
+    *out_scratch = NULL;
+    if (*scratch_bytes == 0)
+        return NULL;
+    *scratch_bytes = align_up(*scratch_bytes, 4 * KIB);
+    if (!checked_mul(*scratch_bytes, (size_t)work->width, &total_bytes))
+        return status_no_memory();
+    TRY(reserve(&work->spare->for_threads, total_bytes));
+    *out_scratch = work->spare->for_threads->data;
+    return NULL;
+}
+
+status *op_spread(const struct op_spread *what)
+{
+    const struct op_work *work = &what->work;
+    struct spread spread = {
+        { run_range, work->begin, work->end, what->unit_ns, work->width }, what, NULL, what->scratch_bytes
+    };
+
+    TRY(reserve_for_threads(work, &spread.scratch_bytes, (void **)&spread.scratch));
+    return team_run(&spread.job);
 }
 
 status *work_run(const struct op *op, const struct op_call *call, const struct op_work *work)
 {
-    enum op_threading threading = call->phases[work->phase].threading;
-    /* Whole pages apart, so that one thread's prefetches do not take lines from the next. */
-    size_t scratch_bytes = align_up(call->scratch_bytes, 4 * KIB);
-    struct op_work ready = *work;
-    size_t total_bytes;
+    const struct op_phase *phase = &call->phases[work->phase];
+    struct op_spread spread = { op->run, call, *work, phase->unit_ns, call->scratch_bytes };
 
     if (work->begin >= work->end)
         return NULL;
-    if (threading == OP_SERIAL || (threading == OP_PARALLEL && work->end - work->begin == 1))
-        ready.width = 1;
-    if (scratch_bytes) {
-        if (!checked_mul(scratch_bytes, (size_t)ready.width, &total_bytes))
-            return status_no_memory();
-        TRY(reserve(&work->spare->for_threads, total_bytes));
-        ready.scratch = work->spare->for_threads->data;
+    if (phase->threading == OP_OWN_THREADS) {
+        TRY(reserve_for_threads(work, &spread.scratch_bytes, &spread.work.scratch));
+        return op->run(call, &spread.work);
     }
-    if (threading == OP_PARALLEL && ready.width > 1)
-        return run_parallel(op, call, &ready, scratch_bytes);
-    return op->run(call, &ready);
+    if (phase->threading == OP_SERIAL || work->end - work->begin == 1)
+        spread.work.width = 1;
+    return op_spread(&spread);
 }

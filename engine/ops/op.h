@@ -50,6 +50,7 @@ struct op_work {
     void *scratch;            /* call->scratch_bytes for this thread alone, lost when `run` returns. */
     void *temporary;          /* call->temporary_bytes, kept from the step's first unit to its last. */
     struct op_scratch *spare; /* For op_work_reserve(). */
+    bool resumes; /* This thread has just done the unit before `begin`, and its scratch is intact. */
 };
 
 struct op {
@@ -213,6 +214,17 @@ void op_allow_in_place(struct op_call *call, size_t input);
 /* Scratch whose size is known only now, such as a oneDNN scratchpad. Not in an OP_PARALLEL phase. It is
  * lost when `run` returns, and at the next call. */
 status *op_work_reserve(const struct op_work *work, size_t bytes, void **out_memory);
+
+/* For `run_merged`: what the executor does with an OP_PARALLEL phase. `call` is only passed on. */
+struct op_spread {
+    status *(*run)(const struct op_call *call, const struct op_work *work);
+    const struct op_call *call;
+    struct op_work work;
+    double unit_ns;
+    size_t scratch_bytes;
+};
+
+status *op_spread(const struct op_spread *what);
 
 enum {
     OP_IMPLEMENTATION_BYTES = 64

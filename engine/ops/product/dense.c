@@ -2,13 +2,6 @@
 
 #include "engine/ops/product/product_shape.h"
 
-#include <omp.h>
-
-/* With fewer rows than this, a product takes as long as reading its weights. */
-enum {
-    MEMORY_BOUND_ROWS = 8
-};
-
 static const struct dense_layer *layer_of(const struct op_call *call)
 {
     return call->node->part_count ? call->node->parts[0]->params : call->params;
@@ -85,11 +78,7 @@ static status *lower_dense(struct op_call *call)
     call->flops = 2.0 * (double)job->rows * (double)layer->depth * (double)layer->columns;
     call->implementation = "packed product";
     call->precision = precisions[layer->element];
-
-    int64_t rows = MAX(MEMORY_BOUND_ROWS, job->rows / job->row_blocks);
-    op_add_phase(call, OP_PARALLEL, job->row_blocks * job->strips,
-                 2.0 * (double)(rows * (layer->words + 16) * MIN(layer->columns, STRIP_COLUMNS)) *
-                     COST_FLOP_NS);
+    op_add_phase(call, OP_PARALLEL, job->row_blocks * job->strips, job->unit_ns);
     return NULL;
 }
 
@@ -117,35 +106,38 @@ static status *run_dense(const struct op_call *call, const struct op_work *work)
 {
     struct dense_rows rows = rows_of(call);
 
-    dense_multiply(call->state, &rows, work->begin, work->end, work->scratch);
+    dense_multiply(call->state, &rows, work);
+    return NULL;
+}
+
+struct stack {
+    struct dense_job job;
+    struct dense_rows members[RUN_MAX_MERGED];
+};
+
+static status *run_stack(const struct op_call *call, const struct op_work *work)
+{
+    const struct stack *stack = call->state;
+
+    dense_multiply(&stack->job, stack->members, work);
     return NULL;
 }
 
 static status *run_stacked(const struct op_call *calls, size_t count, const struct op_work *work)
 {
-    struct dense_rows members[RUN_MAX_MERGED];
+    struct stack stack;
     int64_t rows = 0;
-    void *scratch;
 
     for (size_t index = 0; index < count; index++) {
-        members[index] = rows_of(&calls[index]);
-        rows += members[index].count;
+        stack.members[index] = rows_of(&calls[index]);
+        rows += stack.members[index].count;
     }
-    struct dense_job job = dense_job_for(layer_of(calls), rows);
-    size_t scratch_bytes = align_up(job.scratch_bytes, 4 * KIB);
-    int64_t units = job.row_blocks * job.strips;
+    stack.job = dense_job_for(layer_of(calls), rows);
 
-    TRY(op_work_reserve(work, scratch_bytes * (size_t)work->width, &scratch));
-#pragma omp parallel num_threads(work->width) if (work->width > 1)
-    {
-        int thread = omp_get_thread_num();
-        int threads = omp_get_num_threads();
-
-        dense_multiply(&job, members, share_start(units, threads, thread),
-                       share_start(units, threads, thread + 1),
-                       (char *)scratch + scratch_bytes * (size_t)thread);
-    }
-    return NULL;
+    struct op_spread spread = { run_stack, &(struct op_call){ .state = &stack }, *work, stack.job.unit_ns,
+                                stack.job.scratch_bytes };
+    spread.work.end = stack.job.row_blocks * stack.job.strips;
+    return op_spread(&spread);
 }
 
 #define DENSE(...)                                               \

@@ -56,11 +56,12 @@ struct dense_job {
     int64_t rows;
     int64_t row_blocks;
     int64_t strips;
+    double unit_ns;
     size_t scratch_bytes;
 };
 
 struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows);
 
 /* The counts of `members` sum to job->rows. */
-void dense_multiply(const struct dense_job *job, const struct dense_rows *members, int64_t begin, int64_t end,
-                    void *scratch);
+void dense_multiply(const struct dense_job *job, const struct dense_rows *members,
+                    const struct op_work *work);

@@ -6,19 +6,22 @@ enum {
     MAX_BLOCK_ROWS = 256,
     MAX_BLOCK_BYTES = 4 << 20,
     LINE_BYTES = 64,
+    /* With fewer rows than this, a product takes as long as reading its weights. */
+    MEMORY_BOUND_ROWS = 8,
+};
+
+struct block {
+    size_t member; /* That of its first row. */
+    int64_t first; /* Among that member's rows. */
+    struct panel_rows rows;
 };
 
 struct dense_scratch {
     float sums[MAX_BLOCK_ROWS * STRIP_COLUMNS];
     float partial_sums[MAX_BLOCK_ROWS * PANEL_MAX_COLUMNS];
     int32_t row_sums[MAX_BLOCK_ROWS];
-    char staged[];
-};
-
-struct block {
-    const struct dense_rows *member; /* That of its first row. */
-    int64_t first;                   /* Among that member's rows. */
-    struct panel_rows rows;
+    struct block block;
+    _Alignas(LINE_BYTES) char staged[];
 };
 
 /* An odd number of cache lines, so that the rows of a tile fall into different sets. */
@@ -32,13 +35,17 @@ struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows)
     int64_t most = CLAMP(MAX_BLOCK_BYTES / staged_row_bytes(layer), 1, 96);
     struct dense_job job = { layer, rows, divide_up(rows, most), divide_up(layer->columns, STRIP_COLUMNS) };
 
+    job.unit_ns = 2.0 *
+                  (double)(MAX(MEMORY_BOUND_ROWS, rows / job.row_blocks) * (layer->words + 16) *
+                           MIN(layer->columns, STRIP_COLUMNS)) *
+                  COST_FLOP_NS;
     job.scratch_bytes = sizeof(struct dense_scratch) + (size_t)(MIN(rows, most) * staged_row_bytes(layer));
     return job;
 }
 
-static void stage_block(const struct dense_layer *layer, struct block *block, struct dense_scratch *scratch)
+static void stage_block(const struct dense_layer *layer, struct block *block, const struct dense_rows *member,
+                        struct dense_scratch *scratch)
 {
-    const struct dense_rows *member = block->member;
     enum element staged = layer->element == ELEMENT_I8 ? ELEMENT_U8 : layer->element;
 
     block->rows.data = scratch->staged;
@@ -63,7 +70,7 @@ static struct block open_block(const struct dense_job *job, const struct dense_r
 {
     static const int64_t whole_row = 0;
     const struct dense_layer *layer = job->layer;
-    struct block block = { members, share_start(job->rows, job->row_blocks, index) };
+    struct block block = { 0, share_start(job->rows, job->row_blocks, index) };
 
     block.rows = (struct panel_rows){
         .count = share_start(job->rows, job->row_blocks, index + 1) - block.first,
@@ -71,13 +78,15 @@ static struct block open_block(const struct dense_job *job, const struct dense_r
         .segment_count = 1,
         .segment_words = layer->words,
     };
-    for (; block.first >= block.member->count; block.member++)
-        block.first -= block.member->count;
-    if (layer->element == ELEMENT_F32 && block.first + block.rows.count <= block.member->count) {
-        block.rows.data = tensor_at(block.member->input, block.first * block.member->stride);
-        block.rows.stride_bytes = block.member->stride * (int64_t)sizeof(float);
+    for (; block.first >= members[block.member].count; block.member++)
+        block.first -= members[block.member].count;
+
+    const struct dense_rows *member = &members[block.member];
+    if (layer->element == ELEMENT_F32 && block.first + block.rows.count <= member->count) {
+        block.rows.data = tensor_at(member->input, block.first * member->stride);
+        block.rows.stride_bytes = member->stride * (int64_t)sizeof(float);
     } else {
-        stage_block(layer, &block, scratch);
+        stage_block(layer, &block, member, scratch);
     }
     return block;
 }
@@ -101,10 +110,10 @@ static void multiply_strip(const struct dense_layer *layer, const struct block *
     }
 }
 
-static void finish_strip(const struct dense_layer *layer, const struct block *block, int64_t first,
-                         int64_t columns, struct dense_scratch *scratch)
+static void finish_strip(const struct dense_layer *layer, const struct block *block,
+                         const struct dense_rows *member, int64_t first, int64_t columns,
+                         struct dense_scratch *scratch)
 {
-    const struct dense_rows *member = block->member;
     struct strip_finish finish = {
         .columns = columns,
         .bias = layer->bias + first,
@@ -130,18 +139,17 @@ static void finish_strip(const struct dense_layer *layer, const struct block *bl
     }
 }
 
-void dense_multiply(const struct dense_job *job, const struct dense_rows *members, int64_t begin, int64_t end,
-                    void *scratch)
+void dense_multiply(const struct dense_job *job, const struct dense_rows *members, const struct op_work *work)
 {
-    struct block block = { 0 };
+    struct dense_scratch *scratch = work->scratch;
 
-    for (int64_t unit = begin; unit < end; unit++) {
+    for (int64_t unit = work->begin; unit < work->end; unit++) {
         int64_t first = unit % job->strips * STRIP_COLUMNS;
         int64_t columns = MIN(STRIP_COLUMNS, job->layer->columns - first);
 
-        if (unit == begin || first == 0)
-            block = open_block(job, members, unit / job->strips, scratch);
-        multiply_strip(job->layer, &block, first, columns, scratch);
-        finish_strip(job->layer, &block, first, columns, scratch);
+        if (first == 0 || (unit == work->begin && !work->resumes))
+            scratch->block = open_block(job, members, unit / job->strips, scratch);
+        multiply_strip(job->layer, &scratch->block, first, columns, scratch);
+        finish_strip(job->layer, &scratch->block, members + scratch->block.member, first, columns, scratch);
     }
 }
