@@ -19,8 +19,25 @@ enum dtype {
     DTYPE_U32 = 12,
     DTYPE_U64 = 13,
     DTYPE_BF16 = 16,
+    DTYPE_F8_E4M3FN = 17, /* From here on, see dtype_is_small(). */
+    DTYPE_F8_E4M3FNUZ = 18,
+    DTYPE_F8_E5M2 = 19,
+    DTYPE_F8_E5M2FNUZ = 20,
+    DTYPE_U4 = 21,
+    DTYPE_I4 = 22,
+    DTYPE_F4_E2M1 = 23,
+    DTYPE_F8_E8M0 = 24,
+    DTYPE_U2 = 25,
+    DTYPE_I2 = 26,
     DTYPE_COUNT,
 };
+
+/* The types that values are quantised to, but not computed in. They count as neither floats nor integers.
+ * An element has a byte to itself, and lies in its low bits. */
+static inline bool dtype_is_small(enum dtype dtype)
+{
+    return dtype >= DTYPE_F8_E4M3FN && dtype < DTYPE_COUNT;
+}
 
 /* 0 for a number that is none of the types above. */
 static inline size_t dtype_size(enum dtype dtype)
@@ -31,6 +48,8 @@ static inline size_t dtype_size(enum dtype dtype)
         [DTYPE_U32] = 4, [DTYPE_U64] = 8, [DTYPE_BF16] = 2,
     };
 
+    if (dtype_is_small(dtype))
+        return 1;
     return (unsigned)dtype < DTYPE_COUNT ? sizes[dtype] : 0;
 }
 
@@ -52,6 +71,11 @@ static inline bool dtype_is_unsigned_integer(enum dtype dtype)
 static inline bool dtype_is_integer(enum dtype dtype)
 {
     return dtype_is_signed_integer(dtype) || dtype_is_unsigned_integer(dtype);
+}
+
+static inline bool dtype_is_8_bit_integer(enum dtype dtype)
+{
+    return dtype == DTYPE_U8 || dtype == DTYPE_I8;
 }
 
 /* NumPy's name, such as "float32". It also names the ONNX types that we lack, for error messages. */

@@ -89,7 +89,7 @@ inferd_error *inferd_dump(inferd_client *client, const char *model, uint64_t ver
 
 /* ---- Tensors in memory shared with the daemon ---- */
 
-/* Numbered as in ONNX. */
+/* Numbered as in ONNX. Its types 17 to 26, of 8 bits or fewer, pass too: an element is a byte's low bits. */
 enum inferd_dtype {
     INFERD_FLOAT32 = 1,
     INFERD_UINT8 = 2,

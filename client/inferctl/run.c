@@ -149,6 +149,13 @@ static status *report(const struct arguments *arguments, const inferd_result *re
     SCOPED(free) struct text *paths = calloc(count + 1, sizeof *paths);
 
     TRY_ALLOC(paths);
+    for (size_t i = 0; i < count; i++) {
+        const struct inferd_value *output = inferd_result_output(result, i);
+
+        if (dtype_is_small((enum dtype)output->dtype))
+            return UNSUPPORTED("output \"%s\" is %s, which inferctl can neither print nor save", output->name,
+                               dtype_name((enum dtype)output->dtype));
+    }
 
     status *failure = folder ? folder_make(folder) : NULL;
 

@@ -37,6 +37,9 @@ static status *bind_output(struct binding *binding, const struct kserve_request 
 
     const char *name = info->outputs[index].name;
 
+    if (dtype_is_small(info->outputs[index].dtype))
+        return UNSUPPORTED("output \"%s\" is %s, for which KServe has no datatype", name,
+                           dtype_name(info->outputs[index].dtype));
     binding->wanted[index] = true;
     binding->output_indices[position] = index;
     binding->reply.results[position] = (struct kserve_result){

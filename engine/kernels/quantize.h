@@ -24,6 +24,11 @@ SIMD_DECLARE(void, quantize_run,
 SIMD_DECLARE(void, dequantize_run,
              (const void *from, float *to, int64_t count, const struct quantization *how));
 
+/* The same for a `dtype` that is small. A small float that does not saturate overflows as in a Cast. */
+void quantize_small(const float *from, uint8_t *to, int64_t count, const struct quantization *how,
+                    bool saturates);
+void dequantize_small(const uint8_t *from, float *to, int64_t count, const struct quantization *how);
+
 /* The range of the elements and of zero. NaN is ignored. */
 SIMD_DECLARE(struct value_range, range_with_zero, (const float *from, int64_t count));
 

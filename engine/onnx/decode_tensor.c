@@ -171,7 +171,7 @@ static bool stays_inside_folder(const char *path)
 static status *register_external(const struct draft *draft)
 {
     struct onnx_file *file = draft->decoder->file;
-    size_t bytes = shape_bytes(&draft->tensor->shape, draft->tensor->dtype);
+    size_t bytes = onnx_packed_bytes(draft->tensor);
     struct onnx_name *name;
 
     TRY(decoder_intern(draft->decoder, draft->location, strlen(draft->location), &name));
@@ -217,14 +217,15 @@ static status *make_constant(const struct draft *draft)
     bool is_raw = !draft->data_field || draft->data_field == TENSOR_RAW_DATA;
     size_t element_bytes = dtype_size(tensor->dtype);
     size_t stored_bytes = is_raw ? element_bytes : field_element_bytes(draft->data_field);
-    size_t count = (size_t)shape_count(&tensor->shape);
+    size_t count = onnx_packed_bytes(tensor) / element_bytes;
+    bool is_packed = onnx_elements_per_byte(tensor->dtype) > 1;
 
     REQUIRE(is_raw || draft->data_field == typed_field_of(tensor->dtype), "its data is not of type %s",
             dtype_name(tensor->dtype));
     REQUIRE(draft->data_bytes == count * stored_bytes, "it has %zu bytes of data, but %s %s needs %zu",
             draft->data_bytes, dtype_name(tensor->dtype), shape_text(&tensor->shape).text,
             count * stored_bytes);
-    if (count > 0 && stored_bytes == element_bytes && draft->data->bytes == draft->data_bytes) {
+    if (count > 0 && !is_packed && stored_bytes == element_bytes && draft->data->bytes == draft->data_bytes) {
         struct view view = { .buffer = draft->data, .dtype = tensor->dtype, .shape = tensor->shape };
 
         TRY(constant_new_from_view(&view, &tensor->constant));
@@ -236,6 +237,7 @@ static status *make_constant(const struct draft *draft)
     for (size_t index = 0; index < count; index++)
         memcpy((char *)constant_data(tensor->constant) + index * element_bytes,
                (const char *)draft->data->data + index * stored_bytes, element_bytes);
+    onnx_unpack(tensor->constant);
     return NULL;
 }
 
@@ -248,7 +250,7 @@ static status *finish_tensor(const struct draft *draft)
     /* The survey reports it, together with all else that is unsupported. */
     if (dtype_size(tensor->dtype) == 0)
         return NULL;
-    draft->decoder->file->info.weight_bytes += shape_bytes(&tensor->shape, tensor->dtype);
+    draft->decoder->file->info.weight_bytes += onnx_packed_bytes(tensor);
     return draft->is_external ? register_external(draft) : make_constant(draft);
 }
 

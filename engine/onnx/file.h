@@ -186,6 +186,12 @@ status *onnx_read_external(struct onnx_external *external, int fd);
 
 status *onnx_lower(struct onnx_file *file, struct graph **out_graph);
 
+/* A file packs elements of fewer than 8 bits. onnx_unpack() spreads those at the start of a constant over
+ * all of it, and leaves a constant of any other type alone. */
+int onnx_elements_per_byte(enum dtype dtype);
+size_t onnx_packed_bytes(const struct onnx_tensor *tensor);
+void onnx_unpack(struct constant *constant);
+
 /* The tensor as the graph holds it: dense, and f32 in place of f16 and bf16. Borrowed. */
 status *onnx_tensor_constant(struct onnx_tensor *tensor, struct constant **out_constant);
 

@@ -1,12 +1,40 @@
-/* Tensors between the file and the graph: external data, sparse tensors and 16-bit floats. */
+/* Tensors between the file and the graph: external data, sparse tensors, packed and 16-bit types. */
+#include "base/arithmetic.h"
 #include "base/half.h"
 #include "engine/onnx/file.h"
 
 #include <inttypes.h>
 
+int onnx_elements_per_byte(enum dtype dtype)
+{
+    if (dtype == DTYPE_U2 || dtype == DTYPE_I2)
+        return 4;
+    return dtype == DTYPE_U4 || dtype == DTYPE_I4 || dtype == DTYPE_F4_E2M1 ? 2 : 1;
+}
+
+size_t onnx_packed_bytes(const struct onnx_tensor *tensor)
+{
+    return (size_t)divide_up((int64_t)shape_bytes(&tensor->shape, tensor->dtype),
+                             onnx_elements_per_byte(tensor->dtype));
+}
+
+/* From the end, so that no byte is overwritten before it is read. */
+void onnx_unpack(struct constant *constant)
+{
+    int shift = onnx_elements_per_byte(constant->view.dtype) / 2;
+    int bits = 8 >> shift;
+    uint8_t *bytes = constant_data(constant);
+
+    if (shift == 0)
+        return;
+    for (int64_t at = shape_count(&constant->view.shape) - 1; at >= 0; at--)
+        bytes[at] = (uint8_t)(bytes[at >> shift] >> (at * bits & 7) & ((1 << bits) - 1));
+    constant->has_digest = false;
+}
+
 static status *read_external_tensor(struct onnx_tensor *tensor, const struct wire_input *input)
 {
-    size_t bytes = shape_bytes(&tensor->shape, tensor->dtype);
+    size_t bytes = onnx_packed_bytes(tensor);
     SCOPED(constant_unref) struct constant *constant = NULL;
     struct sha256_ctx digest;
 
@@ -18,6 +46,7 @@ static status *read_external_tensor(struct onnx_tensor *tensor, const struct wir
     TRY(wire_input_read(input, tensor->external_offset, constant_data(constant), bytes, &digest));
     sha256_digest(&digest, DIGEST_BYTES, constant->digest);
     constant->has_digest = true;
+    onnx_unpack(constant);
     constant_unref(tensor->constant);
     tensor->constant = TAKE(constant);
     return NULL;

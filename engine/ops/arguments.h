@@ -11,7 +11,6 @@
 #define TYPES_INTEGER (TYPES_UNSIGNED | TYPES_INDEX | TYPE_BIT(DTYPE_I8) | TYPE_BIT(DTYPE_I16))
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_BOOL TYPE_BIT(DTYPE_BOOL)
-#define TYPES_ANY (TYPES_NUMBER | TYPES_BOOL | TYPE_BIT(DTYPE_F16) | TYPE_BIT(DTYPE_BF16))
 
 /* `role` names the input in the failure. */
 status *require_type(enum dtype dtype, uint32_t types, const char *role);

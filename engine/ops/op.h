@@ -68,6 +68,7 @@ struct op {
     uint32_t shape_inputs;   /* Only their type and shape are used. */
     uint32_t strided_inputs; /* Taken with any strides. All others arrive dense. */
     uint32_t narrow_inputs;  /* Taken as bf16 too. All others are widened first. */
+    uint32_t small_inputs;   /* May be of a small type, such as int4. All others are refused. */
     uint32_t private_inputs; /* Copied first if a client could be writing to them. */
 
     const void *variant; /* For operators that share their functions. */

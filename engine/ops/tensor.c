@@ -1,6 +1,7 @@
 #include "engine/ops/tensor.h"
 
 #include "base/half.h"
+#include "engine/kernels/map/small.h"
 
 #include <math.h>
 
@@ -166,6 +167,8 @@ static double read_float(const struct tensor *tensor, const void *at)
 {
     if (tensor->dtype == DTYPE_F64)
         return *(const double *)at;
+    if (dtype_is_small(tensor->dtype))
+        return small_to_f32(tensor->dtype, at);
     if (tensor->dtype == DTYPE_F16)
         return f16_to_f32(*(const uint16_t *)at);
     if (tensor->dtype == DTYPE_BF16 || tensor->narrow)
@@ -197,7 +200,7 @@ static int64_t read_integer(enum dtype dtype, const void *at)
 
 int64_t tensor_int(const struct tensor *tensor, int64_t index)
 {
-    if (!dtype_is_float(tensor->dtype))
+    if (!dtype_is_float(tensor->dtype) && !dtype_is_small(tensor->dtype))
         return read_integer(tensor->dtype, element(tensor, index));
 
     double real = read_float(tensor, element(tensor, index));
@@ -208,7 +211,7 @@ int64_t tensor_int(const struct tensor *tensor, int64_t index)
 
 double tensor_real(const struct tensor *tensor, int64_t index)
 {
-    if (dtype_is_float(tensor->dtype))
+    if (dtype_is_float(tensor->dtype) || dtype_is_small(tensor->dtype))
         return read_float(tensor, element(tensor, index));
 
     int64_t integer = read_integer(tensor->dtype, element(tensor, index));

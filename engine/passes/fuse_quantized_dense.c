@@ -143,7 +143,7 @@ static bool reads_bytes(const struct node *dequantize)
     const struct constant *zero = node_constant(dequantize, 2);
 
     if (zero)
-        return dtype_size(zero->view.dtype) == 1;
+        return dtype_is_8_bit_integer(zero->view.dtype);
     return value_producer(dequantize->inputs[0], "DynamicQuantizeLinear") != NULL;
 }
 
@@ -161,7 +161,7 @@ static status *fuse_dequantized_product(struct node *node)
     int64_t axis = node_int(weights, "axis", 1);
     bool by_column = transpose ? axis == 0 || axis == -2 : axis == 1 || axis == -1;
     if (!stored || stored->view.shape.rank != 2 || shape_count(&stored->view.shape) == 0 ||
-        dtype_size(stored->view.dtype) != 1 || node_int(weights, "block_size", 0) != 0 ||
+        !dtype_is_8_bit_integer(stored->view.dtype) || node_int(weights, "block_size", 0) != 0 ||
         !(by_column || is_single(weights->inputs[1])) || (transpose && !swaps_two_axes(transpose)))
         return NULL;
 

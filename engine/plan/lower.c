@@ -118,6 +118,9 @@ static status *adapt_input(struct op_call *call, size_t index)
     bool takes_strides = op_inputs_have(op->strided_inputs, index);
     bool widens = wanted.narrow && !op_inputs_have(op->narrow_inputs, index);
 
+    if (dtype_is_small(wanted.dtype) && !op_inputs_have(op->small_inputs, index))
+        return UNSUPPORTED("input %zu is of type %s, which must be cast or dequantised first", index,
+                           dtype_name(wanted.dtype));
     if (widens || !takes_strides) {
         if (takes_strides)
             tensor_set_order_like(&wanted, &call->inputs[index]);

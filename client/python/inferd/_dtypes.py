@@ -27,7 +27,17 @@ _NAMES = {
     11: "float64",
     12: "uint32",
     13: "uint64",
-    _BFLOAT16: "bfloat16",
+    _BFLOAT16: "bfloat16",  # From here on, they are the ml_dtypes package's.
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
 }
 _NUMBERS = {name: number for number, name in _NAMES.items()}
 
@@ -54,15 +64,15 @@ def _look_up(dtype: npt.DTypeLike) -> int:
 
 @functools.cache
 def dtype_of(number: int) -> np.dtype[Any]:
-    """NumPy has no bfloat16 of its own: without the ml_dtypes package, its bits are given as uint16."""
+    """Without the ml_dtypes package, a type that NumPy lacks is given as the unsigned integer of its bits."""
     if number not in _NAMES:
         raise Error(f"ONNX's element type {number} is not supported", "unsupported")
-    if number != _BFLOAT16:
+    if number < _BFLOAT16:
         return np.dtype(_NAMES[number])
     try:
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
-    except ImportError:
-        return np.dtype(np.uint16)
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), _NAMES[number]))  # type: ignore[no-any-return]
+    except (ImportError, AttributeError):
+        return np.dtype(np.uint16 if number == _BFLOAT16 else np.uint8)
 
 
 def onnx_type_string(name: str) -> str:

@@ -1,6 +1,7 @@
 #include "engine/kernels/map/convert.h"
 
 #include "base/arithmetic.h"
+#include "engine/kernels/map/small.h"
 
 #include <string.h>
 
@@ -14,9 +15,9 @@ int convert_steps(enum dtype to, enum dtype from, struct convert_step out_steps[
     enum dtype wide_from = map_compute_type(from);
     enum dtype wide_to = map_compute_type(to);
     const struct convert_step route[CONVERT_MAX_STEPS] = {
-        { table->widen[from], wide_from },
+        { table->widen[from] ?: small_types[from].widen, wide_from },
         { table->across[map_type_of(wide_from)][map_type_of(wide_to)], wide_to },
-        { table->narrow[to], to },
+        { table->narrow[to] ?: small_types[to].narrow, to },
     };
     int count = 0;
 

@@ -1,6 +1,7 @@
 #include "engine/kernels/map/kernel.h"
 
 #include "base/arithmetic.h"
+#include "engine/kernels/map/small.h"
 
 static const double SERIES_NS = 0.4;
 static const double SCALAR_NS = 6;
@@ -9,6 +10,8 @@ enum dtype map_compute_type(enum dtype dtype)
 {
     if (dtype == DTYPE_F16 || dtype == DTYPE_BF16)
         return DTYPE_F32;
+    if (dtype_is_small(dtype))
+        return small_types[dtype].compute;
     if (dtype == DTYPE_U32)
         return DTYPE_I64;
     return dtype_is_integer(dtype) && dtype_size(dtype) < 4 ? DTYPE_I32 : dtype;

@@ -22,7 +22,7 @@ static struct conv_weights weights_of(const struct op_call *call, const struct n
 static status *check_operands(const struct conv_filter *filter, enum dtype dtype, const struct shape *shape,
                               const struct tensor *bias)
 {
-    bool both_bytes = dtype_size(filter->dtype) == 1 && (dtype == DTYPE_U8 || dtype == DTYPE_I8);
+    bool both_bytes = dtype_is_8_bit_integer(filter->dtype) && dtype_is_8_bit_integer(dtype);
 
     REQUIRE(dtype == filter->dtype || both_bytes, "the input is %s, but the weights are %s",
             dtype_name(dtype), dtype_name(filter->dtype));

@@ -1,5 +1,19 @@
 /* Changes of type, by value or bit for bit. */
+#include "engine/kernels/map/small.h"
 #include "engine/ops/elementwise/elementwise.h"
+
+/* For a small float: its kernel's alpha and beta. */
+static status *parse_rounding(const struct node *node, void *params)
+{
+    static const char *const modes[] = { "up", "down", "nearest", NULL };
+    struct element_params *cast = params;
+    int mode = SMALL_ROUNDS_UP;
+
+    TRY(node_choice(node, "round_mode", modes, &mode));
+    cast->alpha = node_int(node, "saturate", 1) ? SMALL_SATURATES : SMALL_OVERFLOWS;
+    cast->beta = mode;
+    return NULL;
+}
 
 static status *parse_target(const struct node *node, void *params)
 {
@@ -7,22 +21,20 @@ static status *parse_target(const struct node *node, void *params)
 
     TRY(node_dtype(node, "to", &cast->to));
     REQUIRE(cast->to, "the attribute \"to\" is missing");
-    return NULL;
+    return parse_rounding(node, params);
 }
 
 static status *emit_cast(struct program *program, const struct node *node,
                          const struct element_operand *operands, struct program_value *out_result)
 {
     const struct element_params *params = node->params;
+    enum dtype to = params->to ? params->to : operands[1].value.dtype;
 
-    *out_result = program_convert(program, operands[0].value, params->to);
-    return NULL;
-}
-
-static status *emit_cast_like(struct program *program, const struct node *node,
-                              const struct element_operand *operands, struct program_value *out_result)
-{
-    *out_result = program_convert(program, operands[0].value, operands[1].value.dtype);
+    *out_result = program_convert(program, operands[0].value, to);
+    if (dtype_is_small(to) && to != operands[0].value.dtype) {
+        program->steps[program->step_count - 1].alpha = params->alpha;
+        program->steps[program->step_count - 1].beta = params->beta;
+    }
     return NULL;
 }
 
@@ -39,7 +51,7 @@ static status *emit_bit_cast(struct program *program, const struct node *node,
 }
 
 static const struct op op_cast_like = {
-    ELEMENT_MEMBERS(2, 2, element_parse, .emit = emit_cast_like),
+    ELEMENT_MEMBERS(2, 2, parse_rounding, .emit = emit_cast),
     .shape_inputs = OP_INPUT(1),
 };
 

@@ -111,6 +111,7 @@ static const struct op op_chain = {
     .max_inputs = CHAIN_MAX_INPUTS,
     .strided_inputs = OP_ALL_INPUTS,
     .narrow_inputs = OP_ALL_INPUTS,
+    .small_inputs = OP_ALL_INPUTS,
     .accepts = accepts_chain,
     .infer = infer_chain,
     .lower = lower_chain,

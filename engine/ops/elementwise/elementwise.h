@@ -65,11 +65,11 @@ static inline bool node_is_elementwise(const struct node *node)
 }
 
 /* The members of a struct op; the arguments after `parse_function` are those of the rule. */
-#define ELEMENT_MEMBERS(least, most, parse_function, ...)                                             \
-    .min_inputs = (least), .max_inputs = (most), .strided_inputs = OP_ALL_INPUTS,                     \
-    .narrow_inputs = OP_ALL_INPUTS, .variant = &(const struct element_rule){ __VA_ARGS__ },           \
-    .params_bytes = sizeof(struct element_params), .parse = (parse_function), .infer = element_infer, \
-    .lower = element_lower, .run = element_run
+#define ELEMENT_MEMBERS(least, most, parse_function, ...)                                                  \
+    .min_inputs = (least), .max_inputs = (most), .strided_inputs = OP_ALL_INPUTS,                          \
+    .narrow_inputs = OP_ALL_INPUTS, .small_inputs = OP_ALL_INPUTS,                                         \
+    .variant = &(const struct element_rule){ __VA_ARGS__ }, .params_bytes = sizeof(struct element_params), \
+    .parse = (parse_function), .infer = element_infer, .lower = element_lower, .run = element_run
 
 #define ELEMENT_OP(least, most, parse_function, ...) \
     (&(const struct op){ ELEMENT_MEMBERS(least, most, parse_function, __VA_ARGS__) })

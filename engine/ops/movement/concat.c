@@ -137,6 +137,7 @@ static const struct op op_concat = {
     .max_inputs = OP_ANY_COUNT,
     .strided_inputs = OP_ALL_INPUTS,
     .narrow_inputs = OP_ALL_INPUTS,
+    .small_inputs = OP_ALL_INPUTS,
     .params_bytes = sizeof(int64_t),
     .parse = parse_concat,
     .infer = infer_concat,

@@ -300,6 +300,7 @@ static status *run_pad(const struct op_call *call, const struct op_work *work)
                          .value_inputs = OP_INPUT(1) | OP_INPUT(3), \
                          .strided_inputs = OP_ALL_INPUTS,           \
                          .narrow_inputs = OP_INPUT(0),              \
+                         .small_inputs = OP_INPUT(0) | OP_INPUT(2), \
                          .params_bytes = sizeof(struct pad_params), \
                          .parse = (parse_function),                 \
                          .infer = infer_pad,                        \

@@ -12,6 +12,7 @@ struct params {
     int64_t axis;
     int64_t block_size; /* 0 unless blocked. */
     enum dtype output_dtype;
+    bool saturates;
 };
 
 /* Position p along the axis uses the scale at p / block * step. */
@@ -32,6 +33,7 @@ static status *parse(const struct node *node, void *storage)
 
     params->axis = node_int(node, "axis", 1);
     params->block_size = node_int(node, "block_size", 0);
+    params->saturates = node_int(node, "saturate", 1) != 0;
     REQUIRE(params->block_size >= 0, "block_size is negative");
     params->block_size = MIN(params->block_size, SHAPE_MAX_ELEMENTS);
     return node_widened_dtype(node, "output_dtype", DTYPE_NONE, &params->output_dtype);
@@ -71,7 +73,8 @@ static status *check_parameters(const struct op_call *call, enum dtype quantized
 {
     struct walk_axis axes[SHAPE_MAX_RANK];
 
-    REQUIRE(dtype_is_integer(quantized) && (dtype_size(quantized) <= 2 || quantized == DTYPE_I32),
+    REQUIRE((dtype_is_integer(quantized) && dtype_size(quantized) <= 2) || quantized == DTYPE_I32 ||
+                dtype_is_small(quantized),
             "%s is not a quantised type", dtype_name(quantized));
     TRY(expect_dtype(op_input(call, 1), "the scale", DTYPE_F32));
     TRY(expect_dtype(op_input(call, 2), "the zero point", quantized));
@@ -162,7 +165,11 @@ static void quantize_part(const struct op_call *call, int64_t position, int64_t 
             widened[index] = (float)((const int32_t *)from)[index];
         from = widened;
     }
-    SIMD_PICK(quantize_run)(from, tensor_at(&call->outputs[0], position), count, how);
+    if (dtype_is_small(how->dtype))
+        quantize_small(from, tensor_at(&call->outputs[0], position), count, how,
+                       ((const struct params *)call->params)->saturates);
+    else
+        SIMD_PICK(quantize_run)(from, tensor_at(&call->outputs[0], position), count, how);
 }
 
 static status *run(const struct op_call *call, const struct op_work *work)
@@ -178,6 +185,8 @@ static status *run(const struct op_call *call, const struct op_work *work)
         count = MIN(count, MIN(end - position, UNIT_ELEMENTS));
         if (quantizing)
             quantize_part(call, position, count, &how);
+        else if (dtype_is_small(how.dtype))
+            dequantize_small(tensor_at(x, position), tensor_at(y, position), count, &how);
         else
             SIMD_PICK(dequantize_run)(tensor_at(x, position), tensor_at(y, position), count, &how);
     }
@@ -186,7 +195,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
 
 #define LINEAR_OP(infer_function)                                                                       \
     {                                                                                                   \
-        .min_inputs = 2, .max_inputs = 3, .strided_inputs = OP_INPUT(0),                                \
+        .min_inputs = 2, .max_inputs = 3, .strided_inputs = OP_INPUT(0), .small_inputs = OP_ALL_INPUTS, \
         .params_bytes = sizeof(struct params), .parse = parse, .infer = infer_function, .lower = lower, \
         .run = run,                                                                                     \
     }
