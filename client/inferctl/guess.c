@@ -23,15 +23,20 @@ static const struct {
     { "len", USUAL_LENGTH },
 };
 
-int64_t guess_size(const char *name, int axis, int rank)
+static const char *const sound_names[] = { "input_values", "audio", "wav", "speech" };
+
+int64_t guess_size(struct dimension dim)
 {
-    for (size_t i = 0; name && i < ARRAY_COUNT(sizes_by_name); i++)
-        if (strcasestr(name, sizes_by_name[i].word))
+    for (size_t i = 0; dim.axis == 1 && dim.rank == 2 && i < ARRAY_COUNT(sound_names); i++)
+        if (strcasestr(dim.input_name, sound_names[i]))
+            return USUAL_SAMPLES;
+    for (size_t i = 0; dim.name && i < ARRAY_COUNT(sizes_by_name); i++)
+        if (strcasestr(dim.name, sizes_by_name[i].word))
             return sizes_by_name[i].size;
-    if (axis == 0)
+    if (dim.axis == 0)
         return 1;
-    if (rank == 4)
-        return axis == 1 ? USUAL_CHANNELS : USUAL_SIDE;
+    if (dim.rank == 4)
+        return dim.axis == 1 ? USUAL_CHANNELS : USUAL_SIDE;
     return USUAL_LENGTH;
 }
 

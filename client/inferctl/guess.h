@@ -5,8 +5,15 @@
 
 #include <stdint.h>
 
-/* For a dynamic dimension, whose name may be NULL. */
-int64_t guess_size(const char *name, int axis, int rank);
+/* A dynamic dimension of an input. */
+struct dimension {
+    const char *input_name;
+    const char *name; /* May be NULL. */
+    int axis;
+    int rank;
+};
+
+int64_t guess_size(struct dimension dim);
 
 void guess_values(const char *input_name, enum dtype dtype, int64_t count, uint64_t *random_state,
                   void *out_data);

@@ -173,14 +173,8 @@ static bool is_fixed(const cJSON *dim)
     return cJSON_IsNumber(dim) && dim->valuedouble >= 0;
 }
 
-/* A dynamic dimension. Those without a name are taken to be one if they stand at the same place. */
-struct dimension {
-    const char *name;
-    int axis;
-    int rank;
-};
-
-/* Looks for the dimension among the inputs whose shapes are settled. */
+/* Looks for the dimension among the inputs whose shapes are settled. Those without a name are taken to be one
+ * if they stand at the same place. */
 static bool find_size(const struct input_maker *maker, const struct made_input *made, struct dimension wanted,
                       int64_t *out_size)
 {
@@ -212,11 +206,11 @@ static int64_t dynamic_size(const struct input_maker *maker, const struct made_i
     if (find_size(maker, made, dim, &size))
         return size;
     if (first && strlen(dim.name) < 256)
-        return dynamic_size(maker, made, (struct dimension){ first, dim.axis, dim.rank }) +
-               dynamic_size(maker, made, (struct dimension){ plus + 3, dim.axis, dim.rank });
+        return dynamic_size(maker, made, (struct dimension){ dim.input_name, first, dim.axis, dim.rank }) +
+               dynamic_size(maker, made, (struct dimension){ dim.input_name, plus + 3, dim.axis, dim.rank });
     if (cursor && read_dimension(&cursor, &size) && !*cursor)
         return size;
-    return guess_size(dim.name, dim.axis, dim.rank);
+    return guess_size(dim);
 }
 
 static void draw_shape(const struct input_maker *maker, size_t index, uint64_t *random_state,
@@ -228,10 +222,10 @@ static void draw_shape(const struct input_maker *maker, size_t index, uint64_t *
     *shape = input->lowest;
     for (int axis = 0; axis < shape->rank; axis++) {
         const char *name = cJSON_GetStringValue(cJSON_GetArrayItem(input->declared, axis));
+        struct dimension dim = { input->name, name, axis, shape->rank };
         uint64_t choices = (uint64_t)(input->highest.dims[axis] - input->lowest.dims[axis]) + 1;
 
-        if (choices > 1 &&
-            !find_size(maker, made, (struct dimension){ name, axis, shape->rank }, &shape->dims[axis]))
+        if (choices > 1 && !find_size(maker, made, dim, &shape->dims[axis]))
             shape->dims[axis] += (int64_t)(random_next(random_state) % choices);
     }
     made[index].has_shape = true;
@@ -247,7 +241,7 @@ static status *derive_shape(const struct input_maker *maker, size_t index, struc
     shape->rank = MIN(cJSON_GetArraySize(input->declared), SHAPE_MAX_RANK);
     for (int axis = 0; axis < shape->rank; axis++) {
         const cJSON *dim = cJSON_GetArrayItem(input->declared, axis);
-        struct dimension dynamic = { cJSON_GetStringValue(dim), axis, shape->rank };
+        struct dimension dynamic = { input->name, cJSON_GetStringValue(dim), axis, shape->rank };
 
         shape->dims[axis] =
             is_fixed(dim) ? (int64_t)MIN(dim->valuedouble, 0x1p62) : dynamic_size(maker, made, dynamic);

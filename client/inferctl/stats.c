@@ -4,36 +4,53 @@
 
 #include <string.h>
 
-static void append_value(struct text *text, const cJSON *value)
+enum {
+    WRAP_AFTER_BYTES = 60
+};
+
+static void append_counter(struct text *text, const cJSON *counter)
 {
-    if (cJSON_IsString(value))
-        text_append_string(text, value->valuestring);
-    else if (cJSON_IsBool(value))
-        text_append_string(text, cJSON_IsTrue(value) ? "yes" : "no");
-    else if (strstr(value->string, "bytes"))
-        text_append_string(text, bytes_text((size_t)value->valuedouble).text);
+    const char *key = counter->string;
+    const char *unit = strrchr(key, '_') ?: key;
+
+    if (cJSON_IsString(counter))
+        text_printf(text, "%s %s", key, counter->valuestring);
+    else if (cJSON_IsBool(counter))
+        text_printf(text, "%s %s", key, cJSON_IsTrue(counter) ? "yes" : "no");
+    else if (strstr(unit, "bytes") && counter->valuedouble >= 1024)
+        text_printf(text, "%s %s", key, bytes_text((size_t)counter->valuedouble).text);
+    else if (strcmp(unit, "_ns") == 0)
+        text_printf(text, "%.*s %.1f s", (int)(unit - key), key, counter->valuedouble * 1e-9);
     else
-        text_printf(text, "%.15g", value->valuedouble);
+        text_printf(text, "%s %.15g", key, counter->valuedouble);
+}
+
+static void add_group(struct columns *columns, const cJSON *group)
+{
+    SCOPED_FINI(text_fini) struct text line = { 0 };
+    const char *title = group->string;
+
+    JSON_FOR_EACH(counter, group) {
+        append_counter(&line, counter);
+        text_append_string(&line, counter->next ? "," : "");
+        if (counter->next && line.length < WRAP_AFTER_BYTES) {
+            text_append_string(&line, " ");
+            continue;
+        }
+        columns_add(columns, "%s", title);
+        columns_add(columns, "%s", text_string(&line));
+        text_truncate(&line, 0);
+        title = "";
+    }
 }
 
 static status *print_groups(const cJSON *stats)
 {
     SCOPED_FINI(columns_fini) struct columns columns = { "ll" };
 
-    JSON_FOR_EACH(group, stats) {
-        SCOPED_FINI(text_fini) struct text line = { 0 };
-
-        if (cJSON_IsArray(group))
-            continue;
-        if (!cJSON_IsObject(group))
-            append_value(&line, group);
-        JSON_FOR_EACH(counter, group) {
-            text_printf(&line, "%s%s ", line.length ? ", " : "", counter->string);
-            append_value(&line, counter);
-        }
-        columns_add(&columns, "%s", group->string);
-        columns_add(&columns, "%s", text_string(&line));
-    }
+    JSON_FOR_EACH(group, stats)
+        if (cJSON_IsObject(group))
+            add_group(&columns, group);
     return columns_print(&columns, "");
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    MAX_SHOWN_FUSED = 8 /* An attention block can fold in a hundred nodes. --json gives all of them. */
+    SHOWN_NODE_BYTES = 100 /* An attention block can fold in a hundred nodes. --json gives all of them. */
 };
 
 struct total {
@@ -32,23 +32,37 @@ static void add_timing(struct columns *columns, const struct total *part, const 
         columns_add(columns, "-");
 }
 
-/* Exporters name nodes by path. A node that shares the step's folder is shown without it. */
+/* Exporters name nodes by path, and the folders that a name shares with the one before say nothing new. */
+static const char *without_shared_folders(const char *name, const char *previous)
+{
+    const char *rest = name;
+
+    for (size_t i = 0; name[i] && name[i] == previous[i]; i++)
+        if (i > 0 && name[i] == '/')
+            rest = name + i + 1;
+    return rest;
+}
+
 static void append_nodes(struct text *text, const cJSON *step)
 {
     const char *node = json_string(step, "node");
-    const char *slash = strrchr(node, '/');
-    size_t folder_bytes = slash ? (size_t)(slash - node) + 1 : 0;
-    int count = 0;
+    const char *previous = node;
+    int hidden = 0;
 
     text_append_string(text, node);
     JSON_FOR_EACH(fused, json_member(step, "fused")) {
         const char *name = cJSON_GetStringValue(fused) ?: "";
 
-        if (strcmp(name, node) != 0 && count++ < MAX_SHOWN_FUSED)
-            text_printf(text, " + %s", name + (strncmp(name, node, folder_bytes) == 0 ? folder_bytes : 0));
+        if (strcmp(name, node) == 0 || strcmp(name, previous) == 0)
+            continue;
+        if (text->length < SHOWN_NODE_BYTES)
+            text_printf(text, " + %s", without_shared_folders(name, previous));
+        else
+            hidden++;
+        previous = name;
     }
-    if (count > MAX_SHOWN_FUSED)
-        text_printf(text, " + %d more", count - MAX_SHOWN_FUSED);
+    if (hidden)
+        text_printf(text, " + %d more", hidden);
 }
 
 /* `whole` is NULL without timing. */

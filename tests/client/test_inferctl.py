@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 
 import ml_dtypes
@@ -52,9 +53,9 @@ def test_stats_has_the_promised_counters(ctl):
         "buffers": "live live_bytes allocations copied_bytes",
         "threads": "budget source",
     }
-    stats, lines = ctl("stats", "--json"), ctl("stats").splitlines()
+    stats, printed = ctl("stats", "--json"), ctl("stats")
     for group, keys in promised.items():
-        (line,) = [line for line in lines if line.startswith(f"{group} ")]
+        line = re.search(rf"^{group} .*(\n .*)*", printed, re.M)[0]
         assert all(key in stats[group] and key in line for key in keys.split())
 
 

@@ -68,6 +68,20 @@ def test_a_later_call_never_changes_a_returned_array(daemon, shape):
         assert result.flags.writeable
 
 
+def test_an_output_that_comes_back_as_an_input_is_read_where_it_lies(daemon):
+    with daemon.client() as client:
+        source = client.tensor(LARGE)
+        source.numpy()[:] = ramp(LARGE)
+        result = client.infer("double", {"x": source})["y"]
+        result[0, 0] = 7
+        live = client.stats()["buffers"]["live"]
+        for view in (result, result[:100], result.reshape(-1, 10)):
+            assert_array_equal(client.infer("double", {"x": view})["y"], 2 * view)
+        assert client.stats()["buffers"]["live"] == live, "the input was copied to a new buffer"
+        for view in (result.T, result[::2], result[1:]):
+            assert_array_equal(client.infer("double", {"x": view})["y"], 2 * view)
+
+
 def test_warm_calls_allocate_no_buffers(client):
     def allocations_after(calls):
         for _ in range(calls):

@@ -169,7 +169,8 @@ def test_a_returned_array_is_private_to_each_side_of_a_fork(client, fork):
             client.infer("double", {"x": tensor})
 
     join = fork(child)
-    result[:] = 0
+    result[:] = 1
+    assert_array_equal(client.infer("double", {"x": result})["y"], np.full(X.shape, 2))
     del result
     for _ in range(3):
         assert_array_equal(client.infer("double", {"x": 3 * X})["y"], 6 * X)

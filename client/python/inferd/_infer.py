@@ -86,16 +86,26 @@ def _as_array(name: str, value: object) -> Array:
     return array.astype(dtype, copy=False)
 
 
+def _field_if_lent(channel: Channel, name: str, array: Array) -> bytes:
+    """An earlier output that comes back as an input, such as a decoder's cache, is read where it lies."""
+    size, handle = channel.ledger.lent.get(array.ctypes.data, (0, 0))
+    if array.nbytes > size or not array.flags.c_contiguous:
+        return b""
+    return wire.tensor_field(
+        wire.TAG_TENSORS, name, wire.PLACE_HANDLE, number_of(array.dtype), array.shape, handle
+    )
+
+
 class Inference:
     """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on to
     its tensors, so that another thread cannot release them under it."""
 
-    __slots__ = ("_arrays", "_channel", "_fields", "_layout", "_leases", "_signature", "_varying", "stage")
+    __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "stage")
 
     def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> None:
         signature: list[Any] = []
         arrays: list[Array] = []
-        leases: tuple[Lease, ...] = ()
+        in_place: list[object] = []
         for name, value in inputs.items():
             if type(value) is not np.ndarray or value.dtype not in _known_types:
                 if isinstance(value, Handle):
@@ -103,9 +113,13 @@ class Inference:
                     varying += wire.tensor_field(
                         wire.TAG_TENSORS, name, wire.PLACE_HANDLE, handle=lease.handle
                     )
-                    leases += (lease,)
+                    in_place.append(lease)
                     continue
                 value = _as_array(name, value)
+            if value.nbytes > wire.INLINE_BYTES and (field := _field_if_lent(channel, name, value)):
+                varying += field
+                in_place.append(value)
+                continue
             signature += name, value.dtype, value.shape
             arrays.append(value)
         self._channel = channel
@@ -113,7 +127,7 @@ class Inference:
         self._varying = varying
         self._signature = signature
         self._arrays = arrays
-        self._leases = leases
+        self._in_place = in_place
         self._layout = _lay_out(fields, _USUAL_ROOM, wire.INLINE_BYTES, *signature)
         self.stage = self._idle_stage() if self._layout.staged else None
 
@@ -182,7 +196,9 @@ def output_fields(names: Sequence[str]) -> bytes:
 def lend(lease: Lease) -> Array:
     """An output in shared memory as a plain array, with no copy unless the caller holds many already."""
     lent = lease.ledger.lent
-    if lent and (len(lent) >= _MAX_LENT_OUTPUTS or sum(lent.copy().values()) >= _MAX_LENT_BYTES):
+    if lent and (
+        len(lent) >= _MAX_LENT_OUTPUTS or sum(size for size, _ in lent.copy().values()) >= _MAX_LENT_BYTES
+    ):
         return lease.array().copy()
-    lent[lease.handle] = lease.size
+    lent[lease.address] = lease.size, lease.handle
     return lease.array()

@@ -53,7 +53,8 @@ class Ledger:
 
     def __init__(self) -> None:
         self.ended: deque[tuple[int, bool]] = deque()  # Each handle, and whether to discard its buffer.
-        self.lent: dict[int, int] = {}  # The bytes of each output that was returned as a plain array.
+        # The size and handle of each output that was returned as a plain array, by its address.
+        self.lent: dict[int, tuple[int, int]] = {}
 
 
 class Lease:
@@ -84,7 +85,7 @@ class Lease:
 
     def __del__(self) -> None:
         self.alive.pop(id(self), None)
-        self.ledger.lent.pop(self.handle, None)
+        self.ledger.lent.pop(self.address, None)
         self.ledger.ended.append((self.handle, self.discard))
 
     @property
@@ -110,7 +111,7 @@ def _before_fork() -> None:
     for reference in Lease.alive.copy().values():
         if lease := reference():
             lease.discard = True
-            if lease.ledger.lent.pop(lease.handle, None):
+            if lease.ledger.lent.pop(lease.address, None):
                 lease.make_private()
 
 

@@ -60,8 +60,6 @@ class InferenceSession:
     off. After a restart the session loads the content that it first opened, or fails.
     """
 
-    _model: SharedModel
-
     def __init__(
         self,
         path_or_bytes: ModelSource,
@@ -98,14 +96,7 @@ class InferenceSession:
 
     def close(self) -> None:
         """Lets go of the model now, as dropping the last reference to the session does."""
-        if hasattr(self, "_model"):
-            self._model.close()
-
-    def __del__(self) -> None:
-        try:  # noqa: SIM105
-            self.close()
-        except (AttributeError, TypeError):
-            pass  # The interpreter is being torn down, and the process's exit closes everything.
+        self._model.close()
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None

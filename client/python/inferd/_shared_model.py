@@ -79,6 +79,12 @@ class SharedModel:
             self._link[0].close("the session is closed")
         self._files.close()
 
+    def __del__(self) -> None:
+        try:  # noqa: SIM105
+            self.close()
+        except (AttributeError, TypeError):
+            pass  # Nothing was opened, or the interpreter is being torn down and its exit closes everything.
+
     def infer(self, fields: bytes, inputs: Mapping[str, Any], watch: Watch) -> Reply:
         assert self._link
         connection, model = self._link
