@@ -56,11 +56,18 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def cpu_name() -> str:
+    """Virtual machines often hide the exact product, but not its family and model."""
+    facts = dict(re.findall(r"(?m)^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    if "cpu family" not in facts:
+        return platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
 def describe_machine(settings: Settings) -> dict[str, object]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     version = subprocess.check_output([settings.build / "inferd", "--version"], text=True)
     return {
-        "CPU": model[1] if model else platform.machine(),
+        "CPU": cpu_name(),
         "features": " ".join(
             filter(latency.cpu_has, ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile"))
         ),

@@ -62,6 +62,7 @@ install: $(INSTALLED_PARTS) ## Install under PREFIX (default /usr/local); honour
 	$(Q)ln -sf inferctl '$(DESTDIR)$(PREFIX)/share/bash-completion/completions/inferd'
 	$(Q)install -Dm644 packaging/completions/inferctl.zsh '$(DESTDIR)$(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_inferctl'
 	$(Q)install -Dm644 -t '$(DESTDIR)$(DOCDIR)' docs/*.md
+	$(Q)install -Dm644 -t '$(DESTDIR)$(DOCDIR)/examples' deploy/* packaging/container/*
 	@echo 'Installed inferd $(VERSION) in $(DESTDIR)$(PREFIX)'
 
 DEB = build/inferd_$(VERSION)_$(shell dpkg --print-architecture).deb
