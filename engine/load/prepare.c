@@ -36,12 +36,6 @@ static bool stays_unpacked(const struct value *value)
     return false;
 }
 
-static status *copy_view(void *view, void *destination)
-{
-    memcpy(destination, view_data(view), view_bytes(view));
-    return NULL;
-}
-
 static status *share_constant(struct weights_cache *cache, struct constant *constant)
 {
     struct {
@@ -56,7 +50,7 @@ static status *share_constant(struct weights_cache *cache, struct constant *cons
         view->buffer->use != MEMORY_MODEL || view->buffer->references > 1)
         return NULL;
     memcpy(key.digest, constant_digest(constant), DIGEST_BYTES);
-    TRY(weights_cache_acquire(cache, &key, sizeof key, view_bytes(view), copy_view, view, &shared));
+    TRY(weights_cache_adopt(cache, &key, sizeof key, view->buffer, &shared));
     buffer_unref(view->buffer);
     view->buffer = shared;
     return NULL;
