@@ -12,7 +12,8 @@ struct lane {
     struct offload *offload;
     bool is_compute;
     pthread_cond_t has_work;
-    struct list chores;
+    struct list chores; /* By round. An owner has one chore in each. */
+    uint64_t round;
     pthread_t threads[LANE_MAX_THREADS];
     int thread_count;
 };
@@ -34,8 +35,10 @@ static struct chore *wait_for_chore(struct lane *lane)
     while (list_is_empty(&lane->chores) && !offload->is_stopping)
         pthread_cond_wait(&lane->has_work, &offload->lock);
     struct chore *chore = LIST_FIRST(&lane->chores, struct chore, task.link);
-    if (chore)
+    if (chore) {
         list_remove(&chore->task.link);
+        lane->round = chore->round;
+    }
     pthread_mutex_unlock(&offload->lock);
     return chore;
 }
@@ -86,7 +89,7 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
         list_init(&lane->chores);
     }
     TRY(start_lane(&offload->lanes[OFFLOAD_QUICK], "inferd-chore", CLAMP(budget / 4, 2, LANE_MAX_THREADS)));
-    TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 1, LANE_MAX_THREADS / 2)));
+    TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 2, LANE_MAX_THREADS / 2)));
     *out_offload = TAKE(offload);
     return NULL;
 }
@@ -116,13 +119,29 @@ static void finish_chore(struct task *task)
     chore->done(chore);
 }
 
+static void enqueue(struct lane *lane, struct chore *chore)
+{
+    struct list *position = lane->chores.previous;
+
+    while (position != &lane->chores &&
+           CONTAINER_OF(position, struct chore, task.link)->owner != chore->owner)
+        position = position->previous;
+    chore->round = 1 + (position == &lane->chores ? lane->round
+                                                  : CONTAINER_OF(position, struct chore, task.link)->round);
+    do
+        position = position->next;
+    while (position != &lane->chores &&
+           CONTAINER_OF(position, struct chore, task.link)->round <= chore->round);
+    list_insert_before(position, &chore->task.link);
+}
+
 void offload_submit(struct offload *offload, enum offload_lane lane, struct chore *chore)
 {
     chore->offload = offload;
     chore->task.run = finish_chore;
     offload->unfinished++;
     pthread_mutex_lock(&offload->lock);
-    list_append(&offload->lanes[lane].chores, &chore->task.link);
+    enqueue(&offload->lanes[lane], chore);
     pthread_mutex_unlock(&offload->lock);
     pthread_cond_signal(&offload->lanes[lane].has_work);
 }

@@ -13,7 +13,11 @@ enum offload_lane {
 struct chore {
     void (*work)(struct chore *chore); /* On another thread. */
     void (*done)(struct chore *chore); /* Afterwards, on the loop. It may free or resubmit the chore. */
-    struct offload *offload;           /* Private, like the task. */
+    const void *owner;                 /* Optional. Owners take turns, so that none can hog a lane. */
+
+    /* Private. */
+    struct offload *offload;
+    uint64_t round;
     struct task task;
 };
 
@@ -25,7 +29,7 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
 /* Once it is idle. */
 void offload_free(struct offload *offload);
 
-/* Chores of one lane start in order, and may overlap. */
+/* One owner's chores in one lane start in order, and may overlap. */
 void offload_submit(struct offload *offload, enum offload_lane lane, struct chore *chore);
 
 /* Whether every chore's `done` has been called. */

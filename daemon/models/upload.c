@@ -15,7 +15,7 @@ static void begin_stage(struct upload *upload, enum offload_lane lane, void (*wo
                         void (*done)(struct upload *upload))
 {
     upload->done = done;
-    upload->chore = (struct chore){ .work = work, .done = stage_ended };
+    upload->chore = (struct chore){ .work = work, .done = stage_ended, .owner = upload->user };
     offload_submit(upload->server->offload, lane, &upload->chore);
 }
 

@@ -81,7 +81,7 @@ static void answer_take(struct model_wait *wait, struct served_model *served, st
         end_take(enquiry, failure ? failure : reply_with_info(client, enquiry->call.id, served, 0));
         return;
     }
-    enquiry->chore = (struct chore){ .work = write_dump, .done = send_dump };
+    enquiry->chore = (struct chore){ .work = write_dump, .done = send_dump, .owner = client->peer->user };
     offload_submit(client->server->offload, OFFLOAD_QUICK, &enquiry->chore);
 }
 

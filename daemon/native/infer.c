@@ -66,8 +66,13 @@ static status *capture(struct inference *inference, const struct native_frame *f
     operand->name = *tensor->name ? (char *)inference->frame->data + (tensor->name - frame->bytes) : "";
     operand->handle = tensor->handle;
     operand->handle_offset_bytes = tensor->offset_bytes;
-    if (tensor->place == NATIVE_PLACE_HANDLE)
-        return handles_resolve(&inference->call.client->handles, tensor, &operand->view);
+    if (tensor->place == NATIVE_PLACE_HANDLE) {
+        TRY(handles_resolve(&inference->call.client->handles, tensor, &operand->view));
+        /* A part of a tensor is how a client passes an array that it has copied there. */
+        if (is_input && tensor->dtype != DTYPE_NONE)
+            buffer_count_copy(view_bytes(&operand->view));
+        return NULL;
+    }
     REQUIRE(tensor->place == (is_input ? NATIVE_PLACE_INLINE : NATIVE_PLACE_NONE), "%s",
             is_input ? "expected inline data or a handle" : "expected a handle, or only a name");
     if (!is_input)

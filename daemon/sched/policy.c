@@ -20,11 +20,14 @@ enum {
     MUCH_SMALLER = 4,
     /* A batch waits for late arrivals to catch up only in the first so-manieth of its work. */
     JOINING_PART = 4,
+    /* A load that shares a core with the team at worst halves its speed. From this width on, that is still
+     * faster than a single thread. */
+    TEAM_OUTRUNS_LOAD_FROM = 4,
 };
 
 int policy_capacity(const struct scheduler *scheduler)
 {
-    return MAX(scheduler->budget - scheduler->borrowed, 1);
+    return scheduler->is_spread ? MAX(scheduler->budget - scheduler->borrowed, 1) : scheduler->budget;
 }
 
 static size_t jobs_at(const struct scheduler *scheduler, int priority)
@@ -36,7 +39,7 @@ static bool should_spread(struct scheduler *scheduler, int64_t now_ns)
 {
     int top = PRIORITY_HIGHEST;
 
-    if (scheduler->team_width == 1 || scheduler->borrowed)
+    if (scheduler->team_width == 1 || (scheduler->borrowed && scheduler->team_width < TEAM_OUTRUNS_LOAD_FROM))
         return true;
     while (top < PRIORITY_LOWEST && jobs_at(scheduler, top) == 0)
         top++;
@@ -61,6 +64,8 @@ void policy_choose_width(struct scheduler *scheduler, int64_t now_ns)
     if (spread == scheduler->is_spread)
         return;
     scheduler->is_spread = spread;
+    if (scheduler->borrowed)
+        pthread_cond_broadcast(&scheduler->changed);
     scheduler->sparse_since_ns = 0;
     for (int i = 0; i < scheduler->worker_count; i++)
         scheduler->workers[i].review_ns = 0;
@@ -120,8 +125,13 @@ static int64_t size_ns(const struct job *job)
 
 static bool is_much_smaller(const struct job *waiting, const struct job *running)
 {
-    if (waiting->costs == running->costs && !(waiting->estimate_ns && running->estimate_ns))
-        return waiting->input_bytes * MUCH_SMALLER < running->input_bytes;
+    if (waiting->costs == running->costs && !(waiting->estimate_ns && running->estimate_ns)) {
+        if (waiting->input_bytes * MUCH_SMALLER < running->input_bytes)
+            return true;
+        /* Another process gets the benefit of the doubt. */
+        if (waiting->share == running->share)
+            return false;
+    }
     return size_ns(waiting) * MUCH_SMALLER < size_ns(running);
 }
 

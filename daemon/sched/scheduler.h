@@ -29,7 +29,7 @@ void scheduler_stop(struct scheduler *scheduler, struct job *job, enum status_co
 void scheduler_retire(struct scheduler *scheduler, struct job *job);
 
 /* Takes one core out of the budget for a load, and waits the few milliseconds until it is free. The last
- * core is shared instead, so that serving never stops. */
+ * core is shared instead, so that serving never stops, and so is one of a large team's. */
 void scheduler_borrow_core(struct scheduler *scheduler);
 void scheduler_return_core(struct scheduler *scheduler);
 
