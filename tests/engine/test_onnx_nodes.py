@@ -1,6 +1,6 @@
 """ONNX's node tests, through the socket, at their own tolerance.
 
-A test that known_failures.txt lists must be refused with an error, and any other must pass.
+A test that known_failures.txt lists must fail without harm to the daemon, and any other must pass.
 To see each failure in one line, listed or not:
 
     PYTHONPATH=client/python:tests python tests/engine/test_onnx_nodes.py [REGEX]
@@ -10,6 +10,7 @@ import fnmatch
 import json
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +19,19 @@ import pytest
 from onnx import numpy_helper
 
 import inferd
-from support.daemon_process import Daemon
+from support.daemon_process import ROOT, Daemon
 from support.graphs import assert_close, loaded
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 NAMES = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
 
-# The number of passing tests that docs/operators.md states. Raise both as the list shrinks.
-PASSING = 0
+# Unseeded, so now and then they match by luck.
+LOTTERY = "bernoulli"
 
 
 def read_known_failures():
     """Maps each pattern to the reason under which it stands."""
-    reasons = {}
+    reasons, reason = {}, ""
     for line in (Path(__file__).parent / "known_failures.txt").read_text().splitlines():
         if line.startswith(" "):
             reasons.update(dict.fromkeys(line.split(), reason))
@@ -86,7 +87,8 @@ def test_node(client, name):
     if reason is None:
         run_case(client, name)
         return
-    with pytest.raises((inferd.Error, AssertionError)):
+    failures = inferd.Error, AssertionError
+    with suppress(*failures) if name.startswith(LOTTERY) else pytest.raises(failures):
         run_case(client, name)
     assert client.ready()
     pytest.xfail(reason)
@@ -96,8 +98,9 @@ def test_each_known_failure_names_a_test():
     assert [pattern for pattern in KNOWN_FAILURES if not fnmatch.filter(NAMES, pattern)] == []
 
 
-def test_the_known_failures_only_shrink():
-    assert sum(reason_for(name) is None for name in NAMES) >= PASSING
+def test_the_list_cannot_grow_behind_the_back_of_the_docs():
+    passing = sum(reason_for(name) is None for name in NAMES)
+    assert f"{passing:,} of the {len(NAMES):,}" in (ROOT / "docs/operators.md").read_text()
 
 
 def report(pattern):
