@@ -88,7 +88,11 @@ static void find_axis_taps(const struct params *params, double coordinate, int64
                                      : ((coordinate + 1) * (double)size - 1) / 2;
     int count = params->mode == MODE_NEAREST ? 1 : params->mode == MODE_LINEAR ? 2 : 4;
 
-    x = fold_back(params, params->mode == MODE_NEAREST ? __builtin_rint(x) : x, size);
+    /* As in PyTorch, a cubic goes on across the border until all its taps have passed it. */
+    if (params->mode == MODE_CUBIC && params->padding == PADDING_BORDER)
+        x = CLAMP(x, -1, (double)size);
+    else
+        x = fold_back(params, params->mode == MODE_NEAREST ? __builtin_rint(x) : x, size);
     out_taps->count = 0;
 
     double pixel = __builtin_floor(x) - (count == 4);

@@ -14,13 +14,13 @@ enum mode {
 enum {
     PHASE_CLEAR,
     PHASE_COUNT,
-    PHASE_WEIGH,
 };
 
 struct ngram {
     const int64_t *tokens;
     int64_t length;
     int64_t column;
+    float weight;
 };
 
 struct params {
@@ -29,7 +29,6 @@ struct params {
     int64_t max_length;
     int64_t max_skip;
     int64_t columns;
-    struct floats weights;
     struct ngram *pool;
     int64_t pool_count;
 };
@@ -51,7 +50,10 @@ static status *parse_pool(const struct node *node, struct params *params)
     struct ints tokens = node_ints(node, "pool_int64s");
     struct ints starts = node_ints(node, "ngram_counts");
     struct ints columns = node_ints(node, "ngram_indexes");
+    struct floats weights = params->mode == MODE_TF ? (struct floats){ 0 } : node_floats(node, "weights");
 
+    REQUIRE(weights.count == 0 || weights.count == columns.count, "there are %zu weights for %zu n-grams",
+            weights.count, columns.count);
     TRY_ALLOC(params->pool = ARENA_NEW(&node->graph->arena, struct ngram, columns.count + 1));
     for (int64_t length = 1; length <= (int64_t)starts.count; length++) {
         int64_t start = starts.items[length - 1];
@@ -62,7 +64,8 @@ static status *parse_pool(const struct node *node, struct params *params)
         for (; start < end; start += length) {
             REQUIRE(params->pool_count < (int64_t)columns.count, "ngram_indexes is shorter than the pool");
             params->pool[params->pool_count] =
-                (struct ngram){ tokens.items + start, length, columns.items[params->pool_count] };
+                (struct ngram){ tokens.items + start, length, columns.items[params->pool_count],
+                                weights.count ? weights.items[params->pool_count] : 1 };
             params->pool_count++;
         }
     }
@@ -86,14 +89,10 @@ static status *parse(const struct node *node, void *storage)
     params->min_length = node_int(node, "min_gram_length", 0);
     params->max_length = node_int(node, "max_gram_length", 0);
     params->max_skip = node_int(node, "max_skip_count", 0);
-    params->weights = node_floats(node, "weights");
     REQUIRE(params->min_length > 0 && params->min_length <= params->max_length,
             "min_gram_length must be from 1 to max_gram_length");
     REQUIRE(params->max_skip >= 0, "max_skip_count is negative");
-    TRY(parse_pool(node, params));
-    REQUIRE(params->weights.count == 0 || (int64_t)params->weights.count >= params->columns,
-            "there are %zu weights for %" PRId64 " columns", params->weights.count, params->columns);
-    return NULL;
+    return parse_pool(node, params);
 }
 
 static status *infer(struct op_call *call)
@@ -118,8 +117,6 @@ static status *lower(struct op_call *call)
 
     op_add_phase(call, OP_PARALLEL, rows, (double)params->columns * sizeof(float) * COST_BYTE_NS);
     op_add_phase(call, OP_SERIAL, tensor_count(x), searches * 30 * COST_SCALAR_NS);
-    op_add_phase(call, OP_PARALLEL, params->mode == MODE_TF ? 0 : rows,
-                 (double)params->columns * COST_SCALAR_NS);
     return NULL;
 }
 
@@ -153,16 +150,7 @@ static void count_from(const struct op_call *call, int64_t first, int64_t gap, i
         high = find_bound(low, high, at, token, true);
         /* A lone token is the same at every gap. */
         if (low < high && low->length == at + 1 && low->length >= params->min_length && (at > 0 || gap == 1))
-            counts[low->column]++;
-    }
-}
-
-static void weigh(const struct params *params, float *counts)
-{
-    for (int64_t column = 0; column < params->columns; column++) {
-        float count = params->mode == MODE_IDF ? MIN(counts[column], 1) : counts[column];
-
-        counts[column] = params->weights.count ? count * params->weights.items[column] : count;
+            counts[low->column] = low->weight + (params->mode == MODE_IDF ? 0 : counts[low->column]);
     }
 }
 
@@ -177,8 +165,6 @@ static status *run(const struct op_call *call, const struct op_work *work)
 
         if (work->phase == PHASE_CLEAR)
             memset(counts, 0, (size_t)params->columns * sizeof *counts);
-        else if (work->phase == PHASE_WEIGH)
-            weigh(params, counts);
         else
             for (int64_t skip = 0; skip <= MIN(params->max_skip, length); skip++)
                 count_from(call, unit, skip + 1, (row + 1) * length, counts);
