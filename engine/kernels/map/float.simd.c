@@ -4,16 +4,22 @@
 #include "engine/kernels/simd_trigonometry.h"
 
 /* The expression is in the vector x, and in the floats a and b for alpha and beta. */
-#define UNARY(name, expression)                                         \
-    MAP_KERNEL(name##_f32)                                              \
-    {                                                                   \
-        const float *xs = operands[0];                                  \
-        __attribute__((unused)) float a = (float)alpha;                 \
-        __attribute__((unused)) float b = (float)beta;                  \
-        for (int64_t at = 0; at < count; at += LANES) {                 \
-            vf x = vf_load_part(xs + at, count - at);                   \
-            vf_store_part((float *)out + at, (expression), count - at); \
-        }                                                               \
+#define UNARY(name, expression)                                          \
+    MAP_KERNEL(name##_f32)                                               \
+    {                                                                    \
+        const float *xs = operands[0];                                   \
+        __attribute__((unused)) float a = (float)alpha;                  \
+        __attribute__((unused)) float b = (float)beta;                   \
+        int64_t at = 0;                                                  \
+        _Pragma("GCC unroll 2") for (; at + LANES <= count; at += LANES) \
+        {                                                                \
+            vf x = vf_load(xs + at);                                     \
+            vf_store((float *)out + at, (expression));                   \
+        }                                                                \
+        if (at < count) {                                                \
+            vf x = vf_load_part(xs + at, count - at);                    \
+            vf_store_part((float *)out + at, (expression), count - at);  \
+        }                                                                \
     }
 
 #define ACTIVATION(name, kind) UNARY(name, vf_activate((struct activation){ kind, a, b }, x))

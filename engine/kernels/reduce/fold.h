@@ -1,9 +1,10 @@
 /* Kernels that fold the rows of a block into one, or that say which row won. */
 #pragma once
 
-#include "engine/kernels/map/kernel.h"
+#include "base/dtype.h"
+#include "engine/kernels/isa.h"
 
-#include <stdbool.h>
+#include <stdint.h>
 
 /* Strides are in elements, and columns are contiguous. There is a result for each column of each slab. */
 struct fold_block {
@@ -28,14 +29,25 @@ enum fold_function {
 
 typedef void fold_kernel(void *results, const void *from, const struct fold_block *block);
 
-/* The first or last row that holds each of `results`. It is a valid row even if the block has changed. */
+/* The first or last row, of at most 2^24, that holds each of `results`. It is a valid row even if the block
+ * has changed meanwhile. */
 typedef void locate_kernel(int64_t *out_rows, const void *results, const void *from,
                            const struct fold_block *block, bool last);
 
-/* For MAP_F32, MAP_F64, MAP_I64 and MAP_U64. */
-struct fold_table {
-    fold_kernel *fold[FOLD_FUNCTION_COUNT][MAP_TYPE_COUNT];
-    locate_kernel *locate[MAP_TYPE_COUNT];
+struct fold_kernels {
+    fold_kernel *fold[FOLD_FUNCTION_COUNT];
+    locate_kernel *locate;
 };
 
-SIMD_DECLARE(extern const struct fold_table, fold_table, );
+SIMD_DECLARE(extern const struct fold_kernels, folds_f32, );
+SIMD_DECLARE(extern const struct fold_kernels, folds_f64, );
+SIMD_DECLARE(extern const struct fold_kernels, folds_i64, );
+SIMD_DECLARE(extern const struct fold_kernels, folds_u64, );
+
+/* For one of those four types. */
+static inline const struct fold_kernels *fold_kernels_of(enum dtype dtype)
+{
+    if (dtype_is_float(dtype))
+        return dtype == DTYPE_F32 ? SIMD_PICK(&folds_f32) : SIMD_PICK(&folds_f64);
+    return dtype == DTYPE_I64 ? SIMD_PICK(&folds_i64) : SIMD_PICK(&folds_u64);
+}

@@ -6,6 +6,39 @@ static status *find_axis(const struct op_call *call, int *out_axis)
     return shape_axis(call->inputs[0].shape.rank, *(const int64_t *)call->params, out_axis);
 }
 
+/* Items whose indices follow each other. Distances are in bytes. */
+struct fetch {
+    char *to;
+    const char *from; /* The first item, were its index zero. */
+    int64_t step;     /* To the next item's. */
+    int64_t axis_stride;
+    int64_t axis_size;
+    int64_t first_index;
+    int64_t count;
+};
+
+static inline __attribute__((always_inline)) status *fetch_typed(struct fetch fetch, void *indices,
+                                                                 enum dtype dtype, size_t bytes)
+{
+    const struct tensor typed = { .dtype = dtype, .data = indices };
+
+    for (int64_t at = 0; at < fetch.count; at++, fetch.to += bytes, fetch.from += fetch.step) {
+        int64_t index = 0;
+
+        TRY(read_index(&typed, fetch.first_index + at, fetch.axis_size, &index));
+        copy_item(fetch.to, fetch.from + index * fetch.axis_stride, bytes);
+    }
+    return NULL;
+}
+
+/* The usual case gets a loop without choices in it. */
+static status *fetch_items(const struct fetch *fetch, const struct tensor *indices, size_t bytes)
+{
+    if (indices->dtype == DTYPE_I64 && bytes == sizeof(float))
+        return fetch_typed(*fetch, indices->data, DTYPE_I64, sizeof(float));
+    return fetch_typed(*fetch, indices->data, indices->dtype, bytes);
+}
+
 static status *infer_gather(struct op_call *call)
 {
     const struct shape *indices = &call->inputs[1].shape;
@@ -55,26 +88,25 @@ static status *lower_gather(struct op_call *call)
 
 static status *run_gather(const struct op_call *call, const struct op_work *work)
 {
-    const struct tensor indices = call->inputs[1];
     int axis = 0;
 
     TRY(find_axis(call, &axis));
 
     struct axis_split split = split_at_axis(&call->inputs[0].shape, axis);
     size_t bytes = (size_t)split.inner * tensor_element_bytes(&call->inputs[0]);
-    int64_t count = tensor_count(&indices);
-    int64_t position = work->begin % count;
-    const char *from = tensor_at(&call->inputs[0], work->begin / count * split.size * split.inner);
-    char *to = call->outputs[0].data;
-    for (int64_t unit = work->begin, end = work->end; unit < end; unit++) {
-        int64_t index = 0;
+    int64_t count = tensor_count(&call->inputs[1]);
+    for (int64_t unit = work->begin; unit < work->end;) {
+        struct fetch fetch = {
+            .to = tensor_at(&call->outputs[0], unit * split.inner),
+            .from = tensor_at(&call->inputs[0], unit / count * split.size * split.inner),
+            .axis_stride = (int64_t)bytes,
+            .axis_size = split.size,
+            .first_index = unit % count,
+            .count = MIN(count - unit % count, work->end - unit),
+        };
 
-        TRY(read_index(&indices, position, split.size, &index));
-        copy_item(to + (size_t)unit * bytes, from + (size_t)index * bytes, bytes);
-        if (++position == count) {
-            position = 0;
-            from += (size_t)split.size * bytes;
-        }
+        TRY(fetch_items(&fetch, &call->inputs[1], bytes));
+        unit += fetch.count;
     }
     return NULL;
 }
@@ -163,24 +195,23 @@ static status *lower_gather_elements(struct op_call *call)
 
 static status *run_gather_elements(const struct op_call *call, const struct op_work *work)
 {
-    const struct tensor indices = call->inputs[1];
     const struct tensor *data = &call->inputs[0];
-    const char *from = data->data;
-    char *to = call->outputs[0].data;
-    size_t bytes = tensor_element_bytes(data);
+    int64_t bytes = (int64_t)tensor_element_bytes(data);
     int axis = 0;
 
     TRY(find_axis(call, &axis));
     for (int64_t position = work->begin; position < work->end;) {
-        struct index_row row = index_row_at(data, &indices.shape, axis, position, work->end);
+        struct index_row row = index_row_at(data, &call->inputs[1].shape, axis, position, work->end);
+        struct fetch fetch = { tensor_at(&call->outputs[0], position),
+                               tensor_at(data, row.offset),
+                               row.step * bytes,
+                               row.axis_stride * bytes,
+                               row.axis_size,
+                               position,
+                               row.end - position };
 
-        for (; position < row.end; position++, row.offset += row.step) {
-            int64_t index = 0;
-
-            TRY(read_index(&indices, position, row.axis_size, &index));
-            copy_item(to + (size_t)position * bytes,
-                      from + (row.offset + index * row.axis_stride) * (int64_t)bytes, bytes);
-        }
+        TRY(fetch_items(&fetch, &call->inputs[1], (size_t)bytes));
+        position = row.end;
     }
     return NULL;
 }

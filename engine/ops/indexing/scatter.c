@@ -67,6 +67,7 @@ struct updater {
     map_kernel *kernel; /* NULL to overwrite. */
     enum dtype dtype;
     enum dtype compute;
+    bool adds_floats;
 };
 
 static struct updater updater_for(const struct op_call *call)
@@ -81,6 +82,7 @@ static struct updater updater_for(const struct op_call *call)
     if (params->reduction != REDUCTION_NONE)
         updater.kernel =
             map_kernel_find(functions[updater.dtype == DTYPE_BOOL][params->reduction], updater.compute);
+    updater.adds_floats = params->reduction == REDUCTION_ADD && updater.dtype == DTYPE_F32;
     return updater;
 }
 
@@ -96,10 +98,13 @@ static void combine_widened(const struct updater *updater, void *to, const void 
 }
 
 /* At most BLOCK_ELEMENTS. */
-static inline void update(const struct updater *updater, void *to, const void *from, int64_t count)
+static inline __attribute__((always_inline)) void update(const struct updater *updater, void *to,
+                                                         const void *from, int64_t count)
 {
     if (!updater->kernel)
         copy_item(to, from, (size_t)count * dtype_size(updater->dtype));
+    else if (count == 1 && updater->adds_floats)
+        *(float *)to += *(const float *)from;
     else if (updater->compute == updater->dtype)
         updater->kernel(to, (const void *[MAP_MAX_OPERANDS]){ to, from }, count, 0, 0);
     else
@@ -201,21 +206,21 @@ static status *run_nd(const struct op_call *call, const struct op_work *work)
     if (work->phase == COPY_PHASE)
         return copy_data(call, work);
 
-    const struct tensor *indices = &call->inputs[INDICES];
-    const struct tensor *output = &call->outputs[0];
+    const struct tensor indices = call->inputs[INDICES];
+    const struct tensor updates = call->inputs[UPDATES];
+    const struct tensor output = call->outputs[0];
     struct updater updater = updater_for(call);
-    int64_t depth = tensor_dim_from_end(indices, 1);
+    int64_t depth = tensor_dim_from_end(&indices, 1);
     int64_t elements = slice_elements(call);
     int64_t blocks = divide_up(elements, BLOCK_ELEMENTS);
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t tuple = unit / blocks;
-        int64_t first = unit % blocks * BLOCK_ELEMENTS;
+        int64_t tuple = blocks == 1 ? unit : unit / blocks;
+        int64_t first = (unit - tuple * blocks) * BLOCK_ELEMENTS;
         int64_t slice = 0;
 
-        TRY(read_index_tuple(indices, tuple, depth, output->shape.dims, &slice));
-        update(&updater, tensor_at(output, slice * elements + first),
-               tensor_at(&call->inputs[UPDATES], tuple * elements + first),
-               MIN(elements - first, BLOCK_ELEMENTS));
+        TRY(read_index_tuple(&indices, tuple, depth, output.shape.dims, &slice));
+        update(&updater, tensor_at(&output, slice * elements + first),
+               tensor_at(&updates, tuple * elements + first), MIN(elements - first, BLOCK_ELEMENTS));
     }
     return NULL;
 }

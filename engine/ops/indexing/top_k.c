@@ -1,11 +1,15 @@
 /* TopK. Elements that beat the kth best so far collect in a list, which is sorted and cut back to k when it
  * is full. So most elements cost one comparison, and no input costs more than a few passes. */
 #include "engine/kernels/copy_tile.h"
+#include "engine/kernels/reduce/fold.h"
 #include "engine/kernels/sort.h"
 #include "engine/ops/indexing/index.h"
 
+#include <math.h>
+
 enum {
     BLOCK_ELEMENTS = 512,
+    GROUP_ELEMENTS = 32,
     MIN_SPARE_ENTRIES = 16,
 };
 
@@ -75,39 +79,77 @@ static status *lower_top_k(struct op_call *call)
     return NULL;
 }
 
-/* Leaves the best k first in `entries`. Of equal elements, the earlier is the better. */
+/* A lower key is better. Of equal elements, the earlier is. */
+struct shortlist {
+    struct sort_entry *entries; /* With as many again to spare. */
+    int64_t count;
+    uint64_t flip;  /* Applied to each key. */
+    uint64_t worst; /* That could still enter. */
+};
+
+static void consider(const struct selection *selection, struct shortlist *list, const void *elements,
+                     enum dtype dtype, int64_t first, int64_t length)
+{
+    uint64_t keys[BLOCK_ELEMENTS];
+
+    sort_keys(keys, elements, dtype, length);
+    for (int64_t at = 0; at < length; at++) {
+        uint64_t key = keys[at] ^ list->flip;
+
+        if (key > list->worst)
+            continue;
+        if (list->count == selection->capacity) {
+            sort_entries(list->entries, list->entries + selection->capacity, list->count);
+            list->count = selection->k;
+            list->worst = MAX(list->entries[list->count - 1].key, 1) - 1;
+        }
+        list->entries[list->count++] = (struct sort_entry){ key, first + at };
+    }
+}
+
+/* Skips each group of a whole block whose best element cannot enter. A NaN may hide a better one. */
+static void consider_groups(const struct selection *selection, struct shortlist *list, const float *elements,
+                            int64_t first)
+{
+    const struct fold_block groups = { BLOCK_ELEMENTS / GROUP_ELEMENTS, GROUP_ELEMENTS, 1, GROUP_ELEMENTS,
+                                       1 };
+    float extremes[BLOCK_ELEMENTS / GROUP_ELEMENTS];
+    uint64_t keys[BLOCK_ELEMENTS / GROUP_ELEMENTS];
+
+    fold_kernels_of(DTYPE_F32)->fold[list->flip ? FOLD_MAX : FOLD_MIN](extremes, elements, &groups);
+    sort_keys(keys, extremes, DTYPE_F32, groups.slabs);
+    for (int64_t group = 0; group < groups.slabs; group++) {
+        if ((keys[group] ^ list->flip) <= list->worst || isnan(extremes[group]))
+            consider(selection, list, elements + group * GROUP_ELEMENTS, DTYPE_F32,
+                     first + group * GROUP_ELEMENTS, GROUP_ELEMENTS);
+    }
+}
+
+/* Leaves the best k first in `entries`. */
 static void select_best(const struct op_call *call, int64_t offset, struct sort_entry *entries)
 {
     const struct top_k_params *params = call->params;
     const struct selection *selection = call->state;
     const struct tensor *input = &call->inputs[0];
-    int64_t capacity = selection->capacity;
+    struct shortlist list = { entries, 0, params->largest ? UINT64_MAX : 0, UINT64_MAX };
     int64_t stride = selection->split.inner;
-    uint64_t flip = params->largest ? UINT64_MAX : 0;
-    uint64_t worst = UINT64_MAX;
-    int64_t count = 0;
 
     for (int64_t first = 0; first < selection->split.size; first += BLOCK_ELEMENTS) {
         int64_t length = MIN(selection->split.size - first, BLOCK_ELEMENTS);
         const void *elements = tensor_at(input, offset + first * stride);
         uint64_t gathered[BLOCK_ELEMENTS];
-        uint64_t keys[BLOCK_ELEMENTS];
 
-        if (stride != 1)
+        if (stride != 1) {
             copy_strided(gathered, 1, elements, stride, dtype_size(input->dtype), length);
-        sort_keys(keys, stride == 1 ? elements : gathered, input->dtype, length);
-        for (int64_t at = 0; at < length; at++) {
-            if (__builtin_expect((keys[at] ^ flip) > worst, 1))
-                continue;
-            if (count == capacity) {
-                sort_entries(entries, entries + capacity, count);
-                count = selection->k;
-                worst = MAX(entries[count - 1].key, 1) - 1;
-            }
-            entries[count++] = (struct sort_entry){ keys[at] ^ flip, first + at };
+            elements = gathered;
         }
+        /* Earlier than this, most groups hold a candidate. */
+        if (input->dtype == DTYPE_F32 && length == BLOCK_ELEMENTS && first >= selection->k * GROUP_ELEMENTS)
+            consider_groups(selection, &list, elements, first);
+        else
+            consider(selection, &list, elements, input->dtype, first, length);
     }
-    sort_entries(entries, entries + capacity, count);
+    sort_entries(entries, entries + selection->capacity, list.count);
 }
 
 static status *run_top_k(const struct op_call *call, const struct op_work *work)

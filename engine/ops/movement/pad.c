@@ -4,14 +4,13 @@
 #include "engine/ops/movement/view.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum {
     BLOCK_ELEMENTS = 4096,
     FILLED = -1, /* The source of what holds the constant. */
 };
 
-static const double RUN_NS = 10;
+static const double RUN_NS = 3;
 
 enum pad_mode {
     PAD_CONSTANT,
@@ -226,33 +225,59 @@ static int64_t source_of_row(const struct padding *padding, enum pad_mode mode, 
     return offset;
 }
 
-/* Elements `begin` to `end` of a row along the last axis, which starts at `to`. */
-static void write_row(const struct op_call *call, char *to, const char *from, const void *value,
-                      int64_t begin, int64_t end)
+/* Elements `begin` to `end` of some rows along the last axis, whose sources follow each other. */
+struct stripe {
+    int64_t row;
+    int64_t rows;
+    int64_t begin;
+    int64_t end;
+};
+
+static void write_stripe(const struct op_call *call, struct stripe stripe, const void *value)
 {
     const struct pad_params *params = call->params;
     const struct padding *padding = call->state;
     const struct padded_axis *axis = &padding->axes[padding->rank - 1];
-    int64_t bytes = (int64_t)tensor_element_bytes(&call->outputs[0]);
+    int64_t top = source_of_row(padding, params->mode, stripe.row);
     int64_t item = padding->item;
-    int64_t inside_begin = axis->first * item;
+    int64_t length = axis->size * item;
+    int64_t inside_begin = top == FILLED ? length : axis->first * item;
     int64_t inside_end = inside_begin + axis->kept * item;
 
-    for (int64_t at = begin, next = 0; at < end; at = next) {
-        int64_t source = at - inside_begin + axis->skipped * item;
+    for (int64_t at = stripe.begin, next = 0; at < stripe.end; at = next) {
+        struct tile tile = { stripe.rows, 0, length, 1 };
+        int64_t source = FILLED;
 
         if (at >= inside_begin && at < inside_end) {
-            next = MIN(end, inside_end);
+            next = inside_end;
+            source = at - inside_begin + axis->skipped * item;
         } else if (params->mode == PAD_CONSTANT) {
-            next = at < inside_begin ? MIN(end, inside_begin) : end;
-            fill_elements(to + at * bytes, value, (size_t)bytes, next - at);
-            continue;
+            next = at < inside_begin ? inside_begin : length;
         } else {
-            next = MIN(end, at - at % item + item);
+            next = at - at % item + item;
             source = source_of(axis, params->mode, at / item) * item + at % item;
         }
-        memcpy(to + at * bytes, from + source * bytes, (size_t)((next - at) * bytes));
+        tile.columns = MIN(next, stripe.end) - at;
+        if (source != FILLED) {
+            tile.from_row = stripe.rows > 1 ? axis[-1].stride : 0;
+            tile.from_column = 1;
+        }
+        SIMD_PICK(copy_tile)
+        (tensor_at(&call->outputs[0], stripe.row * length + at),
+         source == FILLED ? value : tensor_at(&call->inputs[0], top + source),
+         tensor_element_bytes(&call->outputs[0]), &tile);
     }
+}
+
+/* How many rows from this one on come from neighbouring rows of the input. At least one. */
+static int64_t count_neighbours(const struct padding *padding, int64_t row)
+{
+    if (padding->rank < 2)
+        return 1;
+
+    const struct padded_axis *axis = &padding->axes[padding->rank - 2];
+    int64_t at = row % axis->size - axis->first;
+    return at >= 0 && at < axis->kept ? axis->kept - at : 1;
 }
 
 static uint64_t constant_element(const struct op_call *call)
@@ -271,7 +296,6 @@ static uint64_t constant_element(const struct op_call *call)
 
 static status *run_pad(const struct op_call *call, const struct op_work *work)
 {
-    const struct pad_params *params = call->params;
     const struct padding *padding = call->state;
     const struct tensor *output = &call->outputs[0];
     int64_t length = padding->axes[padding->rank - 1].size * padding->item;
@@ -279,17 +303,16 @@ static status *run_pad(const struct op_call *call, const struct op_work *work)
     int64_t last = MIN(work->end * BLOCK_ELEMENTS, tensor_count(output));
     uint64_t value = constant_element(call);
 
-    for (int64_t row = first / length; row * length < last; row++) {
-        int64_t source = source_of_row(padding, params->mode, row);
-        int64_t begin = MAX(first - row * length, 0);
-        int64_t end = MIN(last - row * length, length);
+    while (first < last) {
+        struct stripe stripe = { first / length, 1, first % length };
 
-        if (source == FILLED)
-            fill_elements(tensor_at(output, row * length + begin), &value, tensor_element_bytes(output),
-                          end - begin);
-        else
-            write_row(call, tensor_at(output, row * length), tensor_at(&call->inputs[0], source), &value,
-                      begin, end);
+        stripe.end = MIN(stripe.begin + last - first, length);
+        if (stripe.end - stripe.begin == length) {
+            stripe.rows = count_neighbours(padding, stripe.row);
+            stripe.rows = MIN(stripe.rows, MIN(last - first, BLOCK_ELEMENTS + length) / length);
+        }
+        write_stripe(call, stripe, &value);
+        first += stripe.rows * (stripe.end - stripe.begin);
     }
     return NULL;
 }

@@ -278,8 +278,7 @@ static void run_tile(const struct op_call *call, const struct op_work *work, str
     const struct reduce_request *request = &reduction->request;
     const struct stage *stage = &reduction->stages[work->phase];
     const struct stage *before = work->phase ? stage - 1 : NULL;
-    const struct fold_table *table = SIMD_PICK(&fold_table);
-    enum map_type type = map_type_of(reduction->compute);
+    const struct fold_kernels *kernels = fold_kernels_of(reduction->compute);
     size_t bytes = dtype_size(reduction->compute);
     int64_t count = tile.block.slabs * tile.block.columns;
     char *temporary = work->temporary;
@@ -294,13 +293,13 @@ static void run_tile(const struct op_call *call, const struct op_work *work, str
         from = work->scratch;
     }
     /* Partial sums of any kind are just added. */
-    table->fold[before && request->fold < FOLD_PRODUCT ? FOLD_SUM : request->fold][type](results, from,
-                                                                                         &tile.block);
+    kernels->fold[before && request->fold < FOLD_PRODUCT ? FOLD_SUM : request->fold](results, from,
+                                                                                     &tile.block);
     if (gives_index(request)) {
         int64_t *positions = is_last ? call->outputs[0].data : (void *)(temporary + stage->rows_offset);
         int64_t rows[MAX_RESULTS];
 
-        table->locate[type](rows, results, from, &tile.block, request->ending == REDUCE_LAST_INDEX);
+        kernels->locate(rows, results, from, &tile.block, request->ending == REDUCE_LAST_INDEX);
         write_positions(positions + tile.to, rows, &tile,
                         before ? (void *)(temporary + before->rows_offset) : NULL);
     } else if (is_last) {

@@ -6,7 +6,6 @@
 #include <math.h>
 
 enum {
-    SLABS = 2,
     MAX_ROWS = 135,
     MAX_COLUMNS = 35,
 };
@@ -35,7 +34,7 @@ static void check_positions(const struct tensor *results, const struct tensor *i
 {
     int64_t *rows = guarded_row(DTYPE_I64, tensor_count(results)).data;
 
-    SIMD_PICK(&fold_table)->locate[map_type_of(input->dtype)](rows, results->data, input->data, block, last);
+    fold_kernels_of(input->dtype)->locate(rows, results->data, input->data, block, last);
     for (int64_t at = 0; at < tensor_count(results); at++) {
         int64_t top = at / block->columns * block->slab_stride + at % block->columns;
         int64_t row = last ? block->rows - 1 : 0;
@@ -48,9 +47,10 @@ static void check_positions(const struct tensor *results, const struct tensor *i
 
 static void check_block(enum fold_function function, enum dtype dtype, int64_t rows, int64_t columns)
 {
-    struct fold_block block = { SLABS, rows, columns, rows * columns, columns };
-    struct tensor input = guarded_row(dtype, SLABS * rows * columns);
-    struct tensor results = guarded_row(dtype, SLABS * columns);
+    int64_t slabs = random_between(1, 20);
+    struct fold_block block = { slabs, rows, columns, rows * columns, columns };
+    struct tensor input = guarded_row(dtype, slabs * rows * columns);
+    struct tensor results = guarded_row(dtype, slabs * columns);
 
     for (int64_t at = 0; at < tensor_count(&input); at++) {
         int64_t value = function == FOLD_PRODUCT && random_between(0, 20)
@@ -59,7 +59,7 @@ static void check_block(enum fold_function function, enum dtype dtype, int64_t r
 
         convert_elements(tensor_at(&input, at), dtype, &value, DTYPE_I64, 1);
     }
-    SIMD_PICK(&fold_table)->fold[function][map_type_of(dtype)](results.data, input.data, &block);
+    fold_kernels_of(dtype)->fold[function](results.data, input.data, &block);
     for (int64_t at = 0; at < tensor_count(&results); at++) {
         double column[MAX_ROWS];
 

@@ -126,6 +126,15 @@ def test_top_k_ranks_nan_highest_and_the_zeroes_alike(client, dtype):
     check(client, single("TopK", x, opset=9, k=6, outputs=2), [x[order], order])
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_a_long_row_with_nans(client, largest):
+    x = np.random.default_rng(0).standard_normal(20_000).astype(np.float32)
+    x[[9000, 9001, 9002, 15_000]] = np.nan, -7, 7, np.nan
+    ranked = np.nan_to_num(x, nan=100)
+    order = np.argsort(-ranked if largest else ranked, kind="stable")[:5]
+    check(client, single("TopK", x, [5], largest=largest, outputs=2), [x[order], order])
+
+
 def test_non_zero_and_compress(client):
     for draw in draws(30):
         graph, x = Graph(), draw.array(draw.shape(1, empty=True), draw.dtype())
