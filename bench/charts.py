@@ -47,10 +47,11 @@ def document(title: str, subtitle: str, names: list[str], height: float, body: l
 
 
 def suite_chart(table: Table, machine: str) -> str:
-    """Bars of time, with each case scaled to its slowest contender."""
+    """Bars of time, with each case scaled to its slowest contender. A peer shows its faster entry."""
     body, y = [], 86
     for row in table.rows:
-        slowest = max(row[name] for name in COLOURS)
+        times = {name: min(row[entry] for entry in row if entry.split(",")[0] == name) for name in COLOURS}
+        slowest = max(times.values())
         body += [
             label(16, y + 18, TITLES[row["model"]], extra=' font-weight="bold"'),
             label(16, y + 33, row["case"]),
@@ -59,10 +60,10 @@ def suite_chart(table: Table, machine: str) -> str:
             label(WIDTH - 16, y + 26, f"{row['speed-up']:.2f}x", "end", ' font-size="15" font-weight="bold"')
         )
         for name, colour in COLOURS.items():
-            length = 450 * row[name] / slowest
+            length = 450 * times[name] / slowest
             body += [
                 box(120, y, length, 12, colour),
-                label(126 + length, y + 10, f"{row[name]:.3g} ms", extra=' font-size="11"'),
+                label(126 + length, y + 10, f"{float(f'{times[name]:.3g}'):g} ms", extra=' font-size="11"'),
             ]
             y += 14
         y += 12
@@ -75,17 +76,18 @@ def curve_chart(table: Table, machine: str) -> str:
     """Latency, on a logarithmic axis, against the throughput reached."""
     left, right, top, bottom = 64, WIDTH - 24, 90, 340
     most = 1.05 * max(row["answers/s"] for row in table.rows)
-    low = math.floor(math.log10(min(row["p50"] for row in table.rows)))
-    high = math.ceil(math.log10(max(row["p99"] for row in table.rows)))
+    ticks = [step * 10.0**power for power in range(-3, 7) for step in (1, 2, 5)]
+    lowest = max(tick for tick in ticks if tick <= min(row["p50"] for row in table.rows))
+    highest = min(tick for tick in ticks if tick > max(row["p99"] for row in table.rows))
 
     def x_of(rate: float) -> float:
         return left + (right - left) * rate / most
 
     def y_of(latency_ms: float) -> float:
-        return bottom - (bottom - top) * (math.log10(latency_ms) - low) / (high - low)
+        return bottom - (bottom - top) * math.log(latency_ms / lowest, highest / lowest)
 
     body = [label((left + right) / 2, bottom + 38, "answers a second", "middle")]
-    for tick in (10.0**power for power in range(low, high + 1)):
+    for tick in ticks[ticks.index(lowest) : ticks.index(highest) + 1]:
         body += [
             box(left, y_of(tick), right - left, 1, "#d8dee4"),
             label(left - 6, y_of(tick) + 4, f"{tick:g} ms", "end"),

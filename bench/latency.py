@@ -18,7 +18,8 @@ from bench.peers import check_answer, onnxruntime_session, openvino_call
 from bench.report import Row, Settings, Table
 from zoo import MODELS, SUITE, Feed
 
-ORT, OPENVINO = "ONNX Runtime", "OpenVINO"
+ORT = "ONNX Runtime"
+OPENVINO = ["OpenVINO", "OpenVINO, fixed shape"]
 QUANTISED = [
     ("minilm-int8", "1x16"),
     ("minilm-int8", "1x128"),
@@ -47,8 +48,9 @@ def race_case(
             calls["other build"] = served(settings.against)
         if ORT in peers:
             calls[ORT] = partial(onnxruntime_session(model.path, settings.threads).run, None, feed)
-        if OPENVINO in peers:
-            calls[OPENVINO] = partial(openvino_call(model.path, settings.threads, precision), feed)
+        for peer, fixed_to in zip(OPENVINO, (None, feed)):
+            if peer in peers:
+                calls[peer] = partial(openvino_call(model.path, settings.threads, precision, fixed_to), feed)
 
         matches, figure = check_answer(model, feed, ours(), precision)
         times = race(calls, seconds)
@@ -88,7 +90,7 @@ def speed_ups(table: Table) -> list[float]:
 
 def f32(settings: Settings) -> Table:
     """The suite in f32"""
-    table = race_cases(settings, "The suite in f32", SUITE, [ORT, OPENVINO])
+    table = race_cases(settings, "The suite in f32", SUITE, [ORT, *OPENVINO])
     if table.rows:
         table.at_least(
             "Speed-up over the faster peer, geometric mean", geometric_mean(speed_ups(table)), 1.12
@@ -106,7 +108,7 @@ def bf16(settings: Settings) -> Table:
     """The suite in bf16, against OpenVINO"""
     if not cpu_has("avx512_bf16") and not cpu_has("bf16"):
         return Table("The suite in bf16", notes=["Skipped: this CPU has no bf16."])
-    table = race_cases(settings, "The suite in bf16", SUITE, [OPENVINO], "bf16")
+    table = race_cases(settings, "The suite in bf16", SUITE, OPENVINO, "bf16")
     if table.rows:
         table.at_least("Speed-up over OpenVINO, geometric mean", geometric_mean(speed_ups(table)), 1.10)
         table.at_least("Lowest speed-up", min(speed_ups(table)), 0.97)
@@ -127,7 +129,7 @@ def avx2(settings: Settings) -> Table:
     if not cpu_has("avx512f"):
         return Table(title, notes=["Skipped: this CPU has no AVX-512 to cap."])
     if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
-        table = race_cases(settings, title, SUITE, [OPENVINO], share=0.5)
+        table = race_cases(settings, title, SUITE, OPENVINO, share=0.5)
         if table.rows:
             table.notes.append(
                 f"Speed-up over OpenVINO, geometric mean: {geometric_mean(speed_ups(table)):.2f}"

@@ -11,7 +11,7 @@ from typing import Any
 import onnxruntime
 
 from zoo import Feed, Model
-from zoo.compare import judge, relative_error
+from zoo.compare import MAX_RELATIVE_ERROR, judge, relative_error
 
 MAX_SLACK = 1e-2
 
@@ -39,10 +39,13 @@ def check_answer(model: Model, feed: Feed, answer: Feed, precision: str = "f32")
     matches, figure = judge(actual, expected, standard)
     if matches or standard != "f32":
         return matches, figure
-    # An ill-conditioned model gets as much slack as the peers need between themselves.
-    between_peers = relative_error(openvino_call(model.path, 1)(feed), expected)
-    matches = relative_error(actual, expected) <= between_peers < MAX_SLACK
-    return matches, f"{figure} (OpenVINO's is {between_peers:.1e})"
+    # Where rounding sets even the peers apart, an answer may be as far off as they are, or match the other.
+    other = openvino_call(model.path, 1)(feed)
+    between_peers, from_other = relative_error(other, expected), relative_error(actual, other)
+    matches = MAX_RELATIVE_ERROR < between_peers < MAX_SLACK and (
+        relative_error(actual, expected) <= between_peers or from_other <= MAX_RELATIVE_ERROR
+    )
+    return matches, f"{figure} (OpenVINO's is {between_peers:.1e}; {from_other:.1e} from it)"
 
 
 @lru_cache(maxsize=1)
@@ -50,7 +53,10 @@ def _reference_session(path: Path) -> Any:
     return onnxruntime_session(path, 1, exact=True)
 
 
-def openvino_call(path: Path, threads: int, precision: str = "f32") -> Callable[[Feed], list[Any]]:
+def openvino_call(
+    path: Path, threads: int, precision: str = "f32", fixed_to: Feed | None = None
+) -> Callable[[Feed], list[Any]]:
+    """With `fixed_to`, the model is compiled for those inputs' shapes alone, which is often faster."""
     import openvino
 
     settings = {
@@ -60,7 +66,11 @@ def openvino_call(path: Path, threads: int, precision: str = "f32") -> Callable[
         # Some virtual machines show their cores as siblings, of which the latency hint would use one.
         "ENABLE_HYPER_THREADING": True,
     }
-    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
+    core = openvino.Core()
+    model = core.read_model(str(path))
+    if fixed_to:
+        model.reshape({name: list(array.shape) for name, array in fixed_to.items()})
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda feed: list(request.infer(feed, share_inputs=True, share_outputs=True).values())
 
 
