@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 
 import inferd
 from support import small_models
-from support.graphs import loaded
 from support.errors import failure
+from support.graphs import loaded
 from support.small_models import FOREVER
 
 SMALL, LARGE = (2, 3), (300, 500)

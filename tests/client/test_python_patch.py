@@ -84,7 +84,8 @@ def test_exec_reaches_the_workers_of_an_unchanged_program(run, method):
     ("patch", "wrapper"), [("import inferd; inferd.patch_onnxruntime()", []), ("", EXEC)]
 )
 def test_onnxruntime_need_not_be_installed(run, patch, wrapper):
-    script = f"{WITHOUT_ONNXRUNTIME}{patch}\nimport library\nprint(library.double(4), 'onnxruntime.capi' in sys.modules)"
+    script = f"{WITHOUT_ONNXRUNTIME}{patch}\nimport library\n"
+    script += "print(library.double(4), 'onnxruntime.capi' in sys.modules)"
     assert run(script, wrapper) == (["8.0", "False"], 1)
 
 

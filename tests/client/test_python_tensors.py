@@ -171,7 +171,7 @@ def test_a_returned_array_is_private_to_each_side_of_a_fork(client, fork):
     join = fork(child)
     result[:] = 1
     assert_array_equal(client.infer("double", {"x": result})["y"], np.full(X.shape, 2))
-    del result
+    result = None
     for _ in range(3):
         assert_array_equal(client.infer("double", {"x": 3 * X})["y"], 6 * X)
     os.write(signal, b"!")

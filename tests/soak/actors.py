@@ -164,7 +164,7 @@ def be_killed(stage: Stage) -> int:
 
 
 def send_damage(stage: Stage) -> int:
-    """A valid inference with a few bytes changed. Whatever the daemon makes of it, it must end the connection."""
+    """A valid inference with a few bytes changed. Whatever the daemon makes of it, it must not hang."""
     tensor = wire.tensor_field(wire.TAG_TENSORS, "x", wire.PLACE_INLINE, 1, [2, 4], offset=128)
     frame = bytearray(wire.frame(wire.INFER, 2, (wire.model_fields("scale") + tensor).ljust(150, b"\0")))
     for position in stage.rng.integers(2, 128, 3):  # Past the type, or it could become an unload.

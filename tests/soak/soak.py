@@ -29,7 +29,7 @@ ROUNDS = 12
 # The caches must be full before memory can be level. Small ones fill soon, and evict all along.
 CODE_CACHE_ENTRIES = 256
 SECONDS_TO_FILL_CACHES = 300
-# How far the last third of the rounds may lie above the middle third, which the heap's layout alone can cause.
+# How far the last third of the rounds may lie above the middle third. The heap's layout alone varies.
 SLACK = {"descriptors": 0, "threads": 0, "buffers": 0, "rss_mib": 8, "mappings": 32}
 NEED_FULL_CACHES = ("rss_mib", "mappings")
 

@@ -83,7 +83,8 @@ class AsyncConnection(Channel):
         self._send(frame, fds or [])
         if self.failure:
             raise self.lost(cut_off=False)
-        future = self._waiting[request_id] = self.loop.create_future()
+        future: asyncio.Future[Reply | None] = self.loop.create_future()
+        self._waiting[request_id] = future
         try:
             reply = await future
         except asyncio.CancelledError:

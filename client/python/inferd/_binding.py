@@ -29,7 +29,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
         return np.empty(tuple(shape), dtype)
     if not address:
         raise invalid("a bound buffer's address is null")
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(tuple(shape))
+    return np.ndarray(tuple(shape), dtype, memoryview((ctypes.c_char * size).from_address(address)))
 
 
 class OrtValue:

@@ -169,7 +169,7 @@ class Channel:
         raise NotImplementedError
 
     def read(self) -> None:
-        """Reads once from a readable socket, and delivers the frames that are then whole. One caller at a time."""
+        """Reads once from a readable socket, and delivers the whole frames. One caller at a time."""
         try:
             room = memoryview(self._incoming)[self._filled :] if self._filled else self._incoming
             count, ancillary, flags, _ = self.socket.recvmsg_into((room,), _ANCILLARY_BYTES, _RECEIVE_FLAGS)

@@ -56,8 +56,8 @@ class Tensor(Handle):
 class Client:
     """A connection to the daemon, which threads may share.
 
-    When the connection is lost, the calls in flight fail at once, and the next call connects again. So does the
-    first call after a fork. Tensors of the old connection are then errors.
+    When the connection is lost, the calls in flight fail at once, and the next call connects again. So does
+    the first call after a fork. Tensors of the old connection are then errors.
     """
 
     def __init__(self, socket: SocketPath = None) -> None:
@@ -86,8 +86,9 @@ class Client:
         *,
         optimize: str | None = None,
     ) -> dict[str, Any]:
-        """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name` from
-        its own models. `precision` ("f32", "bf16") and `optimize` ("all", "none") default to the daemon's."""
+        """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name`
+        from its own models. `precision` ("f32", "bf16") and `optimize` ("all", "none") default to the
+        daemon's."""
         fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
         if path is None:
             return dict(self._call(wire.LOAD, fields).json())
@@ -144,8 +145,9 @@ class Client:
     ) -> Outputs:
         """Runs a model, and returns its outputs by name: arrays, or with `keep`, tensors.
 
-        `outputs` and the names of `into` select outputs; with neither, all are computed. An output in `into` is
-        written to that tensor. `priority` runs from 1 (highest) to 9. `timeout` is in seconds, and covers queueing.
+        `outputs` and the names of `into` select outputs; with neither, all are computed. An output in `into`
+        is written to that tensor. `priority` runs from 1 (highest) to 9. `timeout` is in seconds, and covers
+        queueing.
         """
 
         def attempt(connection: Connection) -> Outputs:

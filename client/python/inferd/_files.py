@@ -52,8 +52,8 @@ def _sealed_copy(data: bytes | bytearray | memoryview) -> int:
 
 
 def _open_external(model_path: str, name: str) -> int:
-    """Once links are followed, the file lies under the model's folder as given, or under the one that the model
-    really is in: the Hugging Face cache links both into blobs/."""
+    """Once links are followed, the file lies under the model's folder as given, or under the one that the
+    model really is in: the Hugging Face cache links both into blobs/."""
     if not name or name.startswith("/") or ".." in name.split("/"):
         raise invalid(f'external data "{name}" is outside the model\'s folder')
     folder = os.path.dirname(model_path)

@@ -34,8 +34,8 @@ Stage = tuple[Lease, Array]
 
 
 class _Layout:
-    """Where each array goes. `signature` is the name, type and shape of each in turn. Those over `inline_size`
-    are copied to a stage, which is a byte tensor in shared memory."""
+    """Where each array goes. `signature` is the name, type and shape of each in turn. Those over
+    `inline_size` are copied to a stage, which is a byte tensor in shared memory."""
 
     __slots__ = ("head", "inline", "pack", "pieces", "size", "staged", "staged_size")
 
@@ -97,8 +97,8 @@ def _field_if_lent(channel: Channel, name: str, array: Array) -> bytes:
 
 
 class Inference:
-    """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on to
-    its tensors, so that another thread cannot release them under it."""
+    """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on
+    to its tensors, so that another thread cannot release them under it."""
 
     __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "stage")
 

@@ -1,4 +1,4 @@
-"""ONNX Runtime's options. A session takes these classes or ONNX Runtime's own, and reads both by attribute."""
+"""ONNX Runtime's options. A session takes these classes and ONNX Runtime's own alike."""
 
 from __future__ import annotations
 

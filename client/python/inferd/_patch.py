@@ -23,7 +23,8 @@ def get_device() -> str:
 
 def patch_onnxruntime() -> None:
     """From now on, onnxruntime.InferenceSession is inferd's, also in modules that have imported it by name.
-    Sessions that are open already stay as they are. Without ONNX Runtime installed, a stand-in takes its name."""
+    Sessions that are open already stay as they are. Without ONNX Runtime installed, a stand-in takes its
+    name."""
     try:
         module = importlib.import_module("onnxruntime")
     except ModuleNotFoundError as error:

@@ -55,9 +55,9 @@ def _stop_if_terminated(run_options: Any) -> None:
 class InferenceSession:
     """Runs a model in the daemon. Processes that open the same content share one copy of it.
 
-    A session is safe across threads and fork. Opening one fails at once if no daemon listens. After that, a call
-    waits out overload or a restart for up to `wait` seconds, and is sent again at most once if a restart cut it
-    off. After a restart the session loads the content that it first opened, or fails.
+    A session is safe across threads and fork. Opening one fails at once if no daemon listens. After that, a
+    call waits out overload or a restart for up to `wait` seconds, and is sent again at most once if a restart
+    cut it off. After a restart the session loads the content that it first opened, or fails.
     """
 
     def __init__(

@@ -139,8 +139,8 @@ class SharedModel:
         return connection, wire.number_field(wire.TAG_SESSION, reply.number(wire.TAG_SESSION))
 
     def _find(self, connection: Connection, seconds: float) -> Reply | None:
-        """Waits for the daemon to be there, which under socket activation a connection does not prove. Then joins
-        the model if it is loaded already, as it is after a fork, which saves reading the files."""
+        """Waits for the daemon to be there, which under socket activation a connection does not prove. Then
+        joins the model if it is loaded already, as it is after a fork, which saves reading the files."""
         try:
             watch = deadline_watch(max(seconds, _LEAST_HELLO_S), "unavailable")
             connection.call(wire.RELEASE, watch=watch)  # Releases nothing: the cheapest round trip.

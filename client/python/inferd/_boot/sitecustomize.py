@@ -1,5 +1,5 @@
-"""`python -m inferd exec` puts this folder on PYTHONPATH, so that each Python process below it runs this file.
-Nothing more is imported until the process imports onnxruntime."""
+"""`python -m inferd exec` puts this folder on PYTHONPATH, so that each Python process below it runs this
+file. Nothing more is imported until the process imports onnxruntime."""
 
 from __future__ import annotations
 
