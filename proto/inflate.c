@@ -34,8 +34,9 @@ static status *inflate_all(z_stream *stream, const uint8_t *end, size_t limit_by
 
         content->length = (const char *)stream->next_out - payload_data(content);
         if (content->length > limit_bytes)
-            return TOO_LARGE("the body inflates to more than the limit of %s (http_max_body)",
-                             bytes_text(limit_bytes).text);
+            return TOO_LARGE(
+                "the body inflates to more than the limit of %s (see http_max_body and memory_limit)",
+                bytes_text(limit_bytes).text);
         if (outcome == Z_STREAM_END && stream->next_in == end)
             return NULL;
         if (outcome == Z_STREAM_END)

@@ -51,6 +51,13 @@ void exchange_finish_take(struct exchange *exchange, status *failure)
     exchange->send(exchange);
 }
 
+size_t exchange_max_body_bytes(const struct exchange *exchange)
+{
+    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
+
+    return MIN(exchange->server->config->http_max_body_bytes, quota_bytes);
+}
+
 status *exchange_charge(struct exchange *exchange, size_t bytes)
 {
     TRY(user_charge(exchange->peer->user, QUOTA_MESSAGE_BYTES, bytes));

@@ -49,4 +49,7 @@ status *exchange_reserve(struct exchange *exchange, size_t bytes);
 
 void exchange_fini(struct exchange *exchange);
 
+/* The largest body that the config and the user's quota allow. */
+size_t exchange_max_body_bytes(const struct exchange *exchange);
+
 size_t reply_tail_bytes(const struct reply *reply);

@@ -204,7 +204,7 @@ static status *start(struct exchange *exchange)
     TRY(lookup_entry(exchange, &entry));
     TRY_ALLOC(inference = calloc(1, sizeof *inference));
     inference->exchange = exchange;
-    inference->max_body_bytes = exchange->server->config->http_max_body_bytes;
+    inference->max_body_bytes = exchange_max_body_bytes(exchange);
     inference->request.arrived_ns = clock_now_ns();
     exchange->context = inference;
     exchange->cancel = cancel;

@@ -14,9 +14,14 @@
 static status *check_size(const struct exchange *exchange, size_t bytes)
 {
     size_t limit_bytes = exchange->server->config->http_max_body_bytes;
+    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
 
     if (bytes > limit_bytes)
         return TOO_LARGE("the body is over the limit of %s (http_max_body)", bytes_text(limit_bytes).text);
+    if (bytes > quota_bytes)
+        return TOO_LARGE("the body is over the limit of %s for one user's requests in transit, which follows "
+                         "from memory_limit",
+                         bytes_text(quota_bytes).text);
     if (bytes > ROUTE_MAX_PLAIN_BODY_BYTES && !exchange->route->takes_tensors)
         return TOO_LARGE("the body is over this route's limit of %s",
                          bytes_text(ROUTE_MAX_PLAIN_BODY_BYTES).text);
@@ -35,10 +40,10 @@ status *intake_head(struct exchange *exchange)
 static status *grow(struct exchange *exchange, size_t needed_bytes)
 {
     const struct http_head *head = exchange->head;
-    size_t bytes = head->is_chunked
-                       ? MIN(MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES),
-                             exchange->server->config->http_max_body_bytes)
-                       : MIN(MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES), head->content_bytes);
+    size_t wanted_bytes = head->is_chunked ? MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES)
+                                           : MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES);
+    size_t most_bytes = head->is_chunked ? exchange_max_body_bytes(exchange) : head->content_bytes;
+    size_t bytes = MIN(wanted_bytes, most_bytes);
 
     TRY(check_size(exchange, needed_bytes));
     TRY(exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes)));

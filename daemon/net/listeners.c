@@ -70,6 +70,12 @@ static void watch(struct alarm *alarm)
     uv_poll_start(&listener->poll, UV_READABLE, readable);
 }
 
+static bool is_loopback(const char *numeric_host)
+{
+    return strncmp(numeric_host, "127.", 4) == 0 || strncmp(numeric_host, "::ffff:127.", 11) == 0 ||
+           strcmp(numeric_host, "::1") == 0;
+}
+
 static void announce(const struct listener *listener)
 {
     union {
@@ -90,6 +96,8 @@ static void announce(const struct listener *listener)
     getnameinfo(&address.any, bytes, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
     log_info(strchr(host, ':') ? "listening on http://[%s]:%s%s" : "listening on http://%s:%s%s", host, port,
              origin);
+    if (!listener->server->config->http_key && !is_loopback(host))
+        log_warning("anyone who can reach port %s may use the models: set --http-key-file", port);
 }
 
 static status *add_take(struct listeners *listeners, int fd, bool is_inherited)

@@ -178,6 +178,7 @@ static status *run_bench(const struct arguments *arguments)
     allow_many_connections();
     interrupt_catch();
     TRY(workload_init(&workload, transport, arguments));
+    TRY(workload_try(&workload, plan.trial.timeout_ns));
     TRY(warm_up(&plan, &workload));
     if (plan.sweeps)
         return sweep(&plan, &workload);

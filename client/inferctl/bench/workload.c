@@ -103,17 +103,17 @@ static status *make_samples(struct transport *transport, struct subject *subject
     return NULL;
 }
 
-static status *try_sample(struct transport *transport, const struct sample *sample)
+static status *try_sample(struct transport *transport, const struct sample *sample, int64_t timeout_ns)
 {
     struct link *link;
 
     TRY(transport->open(transport, &link));
 
-    status *failure = transport->send(link, sample, 0) ?: transport_await(transport, link);
+    status *failure = transport->send(link, sample, timeout_ns) ?: transport_await(transport, link);
 
     transport->close(link);
-    /* Others' load is no reason not to add ours. */
-    if (status_code(failure) != STATUS_OVERLOADED)
+    /* These two are outcomes to measure, not mistakes. */
+    if (status_code(failure) != STATUS_OVERLOADED && status_code(failure) != STATUS_DEADLINE_EXCEEDED)
         return failure;
     status_free(failure);
     return NULL;
@@ -137,10 +137,15 @@ status *workload_init(struct workload *workload, struct transport *transport,
     for (const char *shape; (shape = argument_next(arguments, "shape", &cursor));)
         TRY(apply(workload, input_maker_set_shape, shape));
     for (struct subject *subject = workload->subjects; subject < workload->subjects + workload->subject_count;
-         subject++) {
+         subject++)
         TRY_CONTEXT(make_samples(transport, subject), "model \"%s\"", subject->label);
-        TRY(try_sample(transport, subject->samples));
-    }
+    return NULL;
+}
+
+status *workload_try(const struct workload *workload, int64_t timeout_ns)
+{
+    for (size_t i = 0; i < workload->subject_count; i++)
+        TRY(try_sample(workload->transport, workload->subjects[i].samples, timeout_ns));
     return NULL;
 }
 

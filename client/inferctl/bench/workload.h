@@ -22,11 +22,14 @@ struct workload {
     double total_weight;
 };
 
-/* Reads the operands and --shape, makes the requests, and tries one on each model, so that a mistake shows
- * before the run. It needs workload_fini() whatever the outcome, which unloads the files. */
+/* Reads the operands and --shape, and makes the requests. It needs workload_fini() whatever the outcome,
+ * which unloads the files. */
 status *workload_init(struct workload *workload, struct transport *transport,
                       const struct arguments *arguments);
 void workload_fini(struct workload *workload);
+
+/* Sends one request to each model, so that a mistake shows before the run. */
+status *workload_try(const struct workload *workload, int64_t timeout_ns);
 
 const struct sample *workload_draw(const struct workload *workload, uint64_t *random_state,
                                    size_t *out_subject);
