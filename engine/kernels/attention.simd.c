@@ -9,6 +9,12 @@
 #define HIDDEN (-1e30F)
 #define VISIBLE (-1e20F)
 
+/* Keys are summed in runs, which stay in L1 and keep the rounding error from growing with the length. */
+enum {
+    KEY_RUN = 256,
+    TOTAL_RUN = 64,
+};
+
 struct block {
     const struct attention_head *head;
     struct matrix keys;
@@ -146,7 +152,6 @@ SIMD_INLINE void store_results(const struct block *block, int64_t query, vf tota
 {
     const struct attention_head *head = block->head;
     const vi spoilt = head->zeroes_nan ? ~(total >= 0) : (vi){ 0 };
-    const vf factor = 1 / total;
     const int64_t queries = MIN(LANES, block->count - query);
     const int64_t depth = head->value_depth;
     const int64_t stride = head->out_stride;
@@ -159,7 +164,7 @@ SIMD_INLINE void store_results(const struct block *block, int64_t query, vf tota
         for (int lane = 0; lane < LANES; lane++) {
             vf sums = vf_load(block->results + MIN(first + lane, depth - 1) * TILE_COLUMNS + query);
 
-            square[lane] = vf_select(spoilt, (vf){ 0 }, sums * factor);
+            square[lane] = vf_select(spoilt, (vf){ 0 }, sums);
         }
         vf_transpose(square);
         for (int64_t lane = 0; lane < queries; lane++)
@@ -167,39 +172,69 @@ SIMD_INLINE void store_results(const struct block *block, int64_t query, vf tota
     }
 }
 
+/* Turns a run of scores into weights that have yet to be divided by their total. */
+SIMD_INLINE void exponentiate(float *scores, int64_t keys, int vectors, const vf *peaks, vf *totals)
+{
+    vf sums[TILE_VECTORS] = { 0 };
+
+    for (int64_t key = 0; key < keys; key++, scores += TILE_COLUMNS) {
+        for (int64_t vector = 0; vector < vectors; vector++) {
+            vf weight = vf_exp2_nonpositive((vf_load(scores + vector * LANES) - peaks[vector]) * LOG2_E);
+
+            sums[vector] += weight;
+            vf_store(scores + vector * LANES, weight);
+        }
+    }
+    for (int vector = 0; vector < vectors; vector++)
+        totals[vector] += sums[vector];
+}
+
+SIMD_INLINE void scale_lines(float *lines, int64_t count, int vectors, const vf *factors)
+{
+    for (int64_t line = 0; line < count; line++, lines += TILE_COLUMNS) {
+        for (int64_t vector = 0; vector < vectors; vector++)
+            vf_store(lines + vector * LANES, vf_load(lines + vector * LANES) * factors[vector]);
+    }
+}
+
+/* Dividing the results instead of the weights would save a little, but round unlike the operators that this
+ * stands for, and some models magnify that difference a thousandfold. */
+SIMD_INLINE void weigh_values(const struct block *block, int64_t keys, int vectors, const vf *totals)
+{
+    const vf factors[TILE_VECTORS] = { 1 / totals[0], 1 / totals[vectors - 1] };
+
+    for (int64_t first = 0; first < keys; first += KEY_RUN) {
+        float *weights = block->scores + first * TILE_COLUMNS;
+        struct tile_operands operands = { matrix_transposed(matrix_at(block->values, first, 0)),
+                                          weights,
+                                          TILE_COLUMNS,
+                                          MIN(KEY_RUN, keys - first),
+                                          block->results,
+                                          TILE_COLUMNS,
+                                          first > 0 };
+
+        scale_lines(weights, operands.depth, vectors, factors);
+        multiply_tiles(&operands, block->head->value_depth, vectors);
+    }
+}
+
 SIMD_INLINE void attend(const struct block *block, int vectors)
 {
     const struct attention_head *head = block->head;
-    const float scale = head->scale;
+    const vf scales[TILE_VECTORS] = { vf_splat(head->scale), vf_splat(head->scale) };
     int64_t keys = count_seen_keys(block);
     vf peaks[TILE_VECTORS];
     vf totals[TILE_VECTORS] = { 0 };
 
     pack_strip(block->queries, matrix_transposed(matrix_at(head->queries, block->first, 0)), head->depth,
                block->count);
-    for (int64_t step = 0; step < head->depth; step++) {
-        for (int64_t vector = 0; vector < vectors; vector++) {
-            float *at = block->queries + step * TILE_COLUMNS + vector * LANES;
-
-            vf_store(at, vf_load(at) * scale);
-        }
-    }
+    if (head->scale != 1)
+        scale_lines(block->queries, head->depth, vectors, scales);
     while (!find_scores(block, keys, vectors, peaks))
         keys = head->key_count;
-
-    struct tile_operands operands = {
-        matrix_transposed(block->values), block->scores, TILE_COLUMNS, keys, block->results, TILE_COLUMNS
-    };
-    for (int64_t key = 0; key < keys; key++) {
-        for (int64_t vector = 0; vector < vectors; vector++) {
-            float *at = (float *)operands.b + key * TILE_COLUMNS + vector * LANES;
-            vf weight = vf_exp2_nonpositive((vf_load(at) - peaks[vector]) * LOG2_E);
-
-            totals[vector] += weight;
-            vf_store(at, weight);
-        }
-    }
-    multiply_tiles(&operands, head->value_depth, vectors);
+    for (int64_t key = 0; key < keys; key += TOTAL_RUN)
+        exponentiate(block->scores + key * TILE_COLUMNS, MIN(TOTAL_RUN, keys - key), vectors, peaks, totals);
+    weigh_values(block, keys, vectors, totals);
     for (int64_t vector = 0; vector < vectors; vector++)
         store_results(block, vector * LANES, totals[vector]);
 }

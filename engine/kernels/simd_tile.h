@@ -17,6 +17,7 @@ struct tile_operands {
     int64_t depth;
     float *c; /* Whole vectors are stored. */
     int64_t c_row_stride;
+    bool accumulates;
 };
 
 SIMD_INLINE void multiply_tile(const struct tile_operands *operands, int64_t first, int rows, int vectors)
@@ -37,13 +38,15 @@ SIMD_INLINE void multiply_tile(const struct tile_operands *operands, int64_t fir
         left += a.column_stride;
         right += operands->b_row_stride;
     }
-    float *c = operands->c;
-    int64_t c_row_stride = operands->c_row_stride;
+    const int64_t c_row_stride = operands->c_row_stride;
+    const bool accumulates = operands->accumulates;
+    float *c = operands->c + first * c_row_stride;
 #pragma GCC unroll 8
-    for (int row = 0; row < rows; row++) {
+    for (int row = 0; row < rows; row++, c += c_row_stride) {
 #pragma GCC unroll 2
         for (int64_t vector = 0; vector < vectors; vector++)
-            vf_store(c + (first + row) * c_row_stride + vector * LANES, sums[row][vector]);
+            vf_store(c + vector * LANES,
+                     accumulates ? vf_load(c + vector * LANES) + sums[row][vector] : sums[row][vector]);
     }
 }
 

@@ -76,7 +76,7 @@ static status *lower_dense(struct op_call *call)
     call->scratch_bytes = job->scratch_bytes;
     call->merge_rows = job->rows;
     call->flops = 2.0 * (double)job->rows * (double)layer->depth * (double)layer->columns;
-    call->implementation = "packed product";
+    call->implementation = layer->facts.name;
     call->precision = precisions[layer->element];
     op_add_phase(call, OP_PARALLEL, job->row_blocks * job->strips, job->unit_ns);
     return NULL;
@@ -106,8 +106,7 @@ static status *run_dense(const struct op_call *call, const struct op_work *work)
 {
     struct dense_rows rows = rows_of(call);
 
-    dense_multiply(call->state, &rows, work);
-    return NULL;
+    return dense_multiply(call->state, &rows, work);
 }
 
 struct stack {
@@ -119,8 +118,7 @@ static status *run_stack(const struct op_call *call, const struct op_work *work)
 {
     const struct stack *stack = call->state;
 
-    dense_multiply(&stack->job, stack->members, work);
-    return NULL;
+    return dense_multiply(&stack->job, stack->members, work);
 }
 
 static status *run_stacked(const struct op_call *calls, size_t count, const struct op_work *work)

@@ -2,7 +2,7 @@
  * Dense and an Add as its parts, and adds the residual while the sums are at hand. */
 #pragma once
 
-#include "engine/kernels/dense/strip.h"
+#include "engine/dnnl/matmul.h"
 #include "engine/ops/op.h"
 
 /* The passes that make these nodes see to the constants' types and shapes. */
@@ -26,7 +26,11 @@ struct dense_layer {
     int64_t depth;
     int64_t columns;
     int64_t words;
-    struct buffer *packed; /* The panels, then for integers the sums of their columns. */
+    int64_t staged_row_bytes;
+    struct code_cache *library; /* Set if oneDNN multiplies, and not our own kernel. */
+    struct strip_matmul matmul;
+    struct strip_matmul_facts facts;
+    struct buffer *packed; /* The strips, then for integers the sums of their columns. */
     const int32_t *column_sums;
 
     struct buffer *vectors; /* Holds the three below, each padded to whole strips. */
@@ -63,5 +67,5 @@ struct dense_job {
 struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows);
 
 /* The counts of `members` sum to job->rows. */
-void dense_multiply(const struct dense_job *job, const struct dense_rows *members,
-                    const struct op_work *work);
+status *dense_multiply(const struct dense_job *job, const struct dense_rows *members,
+                       const struct op_work *work);

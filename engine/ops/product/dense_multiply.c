@@ -1,11 +1,10 @@
-/* Each thread gathers a block of rows into its own cache, and passes the weights by it strip by strip. A
- * row's sums are added in one order whatever its neighbours, so stacking does not change a result. */
+/* Each thread gathers a block of rows into its own cache, and passes the weights by it strip by strip.
+ * No row's sums depend on another row, so stacking cannot mix two requests. */
 #include "engine/ops/product/dense.h"
 
 enum {
     MAX_BLOCK_ROWS = 256,
     MAX_BLOCK_BYTES = 4 << 20,
-    LINE_BYTES = 64,
     /* With fewer rows than this, a product takes as long as reading its weights. */
     MEMORY_BOUND_ROWS = 8,
 };
@@ -21,25 +20,20 @@ struct dense_scratch {
     float partial_sums[MAX_BLOCK_ROWS * PANEL_MAX_COLUMNS];
     int32_t row_sums[MAX_BLOCK_ROWS];
     struct block block;
-    _Alignas(LINE_BYTES) char staged[];
+    _Alignas(BUFFER_ALIGNMENT) char staged[];
 };
-
-/* An odd number of cache lines, so that the rows of a tile fall into different sets. */
-static int64_t staged_row_bytes(const struct dense_layer *layer)
-{
-    return (divide_up(layer->words * PANEL_WORD_BYTES, LINE_BYTES) | 1) * LINE_BYTES;
-}
 
 struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows)
 {
-    int64_t most = CLAMP(MAX_BLOCK_BYTES / staged_row_bytes(layer), 1, 96);
+    int64_t most = CLAMP(MAX_BLOCK_BYTES / layer->staged_row_bytes, 1, 96);
     struct dense_job job = { layer, rows, divide_up(rows, most), divide_up(layer->columns, STRIP_COLUMNS) };
 
     job.unit_ns = 2.0 *
                   (double)(MAX(MEMORY_BOUND_ROWS, rows / job.row_blocks) * (layer->words + 16) *
                            MIN(layer->columns, STRIP_COLUMNS)) *
                   COST_FLOP_NS;
-    job.scratch_bytes = sizeof(struct dense_scratch) + (size_t)(MIN(rows, most) * staged_row_bytes(layer));
+    job.scratch_bytes = sizeof(struct dense_scratch) +
+                        (size_t)(round_up(MIN(rows, most), MATMUL_ROW_MULTIPLE) * layer->staged_row_bytes);
     return job;
 }
 
@@ -49,7 +43,7 @@ static void stage_block(const struct dense_layer *layer, struct block *block, co
     enum element staged = layer->element == ELEMENT_I8 ? ELEMENT_U8 : layer->element;
 
     block->rows.data = scratch->staged;
-    block->rows.stride_bytes = staged_row_bytes(layer);
+    block->rows.stride_bytes = layer->staged_row_bytes;
     for (int64_t row = 0, index = block->first; row < block->rows.count; row++, index++) {
         if (index == member->count) {
             member++;
@@ -82,7 +76,7 @@ static struct block open_block(const struct dense_job *job, const struct dense_r
         block.first -= members[block.member].count;
 
     const struct dense_rows *member = &members[block.member];
-    if (layer->element == ELEMENT_F32 && block.first + block.rows.count <= member->count) {
+    if (layer->element == ELEMENT_F32 && !layer->library && block.first + block.rows.count <= member->count) {
         block.rows.data = tensor_at(member->input, block.first * member->stride);
         block.rows.stride_bytes = member->stride * (int64_t)sizeof(float);
     } else {
@@ -91,8 +85,8 @@ static struct block open_block(const struct dense_job *job, const struct dense_r
     return block;
 }
 
-static void multiply_strip(const struct dense_layer *layer, const struct block *block, int64_t first,
-                           int64_t columns, struct dense_scratch *scratch)
+static void multiply_panels(const struct dense_layer *layer, const struct block *block, int64_t first,
+                            int64_t columns, struct dense_scratch *scratch)
 {
     struct panel_product product = {
         .rows = block->rows,
@@ -108,6 +102,23 @@ static void multiply_strip(const struct dense_layer *layer, const struct block *
         product.finish.out = (struct pixels){ scratch->sums + column, ELEMENT_F32, STRIP_COLUMNS };
         SIMD_PICK(panel_multiply)(&product);
     }
+}
+
+/* The rows that round the count up are whatever the scratch held, and their sums are never looked at. */
+static status *multiply_strip(const struct dense_layer *layer, const struct block *block, int64_t first,
+                              int64_t columns, struct dense_scratch *scratch)
+{
+    struct strip_matmul matmul = layer->matmul;
+
+    if (!layer->library) {
+        multiply_panels(layer, block, first, columns, scratch);
+        return NULL;
+    }
+    matmul.rows = block->rows.count == 1 ? 1 : round_up(block->rows.count, MATMUL_ROW_MULTIPLE);
+    return strip_matmul_run(layer->library, &matmul, block->rows.data,
+                            (const char *)layer->packed->data +
+                                (size_t)(first / STRIP_COLUMNS) * layer->facts.strip_bytes,
+                            scratch->sums);
 }
 
 static void finish_strip(const struct dense_layer *layer, const struct block *block,
@@ -139,7 +150,8 @@ static void finish_strip(const struct dense_layer *layer, const struct block *bl
     }
 }
 
-void dense_multiply(const struct dense_job *job, const struct dense_rows *members, const struct op_work *work)
+status *dense_multiply(const struct dense_job *job, const struct dense_rows *members,
+                       const struct op_work *work)
 {
     struct dense_scratch *scratch = work->scratch;
 
@@ -149,7 +161,8 @@ void dense_multiply(const struct dense_job *job, const struct dense_rows *member
 
         if (first == 0 || (unit == work->begin && !work->resumes))
             scratch->block = open_block(job, members, unit / job->strips, scratch);
-        multiply_strip(job->layer, &scratch->block, first, columns, scratch);
+        TRY(multiply_strip(job->layer, &scratch->block, first, columns, scratch));
         finish_strip(job->layer, &scratch->block, members + scratch->block.member, first, columns, scratch);
     }
+    return NULL;
 }

@@ -159,7 +159,7 @@ static double exact_score(const struct attention_head *head, int64_t query, int6
 }
 
 enum {
-    MOST_KEYS = 70
+    MOST_KEYS = 300
 };
 
 static void check_query(const struct attention_head *head, int64_t query)
@@ -186,9 +186,10 @@ static void check_attention(void)
     for (int round = 0; round < 200; round++) {
         int64_t queries = random_between(1, 70);
         int64_t first = random_between(0, queries - 1);
-        struct attention_head head = {
-            .key_count = random_between(1, MOST_KEYS), random_between(1, 35), random_between(1, 35), 0.7F
-        };
+        struct attention_head head = { .key_count = random_between(1, round % 10 ? 70 : MOST_KEYS),
+                                       random_between(1, 35),
+                                       random_between(1, 35),
+                                       0.7F };
 
         head.queries = random_matrix(queries, head.depth);
         head.keys = random_matrix(head.key_count, head.depth);
