@@ -109,7 +109,7 @@ void server_update_status(struct server *server)
         supervisor_update(server->supervisor);
 }
 
-static bool is_at_rest(void *context)
+bool server_is_at_rest(void *context)
 {
     struct server *server = context;
     struct scheduler_stats jobs = scheduler_stats(server->scheduler);
@@ -124,10 +124,10 @@ static void end_all_work(struct server *server)
     connections_abort(server->connections);
     if (server->repository)
         repository_stop(server->repository);
-    loop_run_until(server->loop, is_at_rest, server);
+    loop_run_until(server->loop, server_is_at_rest, server);
     repository_free(TAKE(server->repository));
     registry_clear(server->registry);
-    loop_run_until(server->loop, is_at_rest, server);
+    loop_run_until(server->loop, server_is_at_rest, server);
     connections_free(server->connections);
 }
 

@@ -22,6 +22,7 @@ SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "hal
 VALGRIND = [
     *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
     *("--errors-for-leak-kinds=definite", "--show-leak-kinds=definite"),
+    "--soname-synonyms=somalloc=nouserintercepts",  # The leak checker has a malloc() of its own.
 ]
 
 
