@@ -87,10 +87,9 @@ SIMD_INLINE void fold_runs(enum fold_function function, float *results, const fl
                 square[slab] = short_run(function, xs + (first + slab) * block.slab_stride, block.rows);
         } else {
 #pragma GCC unroll 1
-            for (int64_t slab = first; slab < first + LANES; slab++)
-                square[slab - first] = slab < block.slabs
-                                           ? fold_run(function, xs + slab * block.slab_stride, block.rows)
-                                           : (vf){ 0 };
+            for (int64_t slab = 0; slab < LANES; slab++)
+                square[slab] = fold_run(function, xs + MIN(first + slab, block.slabs - 1) * block.slab_stride,
+                                        first + slab < block.slabs ? block.rows : 0);
         }
         vf_transpose(square);
 #pragma GCC unroll 16
