@@ -1,20 +1,9 @@
-/* The whole daemon runs on threads of this process, and libinferd drives it. Arguments name further models.
+/* libinferd drives a daemon in this process. Arguments name further models.
  */
 /* LDFLAGS: -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=aligned_alloc,--wrap=mmap */
-#include "base/clock.h"
-#include "daemon/host/thread.h"
-#include "daemon/lifecycle.h"
-#include "tests/support/leak_check.h"
-#include "tests/support/unit.h"
+#include "tests/support/inner_daemon.h"
 
 #include <inferd.h>
-
-#include <inttypes.h>
-#include <semaphore.h>
-#include <signal.h>
-#include <stdio.h>
-
-#define PATIENCE_NS (30 * NS_PER_S)
 
 enum {
     MAX_INPUTS = 8,
@@ -30,76 +19,8 @@ struct subject {
     size_t input_count;
 };
 
-static char folder[] = "/tmp/inferd-XXXXXX";
-static char socket_path[sizeof folder + 8];
-static char *arguments[] = { "inferd", "--socket", socket_path, "--threads", "2", NULL };
-static struct server *server;
-static pthread_t loop_thread;
 static const char *const *model_paths;
 static size_t model_count;
-
-/* ---- Failing one allocation of our own code. The linker leaves other libraries' alone. ---- */
-
-static _Thread_local bool is_client_thread;
-static _Atomic int64_t allocations_left = -1; /* The one that takes it from 0 fails. */
-
-static bool should_fail(void)
-{
-    if (is_client_thread || allocations_left < 0 || allocations_left-- != 0)
-        return false;
-    errno = ENOMEM;
-    return true;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses) */
-#define FAILING(function, failure, parameters, ...)                      \
-    void *__real_##function parameters;                                  \
-    void *__wrap_##function parameters                                   \
-    {                                                                    \
-        return should_fail() ? failure : __real_##function(__VA_ARGS__); \
-    }
-/* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
-
-FAILING(malloc, NULL, (size_t bytes), bytes)
-FAILING(calloc, NULL, (size_t count, size_t bytes), count, bytes)
-FAILING(realloc, NULL, (void *block, size_t bytes), block, bytes)
-FAILING(strdup, NULL, (const char *text), text)
-FAILING(aligned_alloc, NULL, (size_t alignment, size_t bytes), alignment, bytes)
-FAILING(mmap, MAP_FAILED, (void *at, size_t bytes, int protection, int flags, int fd, off_t offset), at,
-        bytes, protection, flags, fd, offset)
-
-/* ---- The daemon and its client ---- */
-
-static void *serve(void *unused)
-{
-    return lifecycle_run(server, ARRAY_COUNT(arguments) - 1, arguments);
-}
-
-static int start_daemon(void **state)
-{
-    struct config *config;
-
-    is_client_thread = true;
-    assert_non_null(mkdtemp(folder));
-    snprintf(socket_path, sizeof socket_path, "%s/socket", folder);
-    log_set_level(LOG_LEVEL_ERROR);
-    lifecycle_hold_signals();
-    assert_ok(config_load(ARRAY_COUNT(arguments) - 1, arguments, &config));
-    assert_ok(server_new_take(config, &server));
-    assert_ok(thread_start("loop", serve, NULL, &loop_thread));
-    return 0;
-}
-
-static int stop_daemon(void **state)
-{
-    void *failure;
-
-    kill(getpid(), SIGTERM);
-    pthread_join(loop_thread, &failure);
-    assert_ok(failure);
-    server_free(server);
-    return rmdir(folder);
-}
 
 static void subject_init(struct subject *subject, const char *path)
 {
@@ -195,46 +116,6 @@ static void assert_cycle_works(const struct subject *subject, const struct infer
         fail_msg("%s: %s", subject->path, inferd_error_message(error));
 }
 
-struct probe {
-    struct task task;
-    bool is_at_rest;
-    sem_t answered;
-};
-
-static void look(struct task *task)
-{
-    struct probe *probe = CONTAINER_OF(task, struct probe, task);
-
-    probe->is_at_rest = server_is_at_rest(server);
-    sem_post(&probe->answered);
-}
-
-/* The daemon lets go of a connection a moment after its client does. Idle pooled memory is no leak. */
-static void await_rest(void)
-{
-    int64_t end_ns = clock_now_ns() + PATIENCE_NS;
-    struct probe probe = { .task.run = look };
-
-    sem_init(&probe.answered, 0, 0);
-    while (!probe.is_at_rest) {
-        assert_true(clock_now_ns() < end_ns);
-        loop_post(server->loop, &probe.task);
-        sem_wait(&probe.answered);
-    }
-    engine_trim(server->engine);
-}
-
-static void assert_clean(const struct leaks *scope, const char *path, int64_t round)
-{
-    await_rest();
-
-    struct leaks leaks = leaks_since(scope);
-    if (!leak_scope_is_clean(scope))
-        fail_msg("%s, round %" PRId64 ": %" PRId64 " bytes in %" PRId64 " objects, %" PRId64
-                 " mapped bytes and %" PRId64 " descriptors",
-                 path, round, leaks.bytes, leaks.objects, leaks.mapped_bytes, leaks.descriptors);
-}
-
 /* Each thread sets some things up on first use, and the loaders take turns. */
 static struct leaks warm_up(const struct subject *subject, const struct inferd_load_options *options)
 {
@@ -258,8 +139,6 @@ static void for_each_model(void (*check)(const struct subject *subject,
         model_source_free(subject.source);
     }
 }
-
-/* ---- Tests ---- */
 
 static void scopes_nest_and_see_each_kind_of_resource(void **state)
 {
@@ -355,6 +234,12 @@ static void the_request_after_a_failed_allocation_works(void **state)
     for_each_model(check_request_failures, "f32", "all");
 }
 
+static int start_daemon(void **state)
+{
+    inner_daemon_start((char *[]){ NULL });
+    return 0;
+}
+
 int main(int argc, const char *const *argv)
 {
     static const char *const bundled[] = { "demo/digits.onnx" };
@@ -368,5 +253,5 @@ int main(int argc, const char *const *argv)
     model_paths = argc > 1 ? argv + 1 : bundled;
     model_count = argc > 1 ? (size_t)argc - 1 : 1;
     return cmocka_run_group_tests(checker, NULL, NULL) +
-           cmocka_run_group_tests(daemon, start_daemon, stop_daemon);
+           cmocka_run_group_tests(daemon, start_daemon, inner_daemon_stop);
 }
