@@ -6,9 +6,10 @@
 #include <string.h>
 
 /* In rounds of about 20 ns. Within a turn the engine's team waits in its own way, so the default covers only
- * the gap between two turns. Any longer, and an idle team holds cores that the caller needs. */
+ * the barrier at a turn's end. This spinning does not yield, so the event loop can be woken behind it: 3,000
+ * rounds held each reply up by 80 us. */
 enum {
-    DEFAULT_SPINS = 3000,
+    DEFAULT_SPINS = 300,
     MAX_SPINS = 300000,
     MAX_HIDDEN = 32,
 };

@@ -49,7 +49,7 @@ static void *lane_main(void *argument)
     struct offload *offload = lane->offload;
     struct chore *chore;
 
-    /* The other lane reads and prints floats, so it must not flush denormals. */
+    /* The other lanes read and print floats, so they must not flush denormals. */
     if (lane->is_compute)
         openmp_thread_init(1);
     while ((chore = wait_for_chore(lane))) {
@@ -89,6 +89,7 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
         list_init(&lane->chores);
     }
     TRY(start_lane(&offload->lanes[OFFLOAD_QUICK], "inferd-chore", CLAMP(budget / 4, 2, LANE_MAX_THREADS)));
+    TRY(start_lane(&offload->lanes[OFFLOAD_BULK], "inferd-bulk", CLAMP(budget / 4, 1, LANE_MAX_THREADS)));
     TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 2, LANE_MAX_THREADS / 2)));
     *out_offload = TAKE(offload);
     return NULL;

@@ -5,6 +5,7 @@
 
 enum offload_lane {
     OFFLOAD_QUICK, /* Takes milliseconds and computes no tensor: parsing, printing, scanning, freeing. */
+    OFFLOAD_BULK,  /* The same, when it takes longer: a body of many megabytes. */
     OFFLOAD_LOAD,  /* Reads or loads a model. It takes a core of the budget, and may call the engine. */
     OFFLOAD_LANE_COUNT,
 };
