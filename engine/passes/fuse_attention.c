@@ -1,5 +1,5 @@
 /* MatMul, any scaling and masking of the scores, Softmax and MatMul become Attend. */
-#include "engine/ir/attribute.h"
+#include "engine/ir/builder.h"
 #include "engine/ops/product/attend.h"
 #include "engine/passes/passes.h"
 
@@ -56,6 +56,19 @@ static void match_scaled_operand(struct attention_match *match, struct value *op
     match->parts[match->part_count++] = mul;
 }
 
+static struct node *next_after_reshapes(struct attention_match *match)
+{
+    struct node *next = next_after_casts(match);
+
+    while (node_is(next, "Reshape") && next->inputs[0] == latest(match) &&
+           match->part_count < MAX_PARTS / 2) {
+        match->inputs[ATTEND_SOFTMAX_SHAPE] = next->inputs[1];
+        match->parts[match->part_count++] = next;
+        next = next_after_casts(match);
+    }
+    return next;
+}
+
 static bool match_edit(struct attention_match *match, struct node *node)
 {
     const struct value *scores = latest(match);
@@ -74,6 +87,7 @@ static bool match_edit(struct attention_match *match, struct node *node)
     } else {
         return false;
     }
+    match->inputs[ATTEND_EDIT_SHAPES + match->edit_count] = match->inputs[ATTEND_SOFTMAX_SHAPE];
     match->edits[match->edit_count++] = kind;
     match->parts[match->part_count++] = node;
     return node->opset >= 7;
@@ -108,7 +122,7 @@ static bool match_attention(struct node *product, struct attention_match *match)
     match_scaled_operand(match, product->inputs[0], ATTEND_QUERIES, ATTEND_QUERY_SCALE);
     match_scaled_operand(match, product->inputs[1], ATTEND_KEYS, ATTEND_KEY_SCALE);
     match->parts[match->part_count++] = product;
-    while (!node_is(next = next_after_casts(match), "Softmax")) {
+    while (!node_is(next = next_after_reshapes(match), "Softmax")) {
         if (!match_edit(match, next))
             return false;
     }
@@ -122,6 +136,67 @@ static bool match_attention(struct node *product, struct attention_match *match)
     return true;
 }
 
+static bool scales_by_number(const struct node *node)
+{
+    const struct constant *factor = node_constant(node, 1);
+
+    return (node_is(node, "Mul") || node_is(node, "Div")) && factor && factor->view.dtype == DTYPE_F32 &&
+           factor->view.shape.rank == 0;
+}
+
+/* A mask that is expanded to the scores' shape would otherwise keep them from vanishing into the kernel. */
+static status *detach_shape(const struct node *product)
+{
+    const struct value *scores = product->outputs[0];
+    struct value *queries = product->inputs[0];
+
+    if (scores->node_uses != 2)
+        return NULL;
+    if (scales_by_number(queries->producer))
+        queries = queries->producer->inputs[0];
+    LIST_FOR_EACH(struct use, use, &scores->uses, link) {
+        if (!node_is(use->node, "Shape") || node_int(use->node, "start", 0) != 0 ||
+            node_attribute(use->node, "end"))
+            continue;
+
+        struct builder builder = builder_at(use->node);
+        return BUILD_REPLACE(&builder, BUILD(&builder, "ScoresShape", queries, product->inputs[1]));
+    }
+    return NULL;
+}
+
+/* One from which only views lead to the queries. */
+static struct node *find_query_scaling(const struct value *queries)
+{
+    for (; value_sole_consumer(queries); queries = queries->producer->inputs[0]) {
+        struct node *node = queries->producer;
+
+        if (scales_by_number(node))
+            return node;
+        if (!node_is(node, "Reshape") && !node_is(node, "Transpose"))
+            break;
+    }
+    return NULL;
+}
+
+/* Moves that scaling to the scores, where the kernel applies it at no cost, and matches anew. */
+static status *absorb_query_scaling(struct node *product, struct attention_match *match)
+{
+    struct node *scaling = find_query_scaling(match->inputs[ATTEND_QUERIES]);
+
+    if (!scaling || match->edit_count == ATTENTION_MAX_EDITS || match->part_count >= MAX_PARTS / 2)
+        return NULL;
+
+    struct use *use = LIST_FIRST(&product->outputs[0]->uses, struct use, link);
+    struct builder builder = builder_at(use->node);
+    struct value *scaled = BUILD(&builder, scaling->kind, product->outputs[0], scaling->inputs[1]);
+    TRY(builder_finish(&builder));
+    TRY(node_set_input(use->node, use->input, scaled));
+    graph_replace_uses(product->graph, scaling->outputs[0], scaling->inputs[0]);
+    match_attention(product, match);
+    return NULL;
+}
+
 status *pass_fuse_attention(struct graph *graph, const struct op_env *env)
 {
     for (struct list *link = graph->nodes.next; link != &graph->nodes; link = link->next) {
@@ -129,8 +204,12 @@ status *pass_fuse_attention(struct graph *graph, const struct op_env *env)
         struct attention_match match;
         struct node *fused;
 
-        if (!node_is(node, "MatMul") || node_constant(node, 1) || !match_attention(node, &match))
+        if (!node_is(node, "MatMul") || node_constant(node, 1))
             continue;
+        TRY(detach_shape(node));
+        if (!match_attention(node, &match))
+            continue;
+        TRY(absorb_query_scaling(node, &match));
         /* The walk resumes from a node that stays in the graph. */
         do
             link = link->previous;

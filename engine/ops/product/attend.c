@@ -3,6 +3,8 @@
 #include "engine/ops/product/product_shape.h"
 #include "engine/ops/rows/softmax.h"
 
+#include <string.h>
+
 /* The kernel gives each query a lane, so a decoder's single query is faster as dot products, unless the
  * keys are so few that the count of steps decides. */
 enum {
@@ -22,6 +24,7 @@ struct attend {
     struct attention_head sizes;
     struct matrix_stack operands[3];
     struct matrix_stack edits[ATTENTION_MAX_EDITS];
+    struct shape edit_heads[ATTENTION_MAX_EDITS]; /* The same heads, in the same order, on other axes. */
     struct matrix_stack out;
 };
 
@@ -57,6 +60,24 @@ static struct shape per_query(const struct op_call *call, enum attend_input colu
     return shape;
 }
 
+/* False if the Reshape with that input does more than regroup the heads. */
+static bool reshape_scores(const struct op_call *call, size_t input, struct shape *out_shape)
+{
+    struct shape scores = per_query(call, ATTEND_KEYS);
+    struct int_list list;
+
+    *out_shape = scores;
+    if (!op_input(call, input))
+        return true;
+    if (!call->inputs[input].data ||
+        !status_consume(op_int_list(call, input, (struct ints){ 0 }, "", &list)) ||
+        !status_consume(int_list_shape(&list, out_shape)) ||
+        !status_consume(shape_resolve(out_shape, shape_count(&scores))))
+        return false;
+    return out_shape->rank >= 2 && out_shape->dims[out_shape->rank - 1] == scores.dims[scores.rank - 1] &&
+           out_shape->dims[out_shape->rank - 2] == scores.dims[scores.rank - 2];
+}
+
 static bool accepts_operands(const struct op_call *call)
 {
     const struct tensor *queries = &call->inputs[ATTEND_QUERIES];
@@ -87,12 +108,16 @@ static bool accepts_attend(const struct op_call *call)
         return false;
 
     struct shape scores = per_query(call, ATTEND_KEYS);
+    struct shape reshaped;
+    if (!reshape_scores(call, ATTEND_SOFTMAX_SHAPE, &reshaped) || !shape_equal(&reshaped, &scores))
+        return false;
     for (size_t edit = 0; edit < params->edits.count; edit++) {
         const struct tensor *operand = &call->inputs[ATTEND_EDITS + 2 * edit];
         const struct tensor *fill = op_input(call, ATTEND_EDITS + 2 * edit + 1);
 
-        if (operand->dtype != (fill ? DTYPE_BOOL : DTYPE_F32) || !broadcasts_to(&operand->shape, &scores) ||
-            !is_number(fill, scores.rank))
+        if (!reshape_scores(call, ATTEND_EDIT_SHAPES + edit, &reshaped) ||
+            operand->dtype != (fill ? DTYPE_BOOL : DTYPE_F32) || !broadcasts_to(&operand->shape, &reshaped) ||
+            !is_number(fill, reshaped.rank))
             return false;
     }
     for (size_t index = 0; index < call->node->part_count; index++) {
@@ -145,10 +170,13 @@ static status *lower_attend(struct op_call *call)
     for (size_t input = ATTEND_QUERIES; input <= ATTEND_VALUES; input++)
         attend->operands[input] = matrix_stack_of(&call->inputs[input], &attend->heads);
     for (size_t edit = 0; edit < params->edits.count; edit++) {
-        struct tensor operand = { .shape = scores };
+        struct tensor operand = { 0 };
 
-        tensor_broadcast_strides(&call->inputs[ATTEND_EDITS + 2 * edit], &scores, operand.strides);
-        attend->edits[edit] = matrix_stack_of(&operand, &attend->heads);
+        reshape_scores(call, ATTEND_EDIT_SHAPES + edit, &operand.shape);
+        tensor_broadcast_strides(&call->inputs[ATTEND_EDITS + 2 * edit], &operand.shape, operand.strides);
+        attend->edit_heads[edit] = operand.shape;
+        attend->edit_heads[edit].rank -= 2;
+        attend->edits[edit] = matrix_stack_of(&operand, &attend->edit_heads[edit]);
     }
 
     const struct attention_head *sizes = &attend->sizes;
@@ -181,8 +209,8 @@ static void bind_edits(const struct op_call *call, int64_t index, struct attenti
         enum score_edit_kind kind = (enum score_edit_kind)params->edits.items[edit];
         const struct matrix_stack *layout = &attend->edits[edit];
         size_t input = ATTEND_EDITS + 2 * edit;
-        const void *operand =
-            tensor_at(&call->inputs[input], matrix_stack_offset(layout, &attend->heads, index, 0, 0));
+        const void *operand = tensor_at(&call->inputs[input],
+                                        matrix_stack_offset(layout, &attend->edit_heads[edit], index, 0, 0));
         bool uniform = head->edit_count == 0 && layout->row_stride == 0 && layout->column_stride == 0;
 
         if (uniform && kind == SCORES_MULTIPLY)
@@ -225,6 +253,7 @@ static status *run_attend(const struct op_call *call, const struct op_work *work
 static const struct op op_attend = {
     .min_inputs = 3,
     .max_inputs = ATTEND_INPUT_COUNT,
+    .value_inputs = OP_INPUTS_FROM(ATTEND_EDIT_SHAPES),
     .strided_inputs = OP_ALL_INPUTS,
     .params_bytes = sizeof(struct attend_params),
     .parse = parse_attend,
@@ -234,4 +263,32 @@ static const struct op op_attend = {
     .run = run_attend,
 };
 
-OP_ROWS({ DOMAIN_INTERNAL, "Attend", 1, OPSET_MAX, &op_attend });
+/* ScoresShape(queries, keys) is the Shape of their product, which then need not exist. */
+static status *infer_scores_shape(struct op_call *call)
+{
+    struct product_shape *product;
+
+    TRY_ALLOC(product = op_new_state(call, sizeof *product));
+    TRY(product_shape_find(&call->inputs[0].shape, &call->inputs[1].shape, product));
+    op_set_output(call, 0, DTYPE_I64, &SHAPE(product->result.rank));
+    return NULL;
+}
+
+static status *run_scores_shape(const struct op_call *call, const struct op_work *work)
+{
+    const struct shape *scores = &((const struct product_shape *)call->state)->result;
+
+    memcpy(call->outputs[0].data, scores->dims, (size_t)scores->rank * sizeof *scores->dims);
+    return NULL;
+}
+
+static const struct op op_scores_shape = {
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .shape_inputs = OP_ALL_INPUTS,
+    .infer = infer_scores_shape,
+    .run = run_scores_shape,
+};
+
+OP_ROWS({ DOMAIN_INTERNAL, "Attend", 1, OPSET_MAX, &op_attend },
+        { DOMAIN_INTERNAL, "ScoresShape", 1, OPSET_MAX, &op_scores_shape });

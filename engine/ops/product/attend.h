@@ -11,5 +11,9 @@ enum attend_input {
     ATTEND_QUERY_SCALE, /* Optional. */
     ATTEND_KEY_SCALE,   /* Optional. */
     ATTEND_EDITS,       /* For each, its operand and, for a fill, the number to fill with. */
-    ATTEND_INPUT_COUNT = ATTEND_EDITS + 2 * ATTENTION_MAX_EDITS,
+    /* Optional: the shapes that the scores are given for each edit, and then for the softmax. A graph that
+     * folds its heads into the batch unfolds them to add a mask. */
+    ATTEND_EDIT_SHAPES = ATTEND_EDITS + 2 * ATTENTION_MAX_EDITS,
+    ATTEND_SOFTMAX_SHAPE = ATTEND_EDIT_SHAPES + ATTENTION_MAX_EDITS,
+    ATTEND_INPUT_COUNT,
 };

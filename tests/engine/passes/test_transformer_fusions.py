@@ -148,6 +148,9 @@ SCORE_EDITS = {
         "Add", g.node("Where", CAUSAL, scores, LOWEST), g.input(padding([30, 37]))
     ),
     "masked fill": lambda g, scores: g.node("Where", g.input(padding([9, 37]) != 0), F(-np.inf), scores),
+    "expanded fill": lambda g, scores: g.node(
+        "Where", g.node("Expand", g.input(padding([9, 37]) != 0), g.node("Shape", scores)), LOWEST, scores
+    ),
     "bias": lambda g, scores: g.node(
         "Add", scores, g.input(np.sin(np.arange(3 * 37 * 37, dtype=F)).reshape(3, 37, 37))
     ),
@@ -178,6 +181,40 @@ def attention(
 @pytest.mark.parametrize("name", SCORE_EDITS)
 def test_attention_is_one_step_and_copies_nothing(plan, rng, name):
     assert plan(attention(rng, SCORE_EDITS[name])) == ["Dense", "Attend", "Dense"]
+
+
+def folded_attention(rng, unfolded, masks, refolded=(6, 37, 37)):
+    """The heads are part of the batch, and the queries are scaled before they are split, as in BART."""
+    graph = Graph()
+    node = graph.node
+    q = node(
+        "Reshape", node("Mul", graph.input(random_array(rng, (2, 3, 37, 8))), F(0.3)), np.array([6, 37, 8])
+    )
+    scores = node("MatMul", q, graph.input(random_array(rng, (6, 8, 37))))
+    for mask in masks:
+        masked = node(
+            "Add", node("Reshape", scores, np.array(unfolded)), graph.input(random_array(rng, mask))
+        )
+        scores = node("Reshape", masked, np.array(refolded))
+    weights = node("Softmax", scores, axis=-1)
+    return graph.output(node("MatMul", weights, graph.input(random_array(rng, (1, 37, 8)))))
+
+
+@pytest.mark.parametrize("masks", [[(2, 1, 37, 37)], [(3, 1, 37), (2, 1, 1, 37)]])
+def test_heads_that_are_folded_into_the_batch(plan, rng, masks):
+    assert plan(folded_attention(rng, (-1, 3, 37, 37), masks)) == ["Attend"]
+
+
+@pytest.mark.parametrize(
+    ("unfolded", "mask", "refolded"),
+    [
+        ((2, 37, 3, 37), (3, 37), (6, 37, 37)),
+        ((2, 3, 37, 37), (37,), (3, 2, 37, 37)),
+        ((6, 1, 37, 37), (2, 1, 1), (12, 37, 37)),
+    ],
+)
+def test_a_reshape_that_does_more_than_unfold_heads_is_run(plan, rng, unfolded, mask, refolded):
+    assert "Attend" not in plan(folded_attention(rng, unfolded, [mask], refolded))
 
 
 def test_heads_can_share_their_keys_and_values(plan, rng):
