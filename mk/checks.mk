@@ -8,7 +8,7 @@ TSAN_TESTS := $(call in_variant,tsan,$(call containing,sched,$(C_TESTS)))
 LEAK_TESTS := $(call containing,leak,$(C_TESTS))
 FUZZ_PROGRAMS := $(call in_variant,fuzz,$(call containing,fuzz_$(ONLY),$(FUZZERS)))
 # A CPU with AVX2 alone runs the AVX-512 kernels on a model of their instructions.
-WIDE := $(if $(shell grep -qw avx2 /proc/cpuinfo && ! grep -qw avx512f /proc/cpuinfo && echo yes),build/wide)
+WIDE := $(if $(filter avx2,$(CPU_SET)),build/wide)
 WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine/,$(C_TESTS))))
 TEST_PROGRAMS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS) $(C_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py

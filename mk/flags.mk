@@ -7,6 +7,7 @@ OUT ?= $(if $(filter plain,$(VARIANT)),build,build/$(VARIANT))
 ifeq ($(origin CC),default)
 CC := gcc
 endif
+PLAIN_CC := $(CC)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
 OPTIMIZE := -O2
@@ -55,6 +56,15 @@ SIMD_avx512 := -DSIMD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -m
 ifeq ($(VARIANT),wide)
 SIMD_avx512 := -DSIMD_AVX512 -mavx2 -mfma -mf16c -include tests/support/avx512_model.h
 endif
+
+# What a variant would gain nothing by compiling again, it takes from the plain build.
+cpu_has = $(shell grep -qw $(1) /proc/cpuinfo && echo yes)
+CPU_SET := $(if $(call cpu_has,avx512f),avx512,$(if $(call cpu_has,avx2),avx2,portable))
+OTHER_SETS := $(foreach set,$(filter-out $(CPU_SET),$(SIMD_SETS)),%.$(set).o)
+borrowed_by_asan = $(if $(filter-out avx512,$(CPU_SET)),$(filter %.avx512.o,$(1)))
+borrowed_by_fuzz = $(filter $(OTHER_SETS) client/inferctl/%,$(1))
+borrowed_by_tsan = $(filter client/inferctl/% engine/kernels/% engine/onnx/% engine/ops/% engine/passes/%,$(1))
+borrowed_by_wide = $(filter-out %.avx512.o engine/kernels/isa.o,$(1))
 
 LINKER ?= $(if $(shell command -v ld.lld),-fuse-ld=lld)
 LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(LDFLAGS)

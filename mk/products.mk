@@ -51,12 +51,14 @@ $(OUT)/demo/%: $(OUT)/obj/demo/%.o $(OUT)/libinferd.so
 	$(link_client)
 
 # `make build/asan/inferd` is short for `make VARIANT=asan build/asan/inferd`.
+# Plain goals go first, since the variants borrow from them.
 ifeq ($(VARIANT),plain)
+PLAIN_GOALS := $(filter-out $(VARIANTS:%=build/%/%),$(MAKECMDGOALS))
 define variant_rule
 $(1)_GOALS := $$(filter build/$(1)/%,$$(MAKECMDGOALS))
 .PHONY: $$($(1)_GOALS) variant-$(1)
 $$($(1)_GOALS): variant-$(1) ; @:
-variant-$(1):
+variant-$(1): $$(PLAIN_GOALS)
 	@$$(MAKE) VARIANT=$(1) $$($(1)_GOALS)
 endef
 $(foreach variant,$(VARIANTS),$(eval $(call variant_rule,$(variant))))

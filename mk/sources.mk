@@ -3,8 +3,9 @@
 find = $(sort $(foreach entry,$(wildcard $(addsuffix /*,$(1))),$(call find,$(entry),$(2)) $(filter $(2),$(entry))))
 
 # NAME.simd.c becomes one object for each instruction set.
-objects = $(patsubst %.c,$(OUT)/obj/%.o,$(filter-out %.simd.c,$(1))) \
-	$(foreach set,$(SIMD_SETS),$(patsubst %.simd.c,$(OUT)/obj/%.$(set).o,$(filter %.simd.c,$(1))))
+object_names = $(patsubst %.c,%.o,$(filter-out %.simd.c,$(1))) \
+	$(foreach set,$(SIMD_SETS),$(patsubst %.simd.c,%.$(set).o,$(filter %.simd.c,$(1))))
+objects = $(foreach name,$(call object_names,$(1)),$(if $(call borrowed_by_$(VARIANT),$(name)),build,$(OUT))/obj/$(name))
 objects_in = $(call objects,$(filter-out %/main.c,$(call find,$(1),%.c)))
 
 LLHTTP_OBJECTS := $(if $(LLHTTP_SOURCE_DIR),$(patsubst %,$(OUT)/obj/llhttp/%.o,api http llhttp))
@@ -28,6 +29,15 @@ ifneq ($(DNNL_PREFIX),)
 $(call remember,$(FLAGS_STAMP),$(filter-out -Werror,$(COMPILE)))
 $(call remember,$(LINK_STAMP),$(LINK) $(CORE_OBJECTS) $(ENGINE_OBJECTS) $(DAEMON_OBJECTS) $(LIBRARY_OBJECTS) \
 	$(INFERCTL_OBJECTS) $(SUPPORT_OBJECTS))
+endif
+
+ifneq ($(VARIANT),plain)
+BORROWED := $(filter build/obj/%,$(CORE_OBJECTS) $(ENGINE_OBJECTS) $(DAEMON_OBJECTS) $(LIBRARY_OBJECTS) \
+	$(INFERCTL_OBJECTS) $(SUPPORT_OBJECTS))
+.PHONY: borrowed
+$(BORROWED): borrowed ; @:
+borrowed:
+	@flock build/deps.mk $(MAKE) --silent VARIANT=plain OUT=build CC='$(PLAIN_CC)' $(BORROWED)
 endif
 
 $(OUT)/obj/%.o: %.c $(FLAGS_STAMP)
