@@ -27,7 +27,8 @@ static status *describe_convolution(const void *key, dnnl_engine_t engine, dnnl_
                                     dnnl_primitive_desc_t *out_description)
 {
     const struct gathered_conv *conv = key;
-    dnnl_data_type_t type = conv->narrow ? dnnl_bf16 : dnnl_f32;
+    bool integer = conv->element == ELEMENT_I8;
+    dnnl_data_type_t type = conv->element == ELEMENT_BF16 ? dnnl_bf16 : dnnl_f32;
     dnnl_dims_t input_dims = { 1, conv->groups * conv->channels, conv->pixels * conv->taps };
     dnnl_dims_t output_dims = { 1, conv->groups * conv->columns, conv->pixels };
     dnnl_dims_t none = { 0 };
@@ -38,9 +39,10 @@ static status *describe_convolution(const void *key, dnnl_engine_t engine, dnnl_
     /* oneDNN's kernels keep offsets in 32 bits. */
     if (conv->groups * conv->channels * conv->taps > INT32_MAX / 8 / conv->columns)
         return TOO_LARGE("the weights of one convolution are above 1 GiB");
-    TRY_DNNL(dnnl_memory_desc_create_with_tag(&input, 3, input_dims, type, dnnl_nwc));
-    TRY_DNNL(dnnl_memory_desc_create_with_tag(&output, 3, output_dims, dnnl_f32, dnnl_nwc));
-    TRY(describe_weights(conv, type, NULL, &weights));
+    TRY_DNNL(dnnl_memory_desc_create_with_tag(&input, 3, input_dims, integer ? dnnl_u8 : type, dnnl_nwc));
+    TRY_DNNL(
+        dnnl_memory_desc_create_with_tag(&output, 3, output_dims, integer ? dnnl_s32 : dnnl_f32, dnnl_nwc));
+    TRY(describe_weights(conv, integer ? dnnl_s8 : type, NULL, &weights));
     TRY_DNNL(dnnl_convolution_forward_primitive_desc_create(
         out_description, engine, dnnl_forward_inference, dnnl_convolution_direct, input, weights, NULL,
         output, (dnnl_dims_t){ conv->taps }, none, none, none, attributes));
@@ -66,7 +68,7 @@ static status *describe_packing(const void *key, dnnl_engine_t engine, dnnl_prim
     SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t source = NULL;
 
     TRY(describe_convolution(key, engine, attributes, &convolution));
-    TRY(describe_weights(conv, dnnl_f32, strides, &source));
+    TRY(describe_weights(conv, conv->element == ELEMENT_I8 ? dnnl_s8 : dnnl_f32, strides, &source));
     TRY_DNNL(dnnl_reorder_primitive_desc_create(out_description, source, engine, weights_layout(convolution),
                                                 engine, attributes));
     return NULL;
@@ -84,7 +86,7 @@ status *gathered_conv_facts(struct code_cache *cache, const struct gathered_conv
     return NULL;
 }
 
-status *gathered_conv_pack(struct code_cache *cache, const struct gathered_conv *conv, const float *weights,
+status *gathered_conv_pack(struct code_cache *cache, const struct gathered_conv *conv, const void *weights,
                            void *packed)
 {
     SCOPED(primitive_unref) struct primitive *primitive = NULL;
@@ -98,7 +100,7 @@ status *gathered_conv_pack(struct code_cache *cache, const struct gathered_conv 
 }
 
 status *gathered_conv_run(struct code_cache *cache, const struct gathered_conv *conv, const void *inputs,
-                          const void *packed, float *sums, void *scratchpad)
+                          const void *packed, void *sums, void *scratchpad)
 {
     SCOPED(primitive_unref) struct primitive *primitive = NULL;
     struct primitive_argument arguments[] = {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/cache/code_cache.h"
+#include "engine/kernels/conv/pixels.h"
 
 /* A key of the code cache, hence without padding. */
 struct gathered_conv {
@@ -11,9 +12,9 @@ struct gathered_conv {
     int64_t channels; /* The inputs of one group. */
     int64_t columns;  /* The outputs of one group. */
     int64_t taps;
-    int32_t transposed; /* The weights come as [group][channel][column][tap], not
-                           [group][column][channel][tap]. */
-    int32_t narrow;     /* Inputs and packed weights are bf16. */
+    int32_t transposed;   /* The weights come as [group][channel][column][tap], not
+                             [group][column][channel][tap]. */
+    enum element element; /* Of the packed weights and the inputs: f32, bf16, or i8 for inputs of u8. */
 };
 
 struct gathered_conv_facts {
@@ -25,10 +26,10 @@ struct gathered_conv_facts {
 status *gathered_conv_facts(struct code_cache *cache, const struct gathered_conv *conv,
                             struct gathered_conv_facts *out_facts);
 
-/* Brings f32 weights into the layout that the primitive has chosen. */
-status *gathered_conv_pack(struct code_cache *cache, const struct gathered_conv *conv, const float *weights,
+/* Brings f32 or i8 weights into the layout that the primitive has chosen. */
+status *gathered_conv_pack(struct code_cache *cache, const struct gathered_conv *conv, const void *weights,
                            void *packed);
 
-/* `sums` is [pixel][group][column]. */
+/* `sums` is [pixel][group][column], of f32 or i32. */
 status *gathered_conv_run(struct code_cache *cache, const struct gathered_conv *conv, const void *inputs,
-                          const void *packed, float *sums, void *scratchpad);
+                          const void *packed, void *sums, void *scratchpad);

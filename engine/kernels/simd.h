@@ -53,6 +53,16 @@ SIMD_INLINE vu16 vf_convert_to_bf16(vf vector)
 }
 #endif
 
+/* Has a value computed here, in a register. GCC would otherwise make all the products of an unrolled loop
+ * before their additions, and run out of registers. */
+SIMD_INLINE vf vf_pin(vf vector)
+{
+#if defined(SIMD_AVX2) || (defined(SIMD_AVX512) && !defined(AVX512_MODEL))
+    __asm__ volatile("" : "+v"(vector));
+#endif
+    return vector;
+}
+
 SIMD_INLINE vf vf_splat(float value)
 {
     return value - (vf){ 0 };

@@ -16,6 +16,7 @@ struct depthwise {
     float zero; /* Taken from integer inputs. */
     int64_t width;
     int64_t channels;
+    int64_t pixel_stride; /* Of the rows and of the weights. */
 
     const float *weights; /* [row][tap][channel] */
     int64_t row_count;

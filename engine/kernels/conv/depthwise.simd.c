@@ -26,7 +26,7 @@ SIMD_INLINE void any_pixel(const struct depthwise *job, enum element element, in
     for (int64_t row = 0; row < job->row_count; row++) {
         for (int64_t tap = 0; job->rows[row] && tap < job->taps; tap++) {
             int64_t x = job->left + pixel * job->stride + tap * job->dilation;
-            const float *weights = job->weights + (row * job->taps + tap) * job->channels + channel;
+            const float *weights = job->weights + (row * job->taps + tap) * job->pixel_stride + channel;
 
             if ((uint64_t)x >= (uint64_t)job->width)
                 continue;
@@ -34,7 +34,7 @@ SIMD_INLINE void any_pixel(const struct depthwise *job, enum element element, in
             for (int vector = 0; vector < vectors; vector++)
                 sums[vector] += vf_load_part(weights + vector * LANES, count) *
                                 load_input(job->rows[row], element, job->zero,
-                                           x * job->channels + channel + vector * LANES, count);
+                                           x * job->pixel_stride + channel + vector * LANES, count);
         }
     }
     UNROLLED
@@ -116,7 +116,7 @@ SIMD_INLINE void three_taps(const struct depthwise *job, enum element element, e
         const struct finish finish = finish_at(&job->finish, 0, channel);
         struct strip strip;
 
-        strip.stride = job->channels;
+        strip.stride = job->pixel_stride;
         strip.width = job->width;
         strip.zero = job->zero;
         UNROLLED
@@ -125,7 +125,7 @@ SIMD_INLINE void three_taps(const struct depthwise *job, enum element element, e
             UNROLLED
             for (int tap = 0; tap < 3; tap++)
                 strip.weights[row][tap] =
-                    vf_load(job->weights + ((first_row + row) * 3 + tap) * job->channels + channel);
+                    vf_load(job->weights + ((first_row + row) * 3 + tap) * job->pixel_stride + channel);
         }
         slide(&strip, element, out, rows, stride, job->left, job->count, &finish);
     }

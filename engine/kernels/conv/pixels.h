@@ -87,7 +87,3 @@ SIMD_DECLARE(void, pixels_activate,
 /* Finishes f32 sums that another kernel has made. */
 SIMD_DECLARE(void, pixels_finish,
              (const struct finish *finish, struct pixels sums, int64_t count, int64_t channels));
-
-/* Adds f32 or bf16 pixels to f32 ones. */
-SIMD_DECLARE(void, pixels_accumulate,
-             (struct pixels sums, struct pixels from, int64_t count, int64_t channels));

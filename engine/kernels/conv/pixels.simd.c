@@ -4,15 +4,36 @@
 SIMD_INLINE void convert_as(void *to, enum element to_element, const void *from, enum element from_element,
                             int64_t count, float shift)
 {
-    for (int64_t index = 0; index < count; index += LANES)
+    int64_t index = 0;
+
+    for (; index + LANES <= count; index += LANES)
+        vf_store_element(to, to_element, index, vf_load_element(from, from_element, index, LANES) + shift,
+                         LANES);
+    if (index < count)
         vf_store_element(to, to_element, index,
                          vf_load_element(from, from_element, index, count - index) + shift, count - index);
+}
+
+/* The compiler makes vectors of these loops. */
+SIMD_INLINE void shift_bytes(void *restrict to, enum element to_element, const uint8_t *restrict from,
+                             bool is_signed, int64_t count, int16_t shift)
+{
+    uint8_t flip = is_signed ? 0x80 : 0;
+
+    if (to_element == ELEMENT_I16)
+        for (int64_t index = 0; index < count; index++)
+            ((int16_t *)to)[index] = (int16_t)((from[index] ^ flip) + (int16_t)(shift - flip));
+    else
+        for (int64_t index = 0; index < count; index++)
+            ((uint8_t *)to)[index] = (uint8_t)(from[index] + shift);
 }
 
 static void convert(struct pixels to, struct pixels from, int64_t count, float shift)
 {
     if (to.element == from.element && shift == 0)
         memcpy(to.data, from.data, (size_t)(count * element_bytes(to.element)));
+    else if (element_bytes(from.element) == 1 && (to.element == ELEMENT_I16 || to.element == ELEMENT_U8))
+        shift_bytes(to.data, to.element, from.data, from.element == ELEMENT_I8, count, (int16_t)shift);
     else if (from.element == ELEMENT_F32 && to.element == ELEMENT_BF16)
         convert_as(to.data, ELEMENT_BF16, from.data, ELEMENT_F32, count, shift);
     else
@@ -34,12 +55,22 @@ enum {
     INTERLEAVE_PIXELS = 256
 };
 
-SIMD_INLINE void interleave_as(float *restrict mixed, const float *restrict planes, int64_t count,
-                               int channels)
+SIMD_INLINE void interleave_as(float *restrict mixed, const float *restrict planes, int64_t plane_stride,
+                               int64_t count, int channels)
 {
     for (int64_t pixel = 0; pixel < count; pixel++)
         for (int channel = 0; channel < channels; channel++)
-            mixed[pixel * channels + channel] = planes[channel * INTERLEAVE_PIXELS + pixel];
+            mixed[pixel * channels + channel] = planes[channel * plane_stride + pixel];
+}
+
+/* With a constant count of channels, the compiler makes shuffles of the loop. */
+static void interleave(float *mixed, const float *planes, int64_t plane_stride, int64_t count,
+                       int64_t channels)
+{
+    if (channels == 3)
+        interleave_as(mixed, planes, plane_stride, count, 3);
+    else
+        interleave_as(mixed, planes, plane_stride, count, (int)channels);
 }
 
 void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t plane_stride, int64_t count,
@@ -48,6 +79,10 @@ void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t 
     float planes[PIXELS_MAX_PLANES * INTERLEAVE_PIXELS];
     float mixed[PIXELS_MAX_PLANES * INTERLEAVE_PIXELS];
 
+    if (to.element == ELEMENT_F32 && from.element == ELEMENT_F32 && from.stride == 1 && shift == 0) {
+        interleave(to.data, from.data, plane_stride, count, channels);
+        return;
+    }
     for (int64_t first = 0; first < count; first += INTERLEAVE_PIXELS) {
         int64_t part = MIN(INTERLEAVE_PIXELS, count - first);
 
@@ -55,11 +90,7 @@ void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t 
             SIMD_NAME(pixels_copy)
             ((struct pixels){ planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32, 1 },
              pixels_at(from, first, channel * plane_stride), part, 1, 0);
-        /* With a constant count of channels, the compiler makes shuffles of the loop. */
-        if (channels == 3)
-            interleave_as(mixed, planes, part, 3);
-        else
-            interleave_as(mixed, planes, part, (int)channels);
+        interleave(mixed, planes, INTERLEAVE_PIXELS, part, channels);
         convert(pixels_at(to, first, 0), (struct pixels){ mixed, ELEMENT_F32 }, part * channels, shift);
     }
 }
@@ -101,20 +132,6 @@ void SIMD_NAME(pixels_finish)(const struct finish *finish, struct pixels sums, i
 
             vf_finish(&local, float_element(local.out.element), pixel, channel,
                       sum + vf_load_bias(&local, channel, left), left);
-        }
-    }
-}
-
-void SIMD_NAME(pixels_accumulate)(struct pixels sums, struct pixels from, int64_t count, int64_t channels)
-{
-    for (int64_t pixel = 0; pixel < count; pixel++) {
-        for (int64_t channel = 0; channel < channels; channel += LANES) {
-            float *sum = (float *)sums.data + pixel * sums.stride + channel;
-            int64_t left = channels - channel;
-            vf term =
-                vf_load_as(from.data, from.element == ELEMENT_BF16, pixel * from.stride + channel, left);
-
-            vf_store_part(sum, vf_load_part(sum, left) + term, left);
         }
     }
 }

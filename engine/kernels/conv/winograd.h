@@ -5,6 +5,9 @@
 #include "engine/kernels/conv/panel.h"
 
 enum {
+    WINOGRAD_MAX_SPAN = 6,
+    /* Up to here, four times the largest sum of products of bytes fits an i32. */
+    WINOGRAD_MAX_INTEGER_CHANNELS = 896,
     WINOGRAD_CHANNEL_MULTIPLE = 16, /* Of the input: whole vectors at every width. */
 };
 
@@ -22,7 +25,24 @@ struct winograd_tile {
     int64_t width;
 };
 
-/* Turns an f32 panel of 3x3 weights into one panel of `element` for each point. */
+/* The pixels under a tile, with `padding` for those outside the image. */
+static inline __attribute__((always_inline)) void
+winograd_find_sources(const struct winograd_tile *tile, int side, struct pixels image, const void *padding,
+                      const void *out_sources[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN])
+{
+    for (int y = 0; y < side + 2; y++) {
+        for (int x = 0; x < side + 2; x++) {
+            int64_t row = tile->top + y;
+            int64_t column = tile->left + x;
+            bool inside = (uint64_t)row < (uint64_t)tile->height && (uint64_t)column < (uint64_t)tile->width;
+
+            out_sources[y][x] = inside ? pixels_at(image, row * tile->width + column, 0).data : padding;
+        }
+    }
+}
+
+/* Turns an f32 panel of 3x3 weights into one panel of `element` for each point. For i16, they are integers
+ * and come out four times too large, which keeps them whole. */
 SIMD_DECLARE(void, winograd_weights,
              (int side, enum element element, int64_t channels, const void *panel, void *out_panels));
 
@@ -35,3 +55,12 @@ SIMD_DECLARE(void, winograd_input,
 SIMD_DECLARE(void, winograd_output,
              (const struct winograd_tile *tile, const float *sums, int64_t columns,
               const struct finish *finish));
+
+/* F(2x2) is exact for integers. `padding` is a pixel of zero points, and `points` are i16. */
+SIMD_DECLARE(void, winograd_integer_input,
+             (const struct winograd_tile *tile, struct pixels image, const void *padding, int32_t zero,
+              int64_t channels, struct pixels points));
+
+/* Turns the sums of `count` tiles into two rows of 2 * `count` pixels of panel_columns() channels. */
+SIMD_DECLARE(void, winograd_integer_output,
+             (const int32_t *sums, int64_t count, int64_t columns, int32_t *out_rows));

@@ -9,10 +9,6 @@
 #define NEAR2 (NEAR * NEAR)
 #define FAR2 (FAR * FAR)
 
-enum {
-    MAX_SPAN = 6
-};
-
 SIMD_INLINE void transform_weights(int side, const vf in[3], vf *out)
 {
     if (side == 2) {
@@ -78,7 +74,7 @@ SIMD_INLINE void weights_of_channel(int side, enum element element, int64_t chan
                                     int64_t channel, int64_t column, void *out_panels)
 {
     int span = side + 2;
-    vf half[3][MAX_SPAN];
+    vf half[3][WINOGRAD_MAX_SPAN];
 
     UNROLLED
     for (int y = 0; y < 3; y++) {
@@ -92,12 +88,13 @@ SIMD_INLINE void weights_of_channel(int side, enum element element, int64_t chan
     }
     UNROLLED
     for (int x = 0; x < span; x++) {
-        vf points[MAX_SPAN];
+        vf points[WINOGRAD_MAX_SPAN];
 
         transform_weights(side, (vf[]){ half[0][x], half[1][x], half[2][x] }, points);
         UNROLLED
         for (int y = 0; y < span; y++)
-            panel_put(out_panels, element, (y * span + x) * channels + channel, column, points[y]);
+            panel_put(out_panels, element, (y * span + x) * channels + channel, column,
+                      element == ELEMENT_I16 ? (vf)vf_to_nearest_int(points[y] * 4) : points[y]);
     }
 }
 
@@ -118,21 +115,23 @@ void SIMD_NAME(winograd_weights)(int side, enum element element, int64_t channel
 {
     if (element == ELEMENT_BF16)
         weights_as(2, ELEMENT_BF16, channels, panel, out_panels);
+    else if (element == ELEMENT_I16)
+        weights_as(2, ELEMENT_I16, channels, panel, out_panels);
     else if (side == 2)
         weights_as(2, ELEMENT_F32, channels, panel, out_panels);
     else
         weights_as(4, ELEMENT_F32, channels, panel, out_panels);
 }
 
-SIMD_INLINE void input_of_channels(int side, const void *sources[MAX_SPAN][MAX_SPAN], enum element from,
-                                   int64_t channel, struct pixels points, enum element to)
+SIMD_INLINE void input_of_channels(int side, const void *sources[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN],
+                                   enum element from, int64_t channel, struct pixels points, enum element to)
 {
     int span = side + 2;
-    vf half[MAX_SPAN][MAX_SPAN];
+    vf half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
 
     UNROLLED
     for (int x = 0; x < span; x++) {
-        vf column[MAX_SPAN];
+        vf column[WINOGRAD_MAX_SPAN];
 
         UNROLLED
         for (int y = 0; y < span; y++)
@@ -141,8 +140,8 @@ SIMD_INLINE void input_of_channels(int side, const void *sources[MAX_SPAN][MAX_S
     }
     UNROLLED
     for (int y = 0; y < span; y++) {
-        vf row[MAX_SPAN];
-        vf done[MAX_SPAN];
+        vf row[WINOGRAD_MAX_SPAN];
+        vf done[WINOGRAD_MAX_SPAN];
 
         UNROLLED
         for (int x = 0; x < span; x++)
@@ -157,18 +156,10 @@ SIMD_INLINE void input_of_channels(int side, const void *sources[MAX_SPAN][MAX_S
 SIMD_INLINE void input_as(int side, enum element from, enum element to, const struct winograd_tile *tile,
                           struct pixels image, const void *zeroes, int64_t channels, struct pixels points)
 {
-    const void *sources[MAX_SPAN][MAX_SPAN];
+    const void *sources[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
 
     image.element = from;
-    for (int y = 0; y < side + 2; y++) {
-        for (int x = 0; x < side + 2; x++) {
-            int64_t row = tile->top + y;
-            int64_t column = tile->left + x;
-            bool inside = (uint64_t)row < (uint64_t)tile->height && (uint64_t)column < (uint64_t)tile->width;
-
-            sources[y][x] = inside ? pixels_at(image, row * tile->width + column, 0).data : zeroes;
-        }
-    }
+    winograd_find_sources(tile, side, image, zeroes, sources);
     for (int64_t channel = 0; channel < channels; channel += LANES)
         input_of_channels(side, sources, from, channel, points, to);
 }
@@ -193,11 +184,11 @@ SIMD_INLINE void output_of_columns(int side, enum element out, const float *sums
 {
     int span = side + 2;
     vf bias = vf_load_bias(finish, column, count);
-    vf half[MAX_SPAN][MAX_SPAN];
+    vf half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
 
     UNROLLED
     for (int x = 0; x < span; x++) {
-        vf points[MAX_SPAN];
+        vf points[WINOGRAD_MAX_SPAN];
 
         UNROLLED
         for (int y = 0; y < span; y++)
@@ -209,8 +200,8 @@ SIMD_INLINE void output_of_columns(int side, enum element out, const float *sums
     }
     UNROLLED
     for (int y = 0; y < side; y++) {
-        vf points[MAX_SPAN];
-        vf done[MAX_SPAN];
+        vf points[WINOGRAD_MAX_SPAN];
+        vf done[WINOGRAD_MAX_SPAN];
 
         UNROLLED
         for (int x = 0; x < span; x++)

@@ -4,13 +4,10 @@
 #include "engine/ops/conv/direct.h"
 #include "engine/ops/conv/fused.h"
 
-#include <stdlib.h>
-#define T(n, d) (getenv(n) ? atol(getenv(n)) : (d))
-
 enum {
     /* A smaller tensor stays in the cache by itself, and has too few rows to repay the ones that two
      * threads both compute. */
-    MIN_WIDE_BYTES = 512 << 10,
+    MIN_WIDE_BYTES = 256 << 10,
     MAX_RING_BYTES = 1 << 20,
     MAX_WEIGHTS = 64 << 10, /* They are read again for each row. */
 };
@@ -19,6 +16,7 @@ struct stages {
     struct conv_plan plans[BOTTLENECK_STAGES];
     struct shape output_shape;
     enum element element; /* Of the rows between the stages. */
+    size_t progress_offset;
     size_t ring_offset;
     size_t ring_row_bytes;
     size_t filtered_offset;
@@ -63,7 +61,7 @@ static bool accepts_bottleneck(const struct op_call *call)
         return false;
     return is_light_and_direct(&stages.plans[BOTTLENECK_EXPAND]) && is_light_and_direct(project) &&
            depthwise->filter.method == &conv_depthwise && axes[2].output <= axes[2].input &&
-           row_bytes * (double)axes[1].input * (double)depthwise->window.batch >= T("MW", MIN_WIDE_BYTES) &&
+           row_bytes * (double)axes[1].input * (double)depthwise->window.batch >= MIN_WIDE_BYTES &&
            row_bytes * (double)axes[1].taps <= MAX_RING_BYTES;
 }
 
@@ -93,7 +91,8 @@ static status *lower_bottleneck(struct op_call *call)
     TRY(direct_lower_rows(call, project, stages->element));
 
     int64_t pixel_bytes = project->filter.channels * element_bytes(stages->element);
-    stages->ring_offset = align_up(call->scratch_bytes, BUFFER_ALIGNMENT);
+    stages->progress_offset = align_up(call->scratch_bytes, BUFFER_ALIGNMENT);
+    stages->ring_offset = stages->progress_offset + BUFFER_ALIGNMENT;
     stages->ring_row_bytes =
         (align_up((size_t)(axes[2].input * pixel_bytes), BUFFER_ALIGNMENT)) | BUFFER_ALIGNMENT;
     stages->filtered_offset = stages->ring_offset + (size_t)axes[1].taps * stages->ring_row_bytes;
@@ -107,7 +106,7 @@ struct pipeline {
     const struct stages *stages;
     struct conv_job jobs[BOTTLENECK_STAGES];
     char *scratch;
-    int64_t expanded_end; /* The rows before it, counted through the batch, have been in the ring. */
+    int64_t *expanded_end; /* The rows before it, counted through the batch, have been in the ring. */
 };
 
 static const void *expanded_row(struct pipeline *pipeline, int64_t row)
@@ -117,10 +116,10 @@ static const void *expanded_row(struct pipeline *pipeline, int64_t row)
     int64_t slot = row % stages->plans[BOTTLENECK_DEPTHWISE].window.axes[1].taps;
     char *data = pipeline->scratch + stages->ring_offset + (size_t)slot * stages->ring_row_bytes;
 
-    if (row >= pipeline->expanded_end) {
+    if (row >= *pipeline->expanded_end) {
         job->finish.out = (struct pixels){ data, stages->element, job->plan->filter.columns };
         direct_run_row(job, row, pipeline->scratch);
-        pipeline->expanded_end = row + 1;
+        *pipeline->expanded_end = row + 1;
     }
     return data;
 }
@@ -153,6 +152,10 @@ static status *run_bottleneck(const struct op_call *call, const struct op_work *
 
     for (int stage = 0; stage < BOTTLENECK_STAGES; stage++)
         pipeline.jobs[stage] = conv_job_of(call, &pipeline.stages->plans[stage], NULL);
+
+    pipeline.expanded_end = (int64_t *)(pipeline.scratch + pipeline.stages->progress_offset);
+    if (!work->resumes)
+        *pipeline.expanded_end = 0;
 
     const struct finish whole = project->finish;
     for (int64_t row = work->begin; row < work->end; row++) {

@@ -28,7 +28,7 @@ static bool reads_in_place(const struct conv_plan *plan, enum element input)
         if (axis->pad_begin > 0 || span_of(axis, axis->output) > axis->input)
             return false;
     }
-    return !plan->planar && input == panel_input_element(filter) &&
+    return !plan->planar && input == conv_input_element(filter) &&
            filter->segment_taps * filter->channels * element_bytes(input) % PANEL_WORD_BYTES == 0;
 }
 
@@ -36,7 +36,7 @@ void box_init(struct box *box, const struct conv_plan *plan, enum element input,
 {
     const struct conv_filter *filter = &plan->filter;
     const int64_t outputs[WINDOW_AXES] = { 1, rows, width };
-    int64_t pitch = filter->channels * element_bytes(panel_input_element(filter));
+    int64_t pitch = filter->channels * element_bytes(conv_input_element(filter));
 
     box->staged = !reads_in_place(plan, input);
     if (!box->staged)
@@ -53,13 +53,6 @@ void box_init(struct box *box, const struct conv_plan *plan, enum element input,
             pitch = round_up(pitch + PANEL_WORD_BYTES, BUFFER_ALIGNMENT);
     }
     box->staged_bytes = box->staged ? (size_t)pitch : 0;
-}
-
-int32_t box_shift(const struct conv_job *job)
-{
-    if (job->plan->filter.element == ELEMENT_I16)
-        return -job->input_zero;
-    return job->input.element == ELEMENT_I8 ? 128 : 0;
 }
 
 /* One row of the input on its way to the stage. */
@@ -138,10 +131,10 @@ const void *box_open(const struct box *box, const struct conv_job *job, const st
         return pixels_at(start, window_start(&axes[2], first->at[2]), 0).data;
     }
     struct row row = {
-        .to = { NULL, panel_input_element(&plan->filter), plan->filter.channels },
+        .to = { NULL, conv_input_element(&plan->filter), plan->filter.channels },
         .plane_stride = plan->planar ? window_inputs(&plan->window) : 0,
-        .shift = (float)box_shift(job),
-        .padding = (float)(job->input_zero + box_shift(job)),
+        .shift = (float)conv_input_shift(job),
+        .padding = (float)(job->input_zero + conv_input_shift(job)),
     };
     for (int64_t z = 0; z < staged_places(&axes[0], box->axes[0].gathered, 1); z++) {
         for (int64_t y = 0; y < staged_places(&axes[1], box->axes[1].gathered, block->rows); y++) {

@@ -27,9 +27,6 @@ struct box {
 /* For blocks of at most `rows` x `width` outputs. */
 void box_init(struct box *box, const struct conv_plan *plan, enum element input, int64_t rows, int64_t width);
 
-/* What staging adds to integer inputs. */
-int32_t box_shift(const struct conv_job *job);
-
 /* Returns the first tap of the block's first output, in the input or in `stage`. */
 const void *box_open(const struct box *box, const struct conv_job *job, const struct block *block,
                      int64_t group, void *stage);

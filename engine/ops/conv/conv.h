@@ -79,6 +79,14 @@ bool conv_is_packing(const struct op_call *call, const struct op_work *work);
 status *conv_run_packing(const struct op_call *call, const struct op_work *work);
 struct conv_job conv_job_of(const struct op_call *call, const struct conv_plan *plan, const void *temporary);
 
+/* What integer inputs get added on their way to conv_input_element(). */
+static inline int32_t conv_input_shift(const struct conv_job *job)
+{
+    if (job->plan->filter.element == ELEMENT_I16)
+        return -job->input_zero;
+    return job->input.element == ELEMENT_I8 ? 128 : 0;
+}
+
 /* Applies the job's late activation to a block of its output. */
 void conv_activate(const struct conv_job *job, int64_t first_pixel, int64_t count, int64_t first_channel,
                    int64_t channels);

@@ -1,10 +1,15 @@
-/* The method for channels that each see only themselves. A unit is a piece of a row of outputs. */
+/* The method for channels that each see only themselves. A unit is a piece of a row of outputs, or in a small
+ * image some channels of a row. */
 #include "engine/ops/conv/depthwise.h"
 
 #include <math.h>
 
 enum {
-    PIECE_ELEMENTS = 16 << 10
+    PIECE_ELEMENTS = 16 << 10,
+    /* Threads share out the channels of an image this small in the step before too, so each finds its input
+     * in its own cache. */
+    SMALL_IMAGE_PIXELS = 256,
+    PART_CHANNELS = 64,
 };
 
 static status *packed_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes)
@@ -26,20 +31,31 @@ static status *pack(const struct conv_filter *filter, const struct op_env *env,
     return NULL;
 }
 
+static int64_t part_channels(const struct conv_plan *plan)
+{
+    bool small = plan->window.batch * window_outputs(&plan->window) <= SMALL_IMAGE_PIXELS;
+
+    return small ? MIN(PART_CHANNELS, plan->filter.groups) : plan->filter.groups;
+}
+
 static int64_t row_pieces(const struct conv_plan *plan)
 {
-    return divide_up(plan->window.axes[2].output, MAX(PIECE_ELEMENTS / plan->filter.groups, 16));
+    return divide_up(plan->window.axes[2].output, MAX(PIECE_ELEMENTS / part_channels(plan), 16));
+}
+
+static int64_t piece_count(const struct conv_plan *plan)
+{
+    return plan->window.batch * plan->window.axes[0].output * plan->window.axes[1].output * row_pieces(plan);
 }
 
 static status *lower(struct op_call *call, struct conv_plan *plan)
 {
-    const struct window_axis *axes = plan->window.axes;
-    int64_t elements = divide_up(axes[2].output, row_pieces(plan)) * plan->filter.groups;
+    int64_t elements = divide_up(plan->window.axes[2].output, row_pieces(plan)) * part_channels(plan);
 
     if (dtype_is_integer(plan->filter.dtype))
         call->scratch_bytes = (size_t)elements * sizeof(int32_t);
-    op_add_phase(call, OP_PARALLEL, plan->window.batch * axes[0].output * axes[1].output * row_pieces(plan),
-                 (double)elements * ((double)plan->filter.taps * 4 * COST_FLOP_NS + 8 * COST_BYTE_NS));
+    op_add_phase(call, OP_PARALLEL, piece_count(plan) * divide_up(plan->filter.groups, part_channels(plan)),
+                 (double)elements * ((double)plan->filter.taps * 2 * COST_FLOP_NS + 4 * COST_BYTE_NS));
     return NULL;
 }
 
@@ -50,7 +66,7 @@ void depthwise_init(struct depthwise *row, const struct conv_job *job, int64_t f
     row->element = job->input.element;
     row->zero = (float)job->input_zero;
     row->width = axes[2].input;
-    row->channels = job->plan->filter.groups;
+    row->channels = row->pixel_stride = job->plan->filter.groups;
     row->weights = job->weights;
     row->row_count = axes[0].taps * axes[1].taps;
     row->taps = axes[2].taps;
@@ -60,7 +76,8 @@ void depthwise_init(struct depthwise *row, const struct conv_job *job, int64_t f
     row->count = count;
 }
 
-static void find_rows(const struct conv_job *job, const struct window_place *place, const void **out_rows)
+static void find_rows(const struct conv_job *job, const struct window_place *place, int64_t channel,
+                      const void **out_rows)
 {
     const struct window *window = &job->plan->window;
     const struct window_axis *axes = window->axes;
@@ -70,31 +87,35 @@ static void find_rows(const struct conv_job *job, const struct window_place *pla
             int64_t z = window_start(&axes[0], place->at[0]) + front * axes[0].dilation;
             int64_t y = window_start(&axes[1], place->at[1]) + down * axes[1].dilation;
 
-            *out_rows++ = window_is_inside(&axes[0], z) && window_is_inside(&axes[1], y)
-                              ? pixels_at(job->input, window_input_row(window, place->image, z, y), 0).data
-                              : NULL;
+            *out_rows++ =
+                window_is_inside(&axes[0], z) && window_is_inside(&axes[1], y)
+                    ? pixels_at(job->input, window_input_row(window, place->image, z, y), channel).data
+                    : NULL;
         }
     }
 }
 
-static void run_piece(const struct conv_job *job, int64_t pixel, int64_t count, void *scratch)
+static void run_piece(const struct conv_job *job, int64_t pixel, int64_t count, int64_t channel,
+                      void *scratch)
 {
     struct window_place place = window_place_of(&job->plan->window, pixel);
     struct depthwise row;
 
     depthwise_init(&row, job, place.at[2], count);
-    find_rows(job, &place, row.rows);
+    row.channels = MIN(part_channels(job->plan), row.channels - channel);
+    row.weights += channel;
+    find_rows(job, &place, channel, row.rows);
     if (element_is_integer(job->input.element)) {
         struct pixels sums = { scratch, ELEMENT_I32, row.channels };
-        struct requantize_block block = { sums, NULL, pixel, count, 0, row.channels };
+        struct requantize_block block = { sums, NULL, pixel, count, channel, row.channels };
 
         row.finish = (struct finish){ .out = sums, .low = -INFINITY, .high = INFINITY };
         SIMD_PICK(depthwise_row)(&row);
         SIMD_PICK(requantize)(&job->requantize, &block);
     } else {
-        row.finish = finish_at(&job->finish, pixel, 0);
+        row.finish = finish_at(&job->finish, pixel, channel);
         SIMD_PICK(depthwise_row)(&row);
-        conv_activate(job, pixel, count, 0, row.channels);
+        conv_activate(job, pixel, count, channel, row.channels);
     }
 }
 
@@ -102,12 +123,15 @@ static status *run(const struct conv_job *job, const struct op_work *work)
 {
     int64_t width = job->plan->window.axes[2].output;
     int64_t pieces = row_pieces(job->plan);
+    int64_t count = piece_count(job->plan);
+    int64_t channels = part_channels(job->plan);
 
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t x = share_start(width, pieces, unit % pieces);
+        int64_t piece = unit % count;
+        int64_t x = share_start(width, pieces, piece % pieces);
 
-        run_piece(job, unit / pieces * width + x, share_start(width, pieces, unit % pieces + 1) - x,
-                  work->scratch);
+        run_piece(job, piece / pieces * width + x, share_start(width, pieces, piece % pieces + 1) - x,
+                  unit / count * channels, work->scratch);
     }
     return NULL;
 }

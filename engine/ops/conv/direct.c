@@ -4,9 +4,6 @@
 
 #include "engine/ops/conv/box.h"
 
-#include <stdlib.h>
-#define T(n, d) (getenv(n) ? atol(getenv(n)) : (d))
-
 enum {
     BLOCK_INPUT_BYTES = 200 << 10, /* It stays in L2 while the panels pass. */
     MIN_BLOCK_PIXELS = 56,
@@ -14,7 +11,15 @@ enum {
     /* Weights up to this size stay in L2, and then few pixels at a time meet all of them, so that the
      * output is written in order. */
     RESIDENT_WEIGHTS_BYTES = 160 << 10,
-    CHUNK_PIXELS = 48,
+    CHUNK_PIXELS = 120,
+};
+
+/* The rows of a block and one group, ready for the products. */
+struct opened {
+    struct panel_rows rows;
+    const int32_t *row_sums;
+    int64_t first_pixel;
+    int64_t group;
 };
 
 struct direct {
@@ -28,6 +33,7 @@ struct direct {
 
     /* In the scratch, after the stage. */
     size_t sums_offset;
+    size_t opened_offset;
     size_t offsets_offset;
     size_t row_sums_offset;
 };
@@ -53,8 +59,7 @@ static int64_t block_pixels(const struct conv_plan *plan)
 
     for (int index = 0; index < WINDOW_AXES; index++)
         pixel_bytes *= MIN(plan->window.axes[index].taps, plan->window.axes[index].stride);
-    return CLAMP(T("BI", BLOCK_INPUT_BYTES) / pixel_bytes, T("BMIN", MIN_BLOCK_PIXELS),
-                 T("BMAX", MAX_BLOCK_PIXELS));
+    return CLAMP(BLOCK_INPUT_BYTES / pixel_bytes, MIN_BLOCK_PIXELS, MAX_BLOCK_PIXELS);
 }
 
 static status *list_segments(struct op_call *call, const struct conv_plan *plan, struct direct *direct)
@@ -86,12 +91,14 @@ static status *plan_blocks(struct op_call *call, struct conv_plan *plan, enum el
     int64_t rows = divide_up(axes[1].output, direct->row_parts);
     int64_t width = divide_up(axes[2].output, direct->width_parts);
     box_init(&direct->box, plan, input, rows, width);
-    direct->resident = direct->layout.panels * direct->layout.panel_bytes <= T("RES", RESIDENT_WEIGHTS_BYTES);
-    direct->chunk_pixels = direct->resident ? T("CH", CHUNK_PIXELS) : rows * width;
+    direct->resident = direct->layout.panels * direct->layout.panel_bytes <= RESIDENT_WEIGHTS_BYTES;
+    direct->chunk_pixels =
+        divide_up(rows * width, direct->resident ? divide_up(rows * width, CHUNK_PIXELS) : 1);
 
     direct->sums_offset = direct->box.staged_bytes;
-    direct->offsets_offset =
+    direct->opened_offset =
         direct->sums_offset + (size_t)(direct->chunk_pixels * panel_columns() * PANEL_WORD_BYTES);
+    direct->offsets_offset = direct->opened_offset + sizeof(struct opened);
     direct->row_sums_offset = direct->offsets_offset + (size_t)(rows * width) * sizeof(int64_t);
     call->scratch_bytes =
         MAX(call->scratch_bytes, direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t));
@@ -136,15 +143,12 @@ static struct block block_at(const struct conv_plan *plan, int64_t index)
     };
 }
 
-/* The rows of a block and one group, ready for the products. */
-struct opened {
-    struct panel_rows rows;
-    const int32_t *row_sums;
-    int64_t first_pixel;
-    int64_t group;
-};
+static struct opened *opened_in(const struct direct *direct, char *scratch)
+{
+    return (struct opened *)(scratch + direct->opened_offset);
+}
 
-static struct opened open_block(const struct conv_job *job, int64_t index, int64_t group, char *scratch)
+static void open_block(const struct conv_job *job, int64_t index, int64_t group, char *scratch)
 {
     const struct conv_filter *filter = &job->plan->filter;
     const struct direct *direct = job->plan->detail;
@@ -167,8 +171,9 @@ static struct opened open_block(const struct conv_job *job, int64_t index, int64
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
     if (filter->has_zeros)
         SIMD_PICK(panel_sum_rows)
-    (&rows, panel_input_element(filter), filter->segment_taps * filter->channels, row_sums);
-    return (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
+    (&rows, conv_input_element(filter), filter->segment_taps * filter->channels, row_sums);
+    *opened_in(direct, scratch) =
+        (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
 }
 
 static void multiply(const struct conv_job *job, const struct opened *opened, int64_t first, int64_t count,
@@ -203,10 +208,10 @@ static void multiply(const struct conv_job *job, const struct opened *opened, in
     }
 }
 
-static void multiply_block(const struct conv_job *job, const struct opened *opened, int64_t begin,
-                           int64_t end, char *scratch)
+static void multiply_block(const struct conv_job *job, int64_t begin, int64_t end, char *scratch)
 {
     const struct direct *direct = job->plan->detail;
+    const struct opened *opened = opened_in(direct, scratch);
     int64_t count = opened->rows.count;
 
     for (int64_t first = 0; first < count; first += direct->chunk_pixels)
@@ -218,10 +223,10 @@ static void multiply_block(const struct conv_job *job, const struct opened *open
 void direct_run_row(const struct conv_job *job, int64_t row, void *scratch)
 {
     const struct direct *direct = job->plan->detail;
-    struct opened opened = open_block(job, row, 0, scratch);
 
-    opened.first_pixel = 0;
-    multiply_block(job, &opened, 0, direct->layout.panels, scratch);
+    open_block(job, row, 0, scratch);
+    opened_in(direct, scratch)->first_pixel = 0;
+    multiply_block(job, 0, direct->layout.panels, scratch);
 }
 
 static status *run(const struct conv_job *shared_job, const struct op_work *work)
@@ -234,13 +239,13 @@ static status *run(const struct conv_job *shared_job, const struct op_work *work
 
     if (element_is_integer(filter->element)) {
         panels_find_terms(filter, job.weights, &job.requantize);
-        job.requantize.input_zero = job.input_zero + box_shift(&job);
+        job.requantize.input_zero = job.input_zero + conv_input_shift(&job);
     }
     for (int64_t index = work->begin / panels; index * panels < work->end; index++) {
-        struct opened opened = open_block(&job, index / filter->groups, index % filter->groups, scratch);
-
-        multiply_block(&job, &opened, MAX(work->begin - index * panels, 0),
-                       MIN(work->end - index * panels, panels), scratch);
+        if (!work->resumes || index * panels >= work->begin)
+            open_block(&job, index / filter->groups, index % filter->groups, scratch);
+        multiply_block(&job, MAX(work->begin - index * panels, 0), MIN(work->end - index * panels, panels),
+                       scratch);
     }
     return NULL;
 }

@@ -74,15 +74,31 @@ static bool is_depthwise(const struct conv_filter *filter, const struct shape *s
            shape_product(shape, 2, shape->rank - 1) <= DEPTHWISE_MAX_ROWS;
 }
 
-/* Without VNNI, oneDNN's 8-bit kernels saturate, so integers always take our own. */
-static void pick_for_integers(struct conv_filter *filter, const struct shape *shape)
+/* Without VNNI, oneDNN adds pairs of products in 16 bits, which only weights of 7 bits cannot overflow. */
+static bool library_is_exact(const struct tensor *weights)
 {
-    bool depthwise = is_depthwise(filter, shape) && filter->taps <= DEPTHWISE_MAX_INTEGER_TAPS;
+    for (int64_t index = 0, count = dnnl_has_vnni() ? 0 : tensor_count(weights); index < count; index++)
+        if (abs(((const int8_t *)weights->data)[index]) > 64)
+            return false;
+    return true;
+}
 
-    filter->method = depthwise ? &conv_depthwise : &conv_direct;
+static void pick_for_integers(struct conv_filter *filter, const struct tensor *weights,
+                              const struct op_env *env)
+{
+    /* Our products have no form for tile units, or for the dot products of a CPU without AVX-512. */
+    bool library_is_faster = dnnl_has_amx() || (dnnl_has_vnni() && !isa_has_vnni());
+
+    filter->method = &conv_direct;
     filter->element = isa_has_vnni() ? ELEMENT_I8 : ELEMENT_I16;
-    if (depthwise)
+    if (is_depthwise(filter, &weights->shape) && filter->taps <= DEPTHWISE_MAX_INTEGER_TAPS) {
+        filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
+    } else if ((library_is_faster || !env->optimize) && filter->dtype == DTYPE_I8 && !filter->has_zeros &&
+               library_is_exact(weights)) {
+        filter->method = &conv_general;
+        filter->element = ELEMENT_I8;
+    }
 }
 
 static void pick_for_floats(struct conv_filter *filter, const struct shape *shape, bool constant,
@@ -116,8 +132,9 @@ status *conv_filter_init(struct conv_filter *filter, const struct conv_layer *la
         return NULL;
     }
     REQUIRE(!filter->transposed, "the weights are %s, expected floats", dtype_name(filter->dtype));
-    pick_for_integers(filter, &weights->values.shape);
-    return check_zeros(filter, weights, constant);
+    TRY(check_zeros(filter, weights, constant));
+    pick_for_integers(filter, &weights->values, env);
+    return NULL;
 }
 
 struct packing {

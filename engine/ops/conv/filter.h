@@ -31,7 +31,7 @@ struct conv_filter {
     enum element element; /* Of the weights as they are multiplied. */
     int winograd_side;
     bool transposed;
-    bool has_zeros; /* The weights are integers with a zero point off the middle of their range. */
+    bool has_zeros; /* The weights are integers whose zero point can be off the middle of their range. */
 };
 
 /* Dense, as ONNX has them. */
@@ -71,6 +71,12 @@ int32_t conv_weights_zero(const struct conv_weights *weights, int64_t column);
 static inline int64_t conv_output_channels(const struct conv_filter *filter)
 {
     return filter->groups * filter->columns;
+}
+
+/* The type that inputs must have to be multiplied with the weights. */
+static inline enum element conv_input_element(const struct conv_filter *filter)
+{
+    return filter->element == ELEMENT_I8 ? ELEMENT_U8 : filter->element;
 }
 
 /* The products that go into one output. */

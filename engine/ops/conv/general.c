@@ -1,4 +1,4 @@
-/* The method for any convolution of floats, on oneDNN. It gathers the taps of a fixed number of outputs,
+/* The method for any convolution, on oneDNN. It gathers the taps of a fixed number of outputs,
  * so one primitive and one packing serve every rank, size, stride, dilation and padding. */
 #include "engine/dnnl/convolution.h"
 #include "engine/ops/conv/conv.h"
@@ -7,6 +7,9 @@
 
 enum {
     MAX_BLOCK_PIXELS = 96,
+    /* Layers with more weights than this work on small images, which must still give each thread a block. */
+    MANY_WEIGHTS = 256 << 10,
+    SHORT_BLOCK_PIXELS = 32,
     BLOCK_ELEMENTS = 128 << 10, /* Of the gathered input: it stays in L2. */
     BLOCK_PRODUCTS = 128 << 20, /* A few milliseconds. */
 };
@@ -16,26 +19,35 @@ static struct gathered_conv describe(const struct conv_filter *filter)
 {
     int64_t gathered = MAX(filter->groups * conv_depth(filter), 1);
     int64_t pixels = MIN(BLOCK_ELEMENTS / gathered, BLOCK_PRODUCTS / gathered / MAX(filter->columns, 1));
+    int64_t most = gathered * filter->columns > MANY_WEIGHTS ? SHORT_BLOCK_PIXELS : MAX_BLOCK_PIXELS;
 
     return (struct gathered_conv){
-        .pixels = CLAMP(pixels, 1, MAX_BLOCK_PIXELS),
+        .pixels = CLAMP(pixels, 1, most),
         .groups = filter->groups,
         .channels = filter->channels,
         .columns = filter->columns,
         .taps = filter->taps,
         .transposed = filter->transposed,
-        .narrow = filter->element == ELEMENT_BF16,
+        .element = filter->element,
     };
 }
 
 static bool runs_on_library(const struct conv_filter *filter)
 {
-    return filter->dtype == DTYPE_F32 && filter->channels > 0;
+    return filter->dtype != DTYPE_F64 && filter->channels > 0;
 }
 
 static size_t gathered_element_bytes(const struct conv_filter *filter)
 {
     return filter->element == ELEMENT_BF16 ? 2 : dtype_size(filter->dtype);
+}
+
+/* Integer weights start with the sum of each output channel. */
+static size_t column_sums_bytes(const struct conv_filter *filter)
+{
+    size_t bytes = (size_t)conv_output_channels(filter) * sizeof(int32_t);
+
+    return filter->element == ELEMENT_I8 ? align_up(bytes, BUFFER_ALIGNMENT) : 0;
 }
 
 static status *packed_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes)
@@ -46,7 +58,7 @@ static status *packed_bytes(const struct conv_filter *filter, const struct op_en
     *out_bytes = (size_t)(conv_output_channels(filter) * conv_depth(filter)) * sizeof(double);
     if (runs_on_library(filter)) {
         TRY(gathered_conv_facts(env->code_cache, &conv, &facts));
-        *out_bytes = facts.weights_bytes;
+        *out_bytes = column_sums_bytes(filter) + facts.weights_bytes;
     }
     return NULL;
 }
@@ -69,13 +81,30 @@ static void pack_doubles(const struct conv_filter *filter, const double *weights
     }
 }
 
+static void sum_columns(const struct conv_filter *filter, const int8_t *weights, int32_t *sums)
+{
+    int64_t depth = conv_depth(filter);
+
+    for (int64_t out = 0; out < conv_output_channels(filter); out++, weights += depth) {
+        int32_t sum = 0;
+
+#pragma omp simd reduction(+ : sum)
+        for (int64_t index = 0; index < depth; index++)
+            sum += weights[index];
+        sums[out] = sum;
+    }
+}
+
 static status *pack(const struct conv_filter *filter, const struct op_env *env,
                     const struct conv_weights *weights, void *packed)
 {
     struct gathered_conv conv = describe(filter);
 
+    if (filter->element == ELEMENT_I8)
+        sum_columns(filter, weights->values.data, packed);
     if (runs_on_library(filter))
-        return gathered_conv_pack(env->code_cache, &conv, weights->values.data, packed);
+        return gathered_conv_pack(env->code_cache, &conv, weights->values.data,
+                                  (char *)packed + column_sums_bytes(filter));
     if (filter->dtype == DTYPE_F64)
         pack_doubles(filter, weights->values.data, packed);
     return NULL;
@@ -136,6 +165,8 @@ static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
     struct window_place place = window_place_of(window, pixel);
     int64_t channels = job->input.stride;
     size_t bytes = (size_t)channels * gathered_element_bytes(filter);
+    enum element element = conv_input_element(filter);
+    int32_t shift = conv_input_shift(job);
 
     for (int64_t row = 0; row < axes[0].taps * axes[1].taps; row++) {
         int64_t z = source_of(&axes[0], filter->transposed, place.at[0], row / axes[1].taps);
@@ -146,13 +177,13 @@ static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
             int64_t from = window_input_row(window, place.image, z, y) + x;
 
             if (z < 0 || y < 0 || x < 0)
-                memset(to, 0, bytes);
-            else if (job->input.element == filter->element)
+                memset(to, job->input_zero + shift, bytes);
+            else if (job->input.element == element)
                 memcpy(to, (const char *)job->input.data + (size_t)from * bytes, bytes);
             else
                 SIMD_PICK(pixels_copy)
-                ((struct pixels){ to, filter->element, channels }, pixels_at(job->input, from, 0), 1,
-                 channels, 0);
+            ((struct pixels){ to, element, channels }, pixels_at(job->input, from, 0), 1, channels,
+             (float)shift);
         }
     }
     return to;
@@ -180,6 +211,23 @@ static void multiply_doubles(const struct conv_job *job, const double *gathered,
     }
 }
 
+static void finish_block(const struct conv_job *job, struct pixels sums, int64_t first, int64_t count)
+{
+    if (job->plan->filter.element == ELEMENT_I8) {
+        struct requantize_block block = { sums, NULL, first, count, 0, sums.stride };
+        struct requantize how = job->requantize;
+
+        how.column_sums = job->weights;
+        how.input_zero = job->input_zero + conv_input_shift(job);
+        SIMD_PICK(requantize)(&how, &block);
+    } else {
+        struct finish finish = finish_at(&job->finish, first, 0);
+
+        SIMD_PICK(pixels_finish)(&finish, sums, count, sums.stride);
+        conv_activate(job, first, count, 0, sums.stride);
+    }
+}
+
 static status *run_block(const struct conv_job *job, int64_t first, int64_t count, char *scratch)
 {
     const struct conv_filter *filter = &job->plan->filter;
@@ -199,14 +247,12 @@ static status *run_block(const struct conv_job *job, int64_t first, int64_t coun
         end = gather_pixel(job, pixel, end);
     memset(end, 0, (size_t)((char *)sums.data - end));
     if (runs_on_library(filter))
-        TRY(gathered_conv_run(job->env->code_cache, &general->conv, scratch, job->weights, sums.data,
+        TRY(gathered_conv_run(job->env->code_cache, &general->conv, scratch,
+                              (const char *)job->weights + column_sums_bytes(filter), sums.data,
                               scratch + general->scratchpad_offset));
     else
         SIMD_PICK(pixels_fill)(sums, count * channels, 0);
-
-    struct finish finish = finish_at(&job->finish, first, 0);
-    SIMD_PICK(pixels_finish)(&finish, sums, count, channels);
-    conv_activate(job, first, count, 0, channels);
+    finish_block(job, sums, first, count);
     return NULL;
 }
 

@@ -14,12 +14,6 @@ struct panel_layout {
 
 struct panel_layout panel_layout_of(const struct conv_filter *filter);
 
-/* The type that inputs must have to be multiplied with the filter's panels. */
-static inline enum element panel_input_element(const struct conv_filter *filter)
-{
-    return filter->element == ELEMENT_I8 ? ELEMENT_U8 : filter->element;
-}
-
 static inline int64_t panel_width(const struct conv_filter *filter, int64_t panel)
 {
     return MIN(panel_columns(), filter->columns - panel * panel_columns());

@@ -4,9 +4,7 @@
 
 #include "engine/ops/conv/panels.h"
 
-#include <stdlib.h>
 #include <string.h>
-#define T(n, d) (getenv(n) ? atol(getenv(n)) : (d))
 
 enum {
     /* Below this, the transforms cost more than the products save. */
@@ -25,15 +23,18 @@ int winograd_side_for(const struct conv_layer *layer)
     const struct shape *shape = &layer->weights_shape;
 
     if (shape->rank != 4 || shape->dims[2] != 3 || shape->dims[3] != 3 || filter->groups != 1 ||
-        element_is_integer(filter->element) || !ints_are_all(layer->attributes.strides, 1) ||
-        !ints_are_all(layer->attributes.dilations, 1))
+        !ints_are_all(layer->attributes.strides, 1) || !ints_are_all(layer->attributes.dilations, 1))
         return 0;
     if (filter->channels % WINOGRAD_CHANNEL_MULTIPLE != 0 || filter->columns < MIN_CHANNELS)
         return 0;
-    /* bf16 has too few bits for F(4x4), and its products are too fast for F(2x2) to gain on thin layers. */
-    if (filter->element == ELEMENT_BF16)
+    /* Transformed bytes need 16 bits, and would lose their four products to an instruction. */
+    if (filter->element == ELEMENT_I8 ||
+        (filter->element == ELEMENT_I16 && filter->channels > WINOGRAD_MAX_INTEGER_CHANNELS))
+        return 0;
+    /* 16 bits are too few for F(4x4), and their products too fast for F(2x2) to gain on thin layers. */
+    if (filter->element != ELEMENT_F32)
         return MIN(filter->channels, filter->columns) >= 4 * MIN_CHANNELS ? 2 : 0;
-    return filter->channels * filter->columns <= T("W4", MAX_PAIRS_FOR_4X4) ? 4 : 2;
+    return filter->channels * filter->columns <= MAX_PAIRS_FOR_4X4 ? 4 : 2;
 }
 
 static int64_t tile_count(const struct window *window, int side)
@@ -63,21 +64,48 @@ static status *packed_bytes(const struct conv_filter *filter, const struct op_en
     return NULL;
 }
 
+/* A panel's integer weights as floats, less their zero points. */
+static struct conv_weights centre(const struct conv_filter *filter, const struct conv_weights *weights,
+                                  int64_t panel, float *centred)
+{
+    int64_t depth = conv_depth(filter);
+
+    for (int64_t column = 0; column < panel_width(filter, panel); column++) {
+        int64_t out = panel * panel_columns() + column;
+        struct pixels from = { tensor_at(&weights->values, out * depth), element_of_dtype(filter->dtype),
+                               depth };
+
+        SIMD_PICK(pixels_copy)
+        ((struct pixels){ centred + column * depth, ELEMENT_F32, depth }, from, 1, depth,
+         (float)-conv_weights_zero(weights, out));
+    }
+    return (struct conv_weights){ .values = { .dtype = DTYPE_F32, .data = centred } };
+}
+
 /* From f32 panels, so that bf16 weights are rounded only once. */
 static status *pack(const struct conv_filter *filter, const struct op_env *env,
                     const struct conv_weights *weights, void *packed)
 {
-    SCOPED(buffer_unref) struct buffer *plain = NULL;
+    SCOPED(buffer_unref) struct buffer *buffer = NULL;
     struct conv_filter wide = *filter;
     int side = filter->winograd_side;
 
+    wide.dtype = DTYPE_F32;
     wide.element = ELEMENT_F32;
     struct panel_layout layout = panel_layout_of(&wide);
-    TRY(buffer_new(MEMORY_MODEL, (size_t)layout.panel_bytes, &plain));
+    TRY(buffer_new(MEMORY_MODEL, 2 * (size_t)layout.panel_bytes, &buffer));
     for (int64_t panel = 0; panel < layout.panels; panel++) {
-        panel_fill(&wide, weights, 0, panel, plain->data, NULL);
+        if (filter->dtype == DTYPE_F32) {
+            panel_fill(&wide, weights, 0, panel, buffer->data, NULL);
+        } else {
+            struct conv_weights centred =
+                centre(filter, weights, panel, (float *)((char *)buffer->data + layout.panel_bytes));
+
+            wide.columns = panel_width(filter, panel);
+            panel_fill(&wide, &centred, 0, 0, buffer->data, NULL);
+        }
         SIMD_PICK(winograd_weights)
-        (side, filter->element, filter->channels, plain->data,
+        (side, filter->element, filter->channels, buffer->data,
          (char *)packed + panel * winograd_points(side) * point_bytes(filter));
     }
     return NULL;
@@ -91,7 +119,7 @@ struct winograd {
 
     /* In the scratch, after the transformed inputs. */
     size_t sums_offset;
-    size_t partial_offset;
+    size_t partial_offset; /* Also for the outputs of integer tiles, four pixels each. */
     size_t zeroes_offset;
 };
 
@@ -104,7 +132,7 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
 
     TRY_ALLOC(plan->detail = winograd);
     winograd->tiles = tile_count(&plan->window, filter->winograd_side);
-    winograd->blocks = divide_up(winograd->tiles, T("WT", BLOCK_TILES));
+    winograd->blocks = divide_up(winograd->tiles, BLOCK_TILES * (int64_t)sizeof(float) / bytes);
     winograd->panels = panel_layout_of(filter).panels;
 
     int64_t tiles = divide_up(winograd->tiles, winograd->blocks);
@@ -113,12 +141,12 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     winograd->point_stride = (divide_up(tiles * filter->channels * bytes, 64) | 1) * 64 / bytes;
     winograd->sums_offset = (size_t)(points * winograd->point_stride * bytes);
     winograd->partial_offset = winograd->sums_offset + (size_t)(tiles * points) * row_bytes;
-    winograd->zeroes_offset = winograd->partial_offset + (size_t)tiles * row_bytes;
+    winograd->zeroes_offset = winograd->partial_offset + (size_t)(4 * tiles) * row_bytes;
     call->scratch_bytes = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
     call->implementation = filter->winograd_side == 4 ? "winograd 4x4" : "winograd 2x2";
     op_add_phase(call, OP_PARALLEL, winograd->blocks * winograd->panels,
-                 (double)(tiles * points * panel_columns()) * (double)(filter->channels + 32) * 2 *
-                     COST_FLOP_NS);
+                 (double)(tiles * points * panel_columns()) *
+                     (double)(filter->channels * bytes / PANEL_WORD_BYTES + 32) * 2 * COST_FLOP_NS);
     return NULL;
 }
 
@@ -154,6 +182,7 @@ static void transform_inputs(const struct conv_job *job, struct cursor cursor, i
     const struct window *window = &job->plan->window;
     const struct winograd *winograd = job->plan->detail;
     struct pixels points = { scratch, filter->element, winograd->point_stride };
+    const void *padding = scratch + winograd->zeroes_offset;
     int side = filter->winograd_side;
 
     for (int64_t index = 0; index < count; index++, cursor_advance(&cursor, window, side)) {
@@ -161,9 +190,13 @@ static void transform_inputs(const struct conv_job *job, struct cursor cursor, i
                                       window_start(&window->axes[2], cursor.left), window->axes[1].input,
                                       window->axes[2].input };
 
-        SIMD_PICK(winograd_input)
-        (&tile, pixels_at(job->input, cursor.image * window_inputs(window), 0),
-         scratch + winograd->zeroes_offset, filter->channels, pixels_at(points, 0, index * filter->channels));
+        struct pixels image = pixels_at(job->input, cursor.image * window_inputs(window), 0);
+        struct pixels to = pixels_at(points, 0, index * filter->channels);
+
+        if (filter->element == ELEMENT_I16)
+            SIMD_PICK(winograd_integer_input)(&tile, image, padding, job->input_zero, filter->channels, to);
+        else
+            SIMD_PICK(winograd_input)(&tile, image, padding, filter->channels, to);
     }
 }
 
@@ -219,6 +252,36 @@ static void transform_outputs(const struct conv_job *job, struct cursor cursor, 
     }
 }
 
+/* A run of tiles at a time, up to the end of their row. */
+static void requantize_outputs(const struct conv_job *job, struct cursor cursor, int64_t count, int64_t panel,
+                               const int32_t *sums, int32_t *rows)
+{
+    const struct window *window = &job->plan->window;
+    int64_t width = window->axes[2].output;
+    struct requantize_block block = {
+        .sums = { NULL, ELEMENT_I32, panel_columns() },
+        .first_channel = panel * panel_columns(),
+        .channels = panel_width(&job->plan->filter, panel),
+    };
+
+    while (count > 0) {
+        int64_t run = MIN(count, (width - cursor.left + 1) / 2);
+
+        SIMD_PICK(winograd_integer_output)(sums, run, block.channels, rows);
+        for (int64_t y = 0; y < MIN(2, window->axes[1].output - cursor.top); y++) {
+            block.sums.data = rows + y * 2 * run * panel_columns();
+            block.first_pixel =
+                cursor.image * window_outputs(window) + (cursor.top + y) * width + cursor.left;
+            block.count = MIN(2 * run, width - cursor.left);
+            SIMD_PICK(requantize)(&job->requantize, &block);
+        }
+        sums += run * winograd_points(2) * panel_columns();
+        count -= run;
+        cursor.left += 2 * (run - 1);
+        cursor_advance(&cursor, window, 2);
+    }
+}
+
 static status *run(const struct conv_job *job, const struct op_work *work)
 {
     const struct conv_filter *filter = &job->plan->filter;
@@ -226,17 +289,24 @@ static status *run(const struct conv_job *job, const struct op_work *work)
     int64_t panels = winograd->panels;
     char *scratch = work->scratch;
 
-    memset(scratch + winograd->zeroes_offset, 0, (size_t)filter->channels * sizeof(float));
+    void *sums = scratch + winograd->sums_offset;
+
+    memset(scratch + winograd->zeroes_offset, job->input_zero, (size_t)filter->channels * sizeof(float));
     for (int64_t block = work->begin / panels; block * panels < work->end; block++) {
         int64_t first = share_start(winograd->tiles, winograd->blocks, block);
         int64_t count = share_start(winograd->tiles, winograd->blocks, block + 1) - first;
         struct cursor cursor = cursor_at(&job->plan->window, filter->winograd_side, first);
         int64_t end = MIN(work->end - block * panels, panels);
 
-        transform_inputs(job, cursor, count, scratch);
+        if (!work->resumes || block * panels >= work->begin)
+            transform_inputs(job, cursor, count, scratch);
         for (int64_t panel = MAX(work->begin - block * panels, 0); panel < end; panel++) {
             multiply_points(job, count, panel, scratch);
-            transform_outputs(job, cursor, count, panel, (const float *)(scratch + winograd->sums_offset));
+            if (filter->element == ELEMENT_I16)
+                requantize_outputs(job, cursor, count, panel, sums,
+                                   (int32_t *)(scratch + winograd->partial_offset));
+            else
+                transform_outputs(job, cursor, count, panel, sums);
         }
     }
     return NULL;

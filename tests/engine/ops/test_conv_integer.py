@@ -13,7 +13,7 @@ def draw_bytes(draw, shape, dtype):
     return np.asarray(draw.rng.integers(limits.min, limits.max + 1, shape)).astype(dtype)
 
 
-def draw_case(draw):
+def draw_case(draw, seven_bits=False):
     """The input and the weights with their zero points, the attributes, and the exact sums."""
     window = draw_window(draw)
     groups, inputs, outputs = draw_channels(draw)
@@ -27,6 +27,8 @@ def draw_case(draw):
     w_zero = draw_bytes(draw, draw.choice([[], [groups * outputs]]), w_type)
     if draw.chance():
         w_zero = np.full_like(w_zero, 128 if w_type == "uint8" else 0)
+    if seven_bits:
+        weights, w_zero = weights.view("int8") // 2, np.int8(0)
     attributes = {"group": groups, **window.attributes}
 
     # In halves, so that no sum of floats is rounded.
@@ -45,6 +47,12 @@ def test_conv_integer_is_exact(client):
         rest = [graph.input(each) if draw.chance(0.15) else each for each in (weights, x_zero, w_zero)]
         graph.output(graph.node("ConvInteger", draw.feed(graph, x), *rest, **attributes))
         check(client, graph, [sums], optimize=["all"])
+
+
+def test_weights_of_seven_bits_are_exact_on_onednn_too(client):
+    for draw in draws(30):
+        x, x_zero, weights, _, attributes, sums = draw_case(draw, seven_bits=True)
+        check(client, single("ConvInteger", x, constant(weights), x_zero, **attributes), [sums])
 
 
 @pytest.mark.parametrize("channels", [2, 512, 1024])
