@@ -1,6 +1,7 @@
 #include "daemon/request.h"
 
 #include "base/clock.h"
+#include "daemon/loop/trimmer.h"
 #include "daemon/sched/scheduler.h"
 
 /* A brief run that proves otherwise, say through a longer loop, moves to a worker after this. */
@@ -174,8 +175,10 @@ void request_fini(struct request *request)
 {
     if (request->run)
         run_free(TAKE(request->run));
-    if (request->is_scheduled)
+    if (request->is_scheduled) {
         scheduler_retire(request->served->server->scheduler, &request->job);
+        trimmer_note_request(request->served->server->trimmer);
+    }
     request->is_scheduled = false;
     request->job = (struct job){ 0 };
     status_free(TAKE(request->failure));

@@ -4,6 +4,7 @@
 #include "daemon/host/resources.h"
 #include "daemon/host/supervisor.h"
 #include "daemon/http/service.h"
+#include "daemon/loop/trimmer.h"
 #include "daemon/models/registry.h"
 #include "daemon/native/native.h"
 #include "daemon/net/listeners.h"
@@ -81,6 +82,7 @@ status *server_new_take(struct config *config, struct server **out_server)
     TRY(loop_new(&server->loop));
     TRY(start_engine(server));
     limit_queues(server);
+    TRY(trimmer_new(server, &server->trimmer));
     TRY(users_new(config, &server->users));
     TRY(registry_new(server, &server->registry));
     TRY(http_service_new(server, &server->http));
@@ -135,6 +137,7 @@ void server_free(struct server *server)
 {
     if (server->connections)
         end_all_work(server);
+    trimmer_free(server->trimmer);
     http_service_free(server->http);
     if (server->registry)
         registry_free(server->registry);

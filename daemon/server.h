@@ -24,6 +24,7 @@ struct server {
     struct connections *connections;
     struct repository *repository;
     struct http_service *http;
+    struct trimmer *trimmer;
     struct listeners *listeners;   /* NULL once it drains. */
     struct supervisor *supervisor; /* NULL unless lifecycle_run() is in progress. */
 

@@ -222,6 +222,9 @@ bool run_should_join(struct run *const *batch, size_t count, const struct run *c
  * cached and tiny, and has run one wide before. The event loop may advance such a run itself. */
 bool run_is_brief(struct run *run);
 
+/* How many threads the steps that the run has made could have kept busy, by their estimates; at least 1. */
+double run_parallelism(const struct run *run);
+
 enum run_state run_state(const struct run *run);
 
 /* Borrowed. Set in RUN_FAILED and RUN_NEEDS_MEMORY. */

@@ -13,9 +13,9 @@ enum {
     MAX_CANDIDATES = 4 * RUN_MAX_MERGED,
 };
 
-static double speed(const struct worker *worker)
+static double speed(const struct worker *worker, const struct job *job)
 {
-    return worker->width > 1 ? worker->scheduler->team_speed : 1;
+    return worker->width > 1 ? job->team_speed : 1;
 }
 
 static int64_t remaining_ns(const struct job *job)
@@ -25,7 +25,7 @@ static int64_t remaining_ns(const struct job *job)
 
 static bool is_in_time(const struct worker *worker, const struct job *job, int64_t work_ns, int64_t now_ns)
 {
-    int64_t needed_ns = (int64_t)((double)work_ns * ESTIMATE_MARGIN / speed(worker)) + REPLY_MARGIN_NS;
+    int64_t needed_ns = (int64_t)((double)work_ns * ESTIMATE_MARGIN / speed(worker, job)) + REPLY_MARGIN_NS;
 
     return !job->deadline_ns || now_ns + needed_ns <= job->deadline_ns;
 }
@@ -176,7 +176,7 @@ void batch_account(struct worker *worker, int64_t now_ns)
     for (size_t i = 0; i < worker->count; i++) {
         struct job *job = worker->jobs[i];
         double part = ((double)job->input_bytes + 1) / total_bytes;
-        int64_t cost_ns = (int64_t)((double)elapsed_ns * speed(worker) * part);
+        int64_t cost_ns = (int64_t)((double)elapsed_ns * speed(worker, job) * part);
 
         job->compute_ns += elapsed_ns;
         job->cost_ns += cost_ns;
@@ -197,7 +197,7 @@ static bool collect(struct worker *worker, struct job *job, int64_t now_ns)
         return false;
     scheduler->running[job->priority]--;
     if (state == RUN_DONE) {
-        cost_record(job->costs, job->input_bytes, job->cost_ns);
+        cost_record(job->costs, job->input_bytes, job->cost_ns, run_parallelism(job->run));
         job_finish_take(scheduler, job, NULL);
     } else if (state == RUN_FAILED) {
         job_finish_take(scheduler, job, status_clone(run_error(job->run)));

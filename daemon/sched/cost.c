@@ -24,12 +24,20 @@ int64_t cost_estimate(const struct cost_table *table, size_t input_bytes)
     return (int64_t)(table->ns_per_byte[index] * (float)MAX(input_bytes, 1));
 }
 
-void cost_record(struct cost_table *table, size_t input_bytes, int64_t cost_ns)
+double cost_team_speed(const struct cost_table *table, size_t input_bytes, double best)
+{
+    double parallelism = table->parallelism[size_class(input_bytes)];
+
+    return parallelism >= 1 ? MIN(parallelism, best) : best;
+}
+
+void cost_record(struct cost_table *table, size_t input_bytes, int64_t cost_ns, double parallelism)
 {
     size_t index = size_class(input_bytes);
     float sample = (float)cost_ns / (float)MAX(input_bytes, 1);
     float *rate = &table->ns_per_byte[index];
 
+    table->parallelism[index] = (float)parallelism;
     if (table->samples[index] < TRUSTED_SAMPLES) {
         *rate = table->samples[index]++ ? MIN(*rate, sample) : sample;
         return;

@@ -44,6 +44,7 @@ struct job {
     struct worker *worker;
     uint64_t company; /* Names the batch that it started in; 0 until then. */
     int64_t estimate_ns;
+    double team_speed; /* How many single threads the team is worth to it. */
     int64_t cost_ns;
     int64_t first_parked_ns;
     int64_t last_parked_ns;

@@ -9,6 +9,7 @@ void job_finish_take(struct scheduler *scheduler, struct job *job, status *failu
 {
     job->failure = failure;
     job->place = JOB_FINISHED;
+    policy_count_job(scheduler, job, -1);
     queue_dismiss(&scheduler->queue, job);
     scheduler->unretired++;
     list_append(&scheduler->finished, &job->link);
@@ -47,12 +48,14 @@ void job_park(struct scheduler *scheduler, struct job *job, int64_t now_ns)
         before = before->previous;
     list_insert_before(before->next, &job->link);
     scheduler->stats.waiting_for_memory++;
+    policy_count_job(scheduler, job, -1);
 }
 
 void job_unpark(struct scheduler *scheduler, struct job *job)
 {
     list_remove(&job->link);
     scheduler->stats.waiting_for_memory--;
+    policy_count_job(scheduler, job, 1);
 }
 
 static void give_up(struct scheduler *scheduler, struct job *job)

@@ -1,8 +1,6 @@
 #include "base/clock.h"
 #include "daemon/sched/state.h"
 
-#include <math.h>
-
 /* Cores must lie unused for this long before work is regrouped: a caller's next request is often just
  * about to arrive. */
 #define REGROUP_AFTER_NS NS_PER_MS
@@ -17,6 +15,7 @@
 #define UNKNOWN_COST_NS (10 * NS_PER_MS)
 
 enum {
+    CROWDED = 1 << 20,
     MUCH_SMALLER = 4,
     /* A batch waits for late arrivals to catch up only in the first so-manieth of its work. */
     JOINING_PART = 4,
@@ -35,6 +34,13 @@ static size_t jobs_at(const struct scheduler *scheduler, int priority)
     return scheduler->queue.waiting[priority] + scheduler->running[priority];
 }
 
+/* On the team a job takes 1 / team_speed of the time that it would on one thread. Once those parts add up to
+ * a whole, the jobs are done sooner side by side than one after the other. */
+void policy_count_job(struct scheduler *scheduler, const struct job *job, int change)
+{
+    scheduler->crowding[job->priority] += change * (int64_t)(CROWDED / job->team_speed);
+}
+
 static bool should_spread(struct scheduler *scheduler, int64_t now_ns)
 {
     int top = PRIORITY_HIGHEST;
@@ -44,9 +50,9 @@ static bool should_spread(struct scheduler *scheduler, int64_t now_ns)
     while (top < PRIORITY_LOWEST && jobs_at(scheduler, top) == 0)
         top++;
 
-    /* Single threads win once there are more jobs than the team is worth. Going back takes somewhat fewer. */
-    double jobs = (double)jobs_at(scheduler, top);
-    if (jobs > (scheduler->is_spread ? fmax(0.75 * scheduler->team_speed, 1) : scheduler->team_speed)) {
+    /* Going back to the team takes somewhat fewer jobs than leaving it did. */
+    if (jobs_at(scheduler, top) > 1 &&
+        scheduler->crowding[top] > (scheduler->is_spread ? CROWDED * 3 / 4 : CROWDED)) {
         scheduler->sparse_since_ns = 0;
         return true;
     }
@@ -123,8 +129,24 @@ static int64_t size_ns(const struct job *job)
     return MAX(job->estimate_ns ? job->estimate_ns : UNKNOWN_COST_NS, job->cost_ns);
 }
 
-static bool is_much_smaller(const struct job *waiting, const struct job *running)
+static bool is_on_course(const struct job *job)
 {
+    return job->cost_ns < 2 * job->estimate_ns;
+}
+
+/* A job that has outrun its estimate is taken to be half done. */
+static int64_t left_ns(const struct job *job)
+{
+    return is_on_course(job) ? MAX(job->estimate_ns - job->cost_ns, 0) : size_ns(job);
+}
+
+/* A merged batch is short, and a rival of its own model would only gather another like it. */
+static bool is_much_smaller(const struct job *waiting, const struct worker *worker)
+{
+    const struct job *running = worker->jobs[0];
+
+    if (waiting->costs == running->costs && worker->count > 1)
+        return false;
     if (waiting->costs == running->costs && !(waiting->estimate_ns && running->estimate_ns)) {
         if (waiting->input_bytes * MUCH_SMALLER < running->input_bytes)
             return true;
@@ -132,7 +154,7 @@ static bool is_much_smaller(const struct job *waiting, const struct job *running
         if (waiting->share == running->share)
             return false;
     }
-    return size_ns(waiting) * MUCH_SMALLER < size_ns(running);
+    return size_ns(waiting) * MUCH_SMALLER < left_ns(running) * (int64_t)worker->count;
 }
 
 static bool could_join(const struct worker *worker, const struct job *waiting)
@@ -155,9 +177,12 @@ static enum verdict review_rivals(const struct worker *worker, int64_t now_ns)
         return VERDICT_STEP_ASIDE;
     if (!rival)
         return VERDICT_GO_ON;
-    if (elapsed_ns > LONG_SLICE_NS ||
-        (elapsed_ns > SHORT_SLICE_NS && is_much_smaller(rival, worker->jobs[0])))
-        return rival->share == worker->jobs[0]->share ? VERDICT_GO_LAST : VERDICT_STEP_ASIDE;
+
+    /* Taking turns among one process's long jobs would make them all late, and all hold their memory. */
+    bool is_own = rival->share == worker->jobs[0]->share;
+    if ((elapsed_ns > LONG_SLICE_NS && !(is_own && is_on_course(worker->jobs[0]))) ||
+        (elapsed_ns > SHORT_SLICE_NS && is_much_smaller(rival, worker)))
+        return is_own ? VERDICT_GO_LAST : VERDICT_STEP_ASIDE;
     return could_join(worker, rival) ? VERDICT_TOP_UP : VERDICT_GO_ON;
 }
 

@@ -10,7 +10,8 @@
 /* How often a worker takes the lock to ask whether to go on. What cannot wait tells it directly. */
 #define REVIEW_EVERY_NS NS_PER_MS
 
-/* A team of n threads is taken to be worth n to this power of single ones: 1.7 for 2, and 8 for 16. */
+/* A team of n threads is taken to be worth at most n to this power of single ones: 1.7 for 2, and 8 for 16.
+ */
 #define TEAM_SCALING 0.75
 
 static struct worker *choose_sleeper(struct scheduler *scheduler)
@@ -205,6 +206,8 @@ status *scheduler_submit(struct scheduler *scheduler, struct job *job)
         if (!scheduler->queue.waiting[job->priority])
             scheduler->last_served_ns[job->priority] = now_ns;
         job->estimate_ns = cost_estimate(job->costs, job->input_bytes);
+        job->team_speed = cost_team_speed(job->costs, job->input_bytes, scheduler->team_speed);
+        policy_count_job(scheduler, job, 1);
         queue_add_new(&scheduler->queue, job, now_ns);
         alert_workers(scheduler, job->priority);
     }

@@ -34,13 +34,14 @@ struct scheduler {
     pthread_cond_t changed; /* A worker has started, or has given up its cores. */
     int budget;
     int team_width;
-    double team_speed; /* How many single threads the team is worth. */
+    double team_speed; /* How many single threads the team is worth at best. */
     struct worker *workers;
     int worker_count;
     bool is_stopping;
 
     struct queue queue;
     size_t running[PRIORITY_LOWEST + 1];
+    int64_t crowding[PRIORITY_LOWEST + 1];       /* See policy_count_job(). */
     int64_t last_served_ns[PRIORITY_LOWEST + 1]; /* Or since when the priority has had work. */
     uint64_t last_company;
 
@@ -70,6 +71,9 @@ enum verdict {
 
 /* The threads that serving may use now. */
 int policy_capacity(const struct scheduler *scheduler);
+
+/* With 1 when a job starts to compete for the cores, and with -1 when it stops. */
+void policy_count_job(struct scheduler *scheduler, const struct job *job, int change);
 
 /* Chooses between the team and single threads, and tells the workers that a change concerns. */
 void policy_choose_width(struct scheduler *scheduler, int64_t now_ns);

@@ -50,6 +50,8 @@ struct run {
     struct tensor *tensors; /* The operands of the step at hand, with their data. */
     size_t tensor_capacity;
     int64_t first_input_count; /* Elements, from which its rows are estimated. */
+    double work_ns;            /* Of its steps so far, on one thread. */
+    double span_ns;            /* The same, on as many threads as they can use. */
     struct trace *trace;
 
     run_place_output *place_output;

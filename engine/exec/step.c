@@ -5,6 +5,8 @@
 
 /* How long a run goes between chances to yield, by its operators' estimates. */
 #define SLICE_NS 3e6
+/* Starting a team on a phase, and seeing it finish. */
+#define TEAM_ROUND_NS 4e3
 
 static void *address(const struct frame *frame, const struct storage *storage, int64_t offset_bytes)
 {
@@ -39,8 +41,21 @@ static struct op_call bind_call(struct run *run, const struct step *step)
     return call;
 }
 
+double run_parallelism(const struct run *run)
+{
+    return run->span_ns > 0 ? run->work_ns / run->span_ns : 1;
+}
+
 static void end_step(struct run *run, const struct step *step)
 {
+    for (int index = 0; index < step->call.phase_count; index++) {
+        const struct op_phase *phase = &step->call.phases[index];
+        double cost_ns = (double)phase->units * phase->unit_ns;
+
+        run->work_ns += cost_ns;
+        run->span_ns +=
+            phase->threading == OP_PARALLEL ? MIN(cost_ns, phase->unit_ns + TEAM_ROUND_NS) : cost_ns;
+    }
     if (run->trace)
         trace_step(run->trace, step);
     run->top->step++;

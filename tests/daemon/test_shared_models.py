@@ -139,3 +139,12 @@ def test_idle_buffers_give_way_to_a_load(start_daemon):
             tensor.release()
         assert client.stats()["memory"]["pooled_bytes"] >= 28 * MIB
         client.load("large", Perceptron(1024, 9).file)
+
+
+def test_a_large_workspace_is_given_back_once_requests_stop(start_daemon):
+    daemon = start_daemon()
+    with daemon.client() as client:
+        client.load("expander", expander())
+        client.infer("expander", {"x": np.array([20 * MIB])})
+        assert client.stats()["memory"]["pooled_bytes"] >= 64 * MIB
+        daemon.wait_until(lambda: client.stats()["memory"]["pooled_bytes"] < MIB, "the pool's return")

@@ -1,5 +1,6 @@
 /* The scheduler with stand-ins for runs: each takes a number of steps, and records how it was advanced. */
-/* LDFLAGS: -Wl,--wrap=run_advance,--wrap=run_state,--wrap=run_error,--wrap=run_should_join */
+/* LDFLAGS:
+ * -Wl,--wrap=run_advance,--wrap=run_state,--wrap=run_error,--wrap=run_should_join,--wrap=run_parallelism */
 #include "base/clock.h"
 #include "daemon/sched/scheduler.h"
 #include "tests/support/unit.h"
@@ -18,6 +19,7 @@ struct run {
     int64_t steps;
     _Atomic int64_t steps_done;
     bool merges;
+    bool is_serial;
     bool fails;
     bool needs_memory; /* There is room for one such run at a time. */
     bool has_memory;
@@ -56,6 +58,11 @@ enum run_state __wrap_run_state(const struct run *run)
 const status *__wrap_run_error(const struct run *run)
 {
     return status_no_memory();
+}
+
+double __wrap_run_parallelism(const struct run *run)
+{
+    return run->is_serial ? 1 : 1000;
 }
 
 bool __wrap_run_should_join(struct run *const *batch, size_t count, const struct run *candidate)
@@ -189,6 +196,17 @@ static void a_lone_job_gets_the_team_and_a_crowd_gets_a_core_each(void **state)
     assert_int_equal(peak_threads, 3);
 }
 
+static void jobs_that_a_team_cannot_speed_up_run_side_by_side(void **state)
+{
+    start(16);
+    struct run *first = prepare(1, 5, 1, 1);
+    first->is_serial = true;
+    retire(submit(first));
+    submit(prepare(ENDLESS, 5, 1, 1));
+    submit(prepare(ENDLESS, 5, 1, 1));
+    WAIT_UNTIL(runs[1].width == 1 && runs[2].width == 1 && busy_threads == 2);
+}
+
 static void an_urgent_job_takes_every_core_from_the_others(void **state)
 {
     start(2);
@@ -257,7 +275,7 @@ static void a_job_that_cannot_be_in_time_gives_way_to_those_that_can(void **stat
 {
     start(1);
     for (int i = 0; i < 2; i++)
-        cost_record(&costs[1], 100, 1000 * NS_PER_S);
+        cost_record(&costs[1], 100, 1000 * NS_PER_S, 1);
 
     struct run *holder = hold();
     struct run *hopeless = prepare(1, 5, 1, 1);
@@ -393,6 +411,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_lone_job_gets_the_team_and_a_crowd_gets_a_core_each, finish),
+        cmocka_unit_test_teardown(jobs_that_a_team_cannot_speed_up_run_side_by_side, finish),
         cmocka_unit_test_teardown(an_urgent_job_takes_every_core_from_the_others, finish),
         cmocka_unit_test_teardown(a_low_priority_is_slowed_but_not_starved, finish),
         cmocka_unit_test_teardown(waiting_jobs_of_one_model_merge_and_fail_alone, finish),
