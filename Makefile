@@ -24,4 +24,4 @@ clean: ## Remove build/ (the cache of dependencies and models stays)
 	rm -rf build
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile mk/*.mk | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.* ## /\1\t/p' Makefile mk/*.mk | expand -t 16

@@ -75,7 +75,7 @@ def suite_chart(table: Table, machine: str) -> str:
 def curve_chart(table: Table, machine: str) -> str:
     """Latency, on a logarithmic axis, against the throughput reached."""
     left, right, top, bottom = 64, WIDTH - 24, 90, 340
-    most = 1.05 * max(row["answers/s"] for row in table.rows)
+    most: float = 1.05 * max(row["answers/s"] for row in table.rows)
     ticks = [step * 10.0**power for power in range(-3, 7) for step in (1, 2, 5)]
     lowest = max(tick for tick in ticks if tick <= min(row["p50"] for row in table.rows))
     highest = min(tick for tick in ticks if tick > max(row["p99"] for row in table.rows))

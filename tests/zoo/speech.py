@@ -14,7 +14,7 @@ from zoo.exporters import decoder_steps, download, optimum_export, run
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 WHISPER = "openai/whisper-tiny"
 SENTENCE = " The ferry left the harbor an hour before dawn."
-PHONEMES = {"long": "ðə fˈɛɹi lˈɛft ðə hˈɑːɹbɚɹ ɐn ˈaʊɚ bᵻfˌoːɹ dˈɔːn.", "short": "ɡˈʊd mˈɔːɹnɪŋ."}  # noqa: RUF001
+PHONEMES = {"long": "ðə fˈɛɹi lˈɛft ðə hˈɑːɹbɚɹ ɐn ˈaʊɚ bᵻfˌoːɹ dˈɔːn.", "short": "ɡˈʊd mˈɔːɹnɪŋ."}
 
 
 def piper(path):

@@ -14,15 +14,15 @@ from zoo.exporters import decoder_steps, download, optimum_export, run, torch_ex
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 AXES = {0: "batch", 1: "sequence"}
-PROSE = (
-    "The ferry left the harbour an hour before dawn, while the bakers were still lighting their ovens. "
-    "Most passengers slept, but an old surveyor stood at the rail and counted the lighthouses along the coast. "
-    "She had mapped these islands forty years earlier, when the only way to reach them was by fishing boat. "
-    "Since then the sand had moved, two villages had emptied, and a wind farm had risen beyond the reef. "
-    "Her grandson wanted to know why anyone would draw a map by hand when satellites do it every day. "
-    "She told him that a picture shows where things are, whereas a map says which of them matter. "
-    "By noon the weather had turned, and the captain announced that they would shelter in the next bay. "
-).split()
+PROSE = """
+The ferry left the harbour an hour before dawn, while the bakers were still lighting their ovens. Most
+passengers slept, but an old surveyor stood at the rail and counted the lighthouses along the coast. She had
+mapped these islands forty years earlier, when the only way to reach them was by fishing boat. Since then
+the sand had moved, two villages had emptied, and a wind farm had risen beyond the reef. Her grandson wanted
+to know why anyone would draw a map by hand when satellites do it every day. She told him that a picture
+shows where things are, whereas a map says which of them matter. By noon the weather had turned, and the
+captain announced that they would shelter in the next bay.
+"""
 
 
 def tokens(repository, batch, length, padded=False):
@@ -30,7 +30,7 @@ def tokens(repository, batch, length, padded=False):
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     words = [max(1, length // (3 * row or 1)) if padded else length for row in range(batch)]
-    texts = [" ".join((PROSE * 20)[7 * row :][:count]) for row, count in enumerate(words)]
+    texts = [" ".join((PROSE * 20).split()[7 * row :][:count]) for row, count in enumerate(words)]
     encoded = tokenizer(texts, max_length=length, truncation=True, padding="max_length", return_tensors="np")
     return {name: array.astype(np.int64) for name, array in encoded.items()}
 
