@@ -46,10 +46,19 @@ static void fill(const struct view *view, size_t salt)
     }
 }
 
+/* The pool would round the size up, and hide an access past the end. */
+static status *make_tensor(void *context, size_t index, enum dtype dtype, const struct shape *shape,
+                           struct view *out_view)
+{
+    SCOPED(buffer_unref) struct buffer *buffer = NULL;
+
+    TRY(buffer_new(MEMORY_TENSORS, shape_bytes(shape, dtype), &buffer));
+    return view_init(out_view, buffer, 0, dtype, shape);
+}
+
 static status *make_input(const struct port *port, size_t salt, struct view *out_view)
 {
     struct shape shape = port->has_shape ? port->shape : SHAPE(2, 3);
-    SCOPED(buffer_unref) struct buffer *buffer = NULL;
 
     for (int axis = 0; axis < shape.rank; axis++) {
         if (shape.dims[axis] < 0)
@@ -57,9 +66,7 @@ static status *make_input(const struct port *port, size_t salt, struct view *out
     }
     TRY(shape_check(&shape));
     REQUIRE(shape_count(&shape) <= MAX_INPUT_ELEMENTS, "the input is too large to be worth running");
-    /* The pool would round the size up, and hide a read past the end. */
-    TRY(buffer_new(MEMORY_TENSORS, shape_bytes(&shape, port->dtype), &buffer));
-    TRY(view_init(out_view, buffer, 0, port->dtype, &shape));
+    TRY(make_tensor(NULL, 0, port->dtype, &shape, out_view));
     fill(out_view, salt);
     return NULL;
 }
@@ -75,7 +82,8 @@ static status *run_on(struct model *model, const struct view *inputs)
     SCOPED_FINI(text_fini) struct text trace = { 0 };
     int64_t deadline_ns = clock_now_ns() + RUN_LIMIT_NS;
 
-    TRY(run_new(model, &(struct run_options){ .inputs = inputs, .trace = true }, &run));
+    TRY(run_new(model, &(struct run_options){ .inputs = inputs, .place_output = make_tensor, .trace = true },
+                &run));
     run_advance(&run, 1, &(struct run_turn){ 1, is_overdue, &deadline_ns });
     return run_state(run) == RUN_FAILED ? status_clone(run_error(run)) : run_trace_json(run, &trace);
 }

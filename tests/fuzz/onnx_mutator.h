@@ -27,9 +27,11 @@ enum message {
 enum {
     FIELD_COUNT = 26,
     MUTATOR_MAX_DEPTH = 16,
+    MUTATOR_MAX_DATA_BYTES = 1 << 16,
     NODE_INPUT = 1,
     NODE_OUTPUT = 2,
     NODE_KIND = 4,
+    DIMENSION_SIZE = 1, /* In a tensor too. */
     TENSOR_NAME = 8,
     TENSOR_RAW_DATA = 9,
 };
@@ -58,6 +60,12 @@ struct mutator {
     size_t target;
     struct field name; /* One of the names of values, which a node may be made to read. */
     size_t name_count;
+
+    /* Every dimension of one size gets another, which keeps most shapes fitting each other. */
+    bool resizes;
+    uint64_t old_size;
+    uint64_t new_size;
+    size_t size_count;
 };
 
 static uint64_t draw(struct mutator *mutator, uint64_t bound)
@@ -198,9 +206,39 @@ static void put_mutated(struct mutator *mutator, enum message message, struct fi
         overwrite_element(mutator, out->data + out->length - field.number, field.number);
 }
 
+static bool is_dimension(enum message message, const struct field *field)
+{
+    return (message == DIMENSION || message == TENSOR) && field->key == DIMENSION_SIZE << 3;
+}
+
 static bool names_a_value(enum message message, uint64_t number)
 {
     return (message == NODE && number <= NODE_OUTPUT) || (message == TENSOR && number == TENSOR_NAME);
+}
+
+/* Notes what the model holds, each with an equal chance of being the one that a mutation uses. */
+static void survey(struct mutator *mutator, enum message message, const struct field *field)
+{
+    if (field->data && names_a_value(message, field->key >> 3) && draw(mutator, ++mutator->name_count) == 0)
+        mutator->name = *field;
+    if (is_dimension(message, field) && draw(mutator, ++mutator->size_count) == 0)
+        mutator->old_size = field->number;
+}
+
+/* `growth` is the factor by which the dimensions so far have changed the tensor's data, which repeats. */
+static void resize(const struct mutator *mutator, enum message message, struct field *field, double *growth,
+                   struct text *storage)
+{
+    if (is_dimension(message, field) && field->number == mutator->old_size) {
+        field->number = mutator->new_size;
+        *growth *= (double)mutator->new_size / (double)MAX(mutator->old_size, 1);
+    } else if (message == TENSOR && field->key >> 3 == TENSOR_RAW_DATA && field->data && field->number > 0) {
+        size_t bytes = (size_t)MIN((double)field->number * *growth + 0.5, MUTATOR_MAX_DATA_BYTES);
+
+        for (size_t done = 0; done < bytes; done += field->number)
+            text_append(storage, field->data, MIN(field->number, bytes - done));
+        *field = (struct field){ field->key, storage->length, (const uint8_t *)text_string(storage) };
+    }
 }
 
 /* Copies a message, and mutates the field whose turn it is. */
@@ -208,6 +246,7 @@ static void rewrite(struct mutator *mutator, enum message message, int depth, co
                     size_t bytes, struct text *out)
 {
     const uint8_t *end = data + bytes;
+    double growth = 1;
 
     for (struct field field; take_field(&data, end, &field);) {
         uint64_t number = field.key >> 3;
@@ -215,9 +254,10 @@ static void rewrite(struct mutator *mutator, enum message message, int depth, co
         SCOPED_FINI(text_fini) struct text inner = { 0 };
         bool is_target = mutator->visited++ == mutator->target;
 
-        if (mutator->target == SIZE_MAX && field.data && names_a_value(message, number) &&
-            draw(mutator, ++mutator->name_count) == 0)
-            mutator->name = field;
+        if (mutator->resizes)
+            resize(mutator, message, &field, &growth, &inner);
+        else if (mutator->target == SIZE_MAX)
+            survey(mutator, message, &field);
         if (child && depth < MUTATOR_MAX_DEPTH) {
             rewrite(mutator, child, depth + 1, field.data, field.number, &inner);
             field = (struct field){ field.key, inner.length, (const uint8_t *)text_string(&inner) };
@@ -241,7 +281,9 @@ static size_t onnx_mutate(uint8_t *data, size_t bytes, size_t capacity, uint64_t
 
     /* Most fields, such as names, have no mutation of their own. */
     for (int attempt = 0; attempt < 8 && field_count > 0; attempt++) {
-        mutator.target = draw(&mutator, field_count);
+        mutator.resizes = draw(&mutator, 5) == 0;
+        mutator.new_size = draw_integer(&mutator, mutator.old_size);
+        mutator.target = mutator.resizes ? SIZE_MAX : draw(&mutator, field_count);
         mutator.visited = 0;
         text_truncate(&out, 0);
         rewrite(&mutator, MODEL, 0, data, bytes, &out);
