@@ -6,8 +6,6 @@
 
 enum {
     WINOGRAD_MAX_SPAN = 6,
-    /* Up to here, four times the largest sum of products of bytes fits an i32. */
-    WINOGRAD_MAX_INTEGER_CHANNELS = 896,
     WINOGRAD_CHANNEL_MULTIPLE = 16, /* Of the input: whole vectors at every width. */
 };
 
@@ -41,8 +39,7 @@ winograd_find_sources(const struct winograd_tile *tile, int side, struct pixels 
     }
 }
 
-/* Turns an f32 panel of 3x3 weights into one panel of `element` for each point. For i16, they are integers
- * and come out four times too large, which keeps them whole. */
+/* Turns an f32 panel of 3x3 weights into one panel of `element` for each point. */
 SIMD_DECLARE(void, winograd_weights,
              (int side, enum element element, int64_t channels, const void *panel, void *out_panels));
 
@@ -56,11 +53,19 @@ SIMD_DECLARE(void, winograd_output,
              (const struct winograd_tile *tile, const float *sums, int64_t columns,
               const struct finish *finish));
 
-/* F(2x2) is exact for integers. `padding` is a pixel of zero points, and `points` are i16. */
+/* Whether integers come out exact, given the largest weight and the largest sum of one output's weights, both
+ * by magnitude. */
+static inline bool winograd_is_exact(int side, int64_t largest, int64_t total)
+{
+    return side == 2 ? total * UINT8_MAX < 1 << 29
+                     : total * UINT8_MAX < 1 << 25 && largest * 144 <= INT16_MAX;
+}
+
+/* `padding` is a pixel of zero points, and `points` are i16. */
 SIMD_DECLARE(void, winograd_integer_input,
              (const struct winograd_tile *tile, struct pixels image, const void *padding, int32_t zero,
               int64_t channels, struct pixels points));
 
-/* Turns the sums of `count` tiles into two rows of 2 * `count` pixels of panel_columns() channels. */
+/* Turns the sums of `count` tiles into `side` rows of `side` * `count` pixels of panel_columns() channels. */
 SIMD_DECLARE(void, winograd_integer_output,
-             (const int32_t *sums, int64_t count, int64_t columns, int32_t *out_rows));
+             (int side, const int32_t *sums, int64_t count, int64_t columns, int32_t *out_rows));

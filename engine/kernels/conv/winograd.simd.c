@@ -9,7 +9,7 @@
 #define NEAR2 (NEAR * NEAR)
 #define FAR2 (FAR * FAR)
 
-SIMD_INLINE void transform_weights(int side, const vf in[3], vf *out)
+SIMD_INLINE void transform_real_weights(int side, const vf in[3], vf *out)
 {
     if (side == 2) {
         out[0] = in[0];
@@ -27,6 +27,32 @@ SIMD_INLINE void transform_weights(int side, const vf in[3], vf *out)
     out[3] = (far + in[1] * FAR) * (1 / (2 * FAR2 * (FAR2 - NEAR2)));
     out[4] = (far - in[1] * FAR) * (1 / (2 * FAR2 * (FAR2 - NEAR2)));
     out[5] = in[2];
+}
+
+/* For the points and the factors of winograd_integer.simd.c. */
+SIMD_INLINE void transform_integer_weights(int side, const vf in[3], vf *out)
+{
+    if (side == 2) {
+        out[0] = in[0] * 2;
+        out[1] = in[0] + in[2] + in[1];
+        out[2] = in[0] + in[2] - in[1];
+        out[3] = in[2] * 2;
+        return;
+    }
+    out[0] = in[0] * 6;
+    out[1] = (in[0] + in[2] + in[1]) * -4;
+    out[2] = (in[0] + in[2] - in[1]) * -4;
+    out[3] = in[0] + in[2] * 4 + in[1] * 2;
+    out[4] = in[0] + in[2] * 4 - in[1] * 2;
+    out[5] = in[2] * 12;
+}
+
+SIMD_INLINE void transform_weights(int side, enum element element, const vf in[3], vf *out)
+{
+    if (element == ELEMENT_I16)
+        transform_integer_weights(side, in, out);
+    else
+        transform_real_weights(side, in, out);
 }
 
 SIMD_INLINE void transform_input(int side, const vf *in, vf *out)
@@ -84,17 +110,17 @@ SIMD_INLINE void weights_of_channel(int side, enum element element, int64_t chan
         for (int x = 0; x < 3; x++)
             taps[x] =
                 vf_load((const float *)panel + ((y * 3 + x) * channels + channel) * PANEL_COLUMNS + column);
-        transform_weights(side, taps, half[y]);
+        transform_weights(side, element, taps, half[y]);
     }
     UNROLLED
     for (int x = 0; x < span; x++) {
         vf points[WINOGRAD_MAX_SPAN];
 
-        transform_weights(side, (vf[]){ half[0][x], half[1][x], half[2][x] }, points);
+        transform_weights(side, element, (vf[]){ half[0][x], half[1][x], half[2][x] }, points);
         UNROLLED
         for (int y = 0; y < span; y++)
             panel_put(out_panels, element, (y * span + x) * channels + channel, column,
-                      element == ELEMENT_I16 ? (vf)vf_to_nearest_int(points[y] * 4) : points[y]);
+                      element == ELEMENT_I16 ? (vf)vf_to_nearest_int(points[y]) : points[y]);
     }
 }
 
@@ -115,8 +141,10 @@ void SIMD_NAME(winograd_weights)(int side, enum element element, int64_t channel
 {
     if (element == ELEMENT_BF16)
         weights_as(2, ELEMENT_BF16, channels, panel, out_panels);
-    else if (element == ELEMENT_I16)
+    else if (element == ELEMENT_I16 && side == 2)
         weights_as(2, ELEMENT_I16, channels, panel, out_panels);
+    else if (element == ELEMENT_I16)
+        weights_as(4, ELEMENT_I16, channels, panel, out_panels);
     else if (side == 2)
         weights_as(2, ELEMENT_F32, channels, panel, out_panels);
     else

@@ -47,7 +47,7 @@ extern const struct conv_method conv_depthwise;
 extern const struct conv_method conv_winograd;
 
 /* The side of the tiles for a filter of the direct method, or 0 if Winograd's method is not for it. */
-int winograd_side_for(const struct conv_layer *layer);
+int winograd_side_for(const struct conv_layer *layer, const struct conv_weights *weights);
 
 /* Whether it beats the direct method at this size. */
 bool winograd_pays(const struct conv_filter *filter, const struct window *window);

@@ -188,7 +188,8 @@ status *conv_layer_prepare(struct node *node, const struct op_env *env)
     TRY(conv_filter_init(&layer->packed.filter, layer, &weights, true, env));
     TRY(acquire_packed(node, env, &weights, &layer->packed));
 
-    int side = env->optimize && layer->packed.filter.method == &conv_direct ? winograd_side_for(layer) : 0;
+    int side =
+        env->optimize && layer->packed.filter.method == &conv_direct ? winograd_side_for(layer, &weights) : 0;
     if (side) {
         memcpy(&layer->winograd.filter, &layer->packed.filter, sizeof layer->winograd.filter);
         layer->winograd.filter.method = &conv_winograd;

@@ -17,24 +17,55 @@ enum {
     TILES_PER_FETCH = 10,
 };
 
-int winograd_side_for(const struct conv_layer *layer)
+static int exact_side(const struct conv_filter *filter, const struct conv_weights *weights, int side)
+{
+    int64_t depth = conv_depth(filter);
+    uint8_t flip = filter->dtype == DTYPE_I8 ? 0x80 : 0;
+    int64_t total = 0;
+    int32_t largest = 0;
+
+    for (int64_t out = 0; out < filter->columns; out++) {
+        const uint8_t *bytes = tensor_at(&weights->values, out * depth);
+        int32_t zero = conv_weights_zero(weights, out) + flip;
+        int64_t sum = 0;
+
+#pragma omp simd reduction(+ : sum) reduction(max : largest)
+        for (int64_t index = 0; index < depth; index++) {
+            int32_t magnitude = abs((bytes[index] ^ flip) - zero);
+
+            sum += magnitude;
+            largest = MAX(largest, magnitude);
+        }
+        total = MAX(total, sum);
+    }
+    while (side > 0 && !winograd_is_exact(side, largest, total))
+        side -= 2;
+    return side;
+}
+
+int winograd_side_for(const struct conv_layer *layer, const struct conv_weights *weights)
 {
     const struct conv_filter *filter = &layer->packed.filter;
     const struct shape *shape = &layer->weights_shape;
+    /* Products of 16 bits are so fast that the transforms need wider layers to pay. */
+    int64_t least = filter->element == ELEMENT_F32 ? MIN_CHANNELS : 4 * MIN_CHANNELS;
+    int side = filter->channels * filter->columns <= MAX_PAIRS_FOR_4X4 ? 4 : 2;
 
     if (shape->rank != 4 || shape->dims[2] != 3 || shape->dims[3] != 3 || filter->groups != 1 ||
         !ints_are_all(layer->attributes.strides, 1) || !ints_are_all(layer->attributes.dilations, 1))
         return 0;
-    if (filter->channels % WINOGRAD_CHANNEL_MULTIPLE != 0 || filter->columns < MIN_CHANNELS)
+    if (filter->channels % WINOGRAD_CHANNEL_MULTIPLE != 0 || MIN(filter->channels, filter->columns) < least)
         return 0;
-    /* Transformed bytes need 16 bits, and would lose their four products to an instruction. */
-    if (filter->element == ELEMENT_I8 ||
-        (filter->element == ELEMENT_I16 && filter->channels > WINOGRAD_MAX_INTEGER_CHANNELS))
-        return 0;
-    /* 16 bits are too few for F(4x4), and their products too fast for F(2x2) to gain on thin layers. */
-    if (filter->element != ELEMENT_F32)
-        return MIN(filter->channels, filter->columns) >= 4 * MIN_CHANNELS ? 2 : 0;
-    return filter->channels * filter->columns <= MAX_PAIRS_FOR_4X4 ? 4 : 2;
+    switch (filter->element) {
+    case ELEMENT_F32:
+        return side;
+    case ELEMENT_BF16:
+        return 2; /* It has too few bits for F(4x4). */
+    case ELEMENT_I16:
+        return exact_side(filter, weights, side);
+    default:
+        return 0; /* Transformed bytes would lose their four products to an instruction. */
+    }
 }
 
 static int64_t tile_count(const struct window *window, int side)
@@ -119,7 +150,7 @@ struct winograd {
 
     /* In the scratch, after the transformed inputs. */
     size_t sums_offset;
-    size_t partial_offset; /* Also for the outputs of integer tiles, four pixels each. */
+    size_t partial_offset; /* Also for the outputs of integer tiles. */
     size_t zeroes_offset;
 };
 
@@ -141,7 +172,8 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     winograd->point_stride = (divide_up(tiles * filter->channels * bytes, 64) | 1) * 64 / bytes;
     winograd->sums_offset = (size_t)(points * winograd->point_stride * bytes);
     winograd->partial_offset = winograd->sums_offset + (size_t)(tiles * points) * row_bytes;
-    winograd->zeroes_offset = winograd->partial_offset + (size_t)(4 * tiles) * row_bytes;
+    winograd->zeroes_offset = winograd->partial_offset +
+                              (size_t)(tiles * filter->winograd_side * filter->winograd_side) * row_bytes;
     call->scratch_bytes = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
     call->implementation = filter->winograd_side == 4 ? "winograd 4x4" : "winograd 2x2";
     op_add_phase(call, OP_PARALLEL, winograd->blocks * winograd->panels,
@@ -257,6 +289,7 @@ static void requantize_outputs(const struct conv_job *job, struct cursor cursor,
                                const int32_t *sums, int32_t *rows)
 {
     const struct window *window = &job->plan->window;
+    int side = job->plan->filter.winograd_side;
     int64_t width = window->axes[2].output;
     struct requantize_block block = {
         .sums = { NULL, ELEMENT_I32, panel_columns() },
@@ -265,20 +298,20 @@ static void requantize_outputs(const struct conv_job *job, struct cursor cursor,
     };
 
     while (count > 0) {
-        int64_t run = MIN(count, (width - cursor.left + 1) / 2);
+        int64_t run = MIN(count, (width - cursor.left + side - 1) / side);
 
-        SIMD_PICK(winograd_integer_output)(sums, run, block.channels, rows);
-        for (int64_t y = 0; y < MIN(2, window->axes[1].output - cursor.top); y++) {
-            block.sums.data = rows + y * 2 * run * panel_columns();
+        SIMD_PICK(winograd_integer_output)(side, sums, run, block.channels, rows);
+        for (int64_t y = 0; y < MIN(side, window->axes[1].output - cursor.top); y++) {
+            block.sums.data = rows + y * side * run * panel_columns();
             block.first_pixel =
                 cursor.image * window_outputs(window) + (cursor.top + y) * width + cursor.left;
-            block.count = MIN(2 * run, width - cursor.left);
+            block.count = MIN(side * run, width - cursor.left);
             SIMD_PICK(requantize)(&job->requantize, &block);
         }
-        sums += run * winograd_points(2) * panel_columns();
+        sums += run * winograd_points(side) * panel_columns();
         count -= run;
-        cursor.left += 2 * (run - 1);
-        cursor_advance(&cursor, window, 2);
+        cursor.left += side * (run - 1);
+        cursor_advance(&cursor, window, side);
     }
 }
 

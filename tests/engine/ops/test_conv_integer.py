@@ -55,12 +55,22 @@ def test_weights_of_seven_bits_are_exact_on_onednn_too(client):
         check(client, single("ConvInteger", x, constant(weights), x_zero, **attributes), [sums])
 
 
-@pytest.mark.parametrize("channels", [2, 512, 1024])
+@pytest.mark.parametrize("channels", [2, 112, 128, 512, 2048])
 def test_the_largest_products_do_not_saturate(client, channels):
-    x = np.full([1, channels, 10, 10], 255, "uint8")
+    x = np.full([1, channels, 14, 14], 255, "uint8")
     for value in (127, -128):
         graph = single("ConvInteger", x, constant(np.full([64, channels, 3, 3], value, "int8")))
-        check(client, graph, [np.full([1, 64, 8, 8], 255 * value * 9 * channels, "int32")])
+        check(client, graph, [np.full([1, 64, 12, 12], 255 * value * 9 * channels, "int32")])
+
+
+def test_winograd_is_exact_when_its_transforms_peak(client):
+    for draw in draws(6):
+        x = draw.rng.choice(np.array([0, 255], "uint8"), [1, 1, 60, 60]).repeat(64, axis=1)
+        weights = draw.rng.choice(np.array([-128, 127], "int8"), [64, 1, 3, 3]).repeat(64, axis=1)
+        x_zero = np.uint8(draw.choice([0, 255]))
+        one = single("Conv", x[:, :1].astype("float32") - x_zero, weights[:, :1].astype("float32"))
+        expected = run_onnxruntime(one)[0].astype("int32") * 64
+        check(client, single("ConvInteger", x, constant(weights), x_zero), [expected], optimize=["all"])
 
 
 def test_qlinear_conv_rounds_to_the_nearest_step(client):
