@@ -68,11 +68,11 @@ static status *read_config(struct load *load, struct triton_config *config)
     return config->outputs.count ? NULL : read_labels(load, labels_name, true, config, &config->labels);
 }
 
-static status *check_tensors(const struct triton_tensors *tensors, const struct port *ports,
-                             size_t port_count, const char *role)
+static status *match_tensors(struct triton_tensors *tensors, const struct port *ports, size_t port_count,
+                             const char *role)
 {
     for (size_t i = 0; i < tensors->count; i++) {
-        const struct triton_tensor *tensor = &tensors->items[i];
+        struct triton_tensor *tensor = &tensors->items[i];
         size_t index;
 
         if (tensor->is_optional)
@@ -81,6 +81,9 @@ static status *check_tensors(const struct triton_tensors *tensors, const struct 
         REQUIRE(tensor->dtype == DTYPE_NONE || tensor->dtype == ports[index].dtype,
                 "%s \"%s\" is TYPE_%s, but TYPE_%s in the model", role, tensor->name,
                 kserve_type_name(tensor->dtype), kserve_type_name(ports[index].dtype));
+        /* A config cannot give empty dims, so it writes [1] for a scalar. */
+        if (ports[index].has_shape && ports[index].shape.rank == 0 && shape_equal(&tensor->dims, &SHAPE(1)))
+            tensor->has_reshape = true;
     }
     return NULL;
 }
@@ -125,8 +128,8 @@ static status *load_files(struct load *load)
 
     if (changed)
         return status_new(STATUS_UNAVAILABLE, "\"%s\" changed while it was being read", changed);
-    TRY_CONTEXT(check_tensors(&config->inputs, info->inputs, info->input_count, "input"), TRITON_CONFIG_NAME);
-    TRY_CONTEXT(check_tensors(&config->outputs, info->outputs, info->output_count, "output"),
+    TRY_CONTEXT(match_tensors(&config->inputs, info->inputs, info->input_count, "input"), TRITON_CONFIG_NAME);
+    TRY_CONTEXT(match_tensors(&config->outputs, info->outputs, info->output_count, "output"),
                 TRITON_CONFIG_NAME);
     options.cancel = &load->is_cancelled;
     TRY(model_load_take(load->server->engine, TAKE(source), &options, &model));

@@ -21,13 +21,24 @@ status *scan_add_files(struct scan *scan, struct file_set *files)
     return NULL;
 }
 
+/* A file may be a link to somewhere that no watched folder covers. One that is missing may yet arrive. */
+static status *watch_file(struct watch_list *watches, const struct stamped_file *file)
+{
+    const char *name = strrchr(file->path, '/') + 1;
+    SCOPED(free) char *folder = NULL;
+
+    if (file->stamp)
+        return watch_list_add(watches, file->path, NULL);
+    TRY_ALLOC(folder = strndup(file->path, name - file->path));
+    return watch_list_add(watches, folder, name);
+}
+
 status *scan_run(struct scan *scan, bool is_strict)
 {
     TRY(listing_scan(&scan->listing, &scan->paths, is_strict, &scan->watches));
     for (struct scanned_set *set = scan->sets; set < scan->sets + scan->set_count; set++) {
-        /* A file may be a link to somewhere that no watched folder covers. */
         for (size_t i = 0; i < set->files->count; i++)
-            TRY(watch_list_add(&scan->watches, set->files->files[i].path, NULL));
+            TRY(watch_file(&scan->watches, &set->files->files[i]));
         set->has_changed = file_set_find_changed(set->files);
     }
     return NULL;

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from support.small_models import identity, save, scale
+from support.small_models import counter, identity, save, scale
 from support.web import call, factor_of, repeating, samples, tensor, wait_until_ready
 
 
@@ -101,6 +101,13 @@ def test_reshape(root, serve):
     )
 
 
+def test_a_scalar_is_configured_as_one_element(root, serve):
+    config = 'input { name: "trips" dims: 1 } output { name: "count" dims: 1 }'
+    save(counter(), put(root / "m/1/model.onnx", 0, config))
+    reply = call(serve(), "/v2/models/m/infer", {"inputs": [tensor("trips", [4], np.int64)]})
+    assert (reply.json["outputs"][0]["shape"], reply.data) == ([1], [4])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_editors_save_them(root, serve, encoding):
     put(root / "m/1/model.onnx", 1)
@@ -158,6 +165,15 @@ def test_new_changed_and_removed_files_are_noticed(root, serve):
     wait_for_factor(daemon, "m", 2)
     shutil.rmtree(root / "m")
     daemon.wait_until(lambda: not index(daemon), "the removal")
+
+
+def test_external_data_may_arrive_late(tmp_path, start_daemon):
+    path = put(tmp_path / "m.onnx", 2, external="weights.bin")
+    (tmp_path / "weights.bin").rename(tmp_path / "elsewhere")
+    daemon = start_daemon("--models", path)
+    assert "weights.bin" in wait_for_reason(daemon, "m")
+    (tmp_path / "elsewhere").rename(tmp_path / "weights.bin")
+    wait_for_factor(daemon, "m", 2)
 
 
 def test_a_switched_link_is_noticed(tmp_path, start_daemon):
