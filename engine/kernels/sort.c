@@ -8,7 +8,9 @@
 enum {
     BLOCK_ELEMENTS = 512,
     INSERTION_MAX = 64, /* Up to here, a pass over the digits' counts costs more than it saves. */
-    DIGITS = 256,
+    DIGIT_BITS = 8,
+    /* One finds the digits that differ, two sort by each digit, and one brings the result home. */
+    SWEEPS = 1 + 2 * 64 / DIGIT_BITS + 1,
 };
 
 #define SIGN_64 (UINT64_C(1) << 63)
@@ -60,39 +62,73 @@ static void sort_by_insertion(struct sort_entry *entries, int64_t count)
     }
 }
 
-static void sort_by_digit(struct sort_entry *to, const struct sort_entry *from, int64_t count, int shift)
+static void counts_to_starts(int64_t *starts)
 {
-    int64_t starts[DIGITS] = { 0 };
     int64_t total = 0;
 
-    for (int64_t at = 0; at < count; at++)
-        starts[from[at].key >> shift & (DIGITS - 1)]++;
-    for (int digit = 0; digit < DIGITS; digit++) {
+    for (int digit = 0; digit < SORT_DIGITS; digit++) {
         total += starts[digit];
         starts[digit] = total - starts[digit];
     }
-    for (int64_t at = 0; at < count; at++)
-        to[starts[from[at].key >> shift & (DIGITS - 1)]++] = from[at];
 }
 
-void sort_entries(struct sort_entry *entries, struct sort_entry *spare, int64_t count)
+int64_t sort_step_count(int64_t count)
 {
-    struct sort_entry *sides[] = { entries, spare };
-    uint64_t differing = 0;
-    int side = 0;
+    return count <= INSERTION_MAX ? 1 : SWEEPS * divide_up(count, SORT_STEP_ENTRIES);
+}
 
+static void sweep_part(struct sort_state *state, struct sort_entry *restrict to,
+                       const struct sort_entry *restrict from, int sweep, int64_t begin, int64_t end)
+{
+    int64_t *restrict starts = state->starts;
+    int shift = (sweep - 1) / 2 * DIGIT_BITS;
+
+    if (sweep % 2 == 1) {
+        if (begin == 0)
+            memset(starts, 0, sizeof state->starts);
+        for (int64_t at = begin; at < end; at++)
+            starts[from[at].key >> shift & (SORT_DIGITS - 1)]++;
+    } else {
+        if (begin == 0)
+            counts_to_starts(starts);
+        for (int64_t at = begin; at < end; at++)
+            to[starts[from[at].key >> shift & (SORT_DIGITS - 1)]++] = from[at];
+    }
+}
+
+void sort_step(struct sort_state *state, struct sort_entry *entries, struct sort_entry *spare, int64_t count,
+               int64_t step)
+{
     if (count <= INSERTION_MAX) {
         sort_by_insertion(entries, count);
         return;
     }
-    for (int64_t at = 1; at < count; at++)
-        differing |= entries[at].key ^ entries[0].key;
-    for (int shift = 0; shift < 64; shift += 8) {
-        if (differing >> shift & (DIGITS - 1)) {
-            sort_by_digit(sides[!side], sides[side], count, shift);
-            side = !side;
-        }
+
+    int64_t parts = divide_up(count, SORT_STEP_ENTRIES);
+    int sweep = (int)(step / parts);
+    int64_t begin = step % parts * SORT_STEP_ENTRIES;
+    int64_t end = MIN(begin + SORT_STEP_ENTRIES, count);
+    if (sweep == 0) {
+        uint64_t differing = begin ? state->differing : 0;
+
+        for (int64_t at = begin; at < end; at++)
+            differing |= entries[at].key ^ entries[0].key;
+        state->differing = differing;
+        state->in_spare = false;
+    } else if (sweep == SWEEPS - 1) {
+        if (state->in_spare)
+            memcpy(entries + begin, spare + begin, (size_t)(end - begin) * sizeof *entries);
+    } else if (state->differing >> (sweep - 1) / 2 * DIGIT_BITS & (SORT_DIGITS - 1)) {
+        sweep_part(state, state->in_spare ? entries : spare, state->in_spare ? spare : entries, sweep, begin,
+                   end);
+        state->in_spare ^= sweep % 2 == 0 && end == count;
     }
-    if (side)
-        memcpy(entries, spare, (size_t)count * sizeof *entries);
+}
+
+void sort_entries(struct sort_entry *entries, struct sort_entry *spare, int64_t count)
+{
+    struct sort_state state;
+
+    for (int64_t step = 0, steps = sort_step_count(count); step < steps; step++)
+        sort_step(&state, entries, spare, count, step);
 }

@@ -16,14 +16,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 import inferd
 from support.daemon_process import ROOT, Daemon
 from support.graphs import assert_close, loaded
-
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-NAMES = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
+from support.node_cases import CASES, NAMES, read_tensors
 
 # Unseeded, so now and then they match by luck.
 LOTTERY = "bernoulli"
@@ -45,21 +42,6 @@ KNOWN_FAILURES = read_known_failures()
 
 def reason_for(name):
     return next((why for pattern, why in KNOWN_FAILURES.items() if fnmatch.fnmatchcase(name, pattern)), None)
-
-
-def read_tensors(folder, role, ports):
-    tensors = {}
-    for index, port in enumerate(ports):
-        data = (folder / f"{role}_{index}.pb").read_bytes()
-        optional = port.type.HasField("optional_type")
-        tensor = (
-            onnx.OptionalProto.FromString(data).tensor_value
-            if optional
-            else onnx.TensorProto.FromString(data)
-        )
-        if tensor.data_type:
-            tensors[port.name] = numpy_helper.to_array(tensor)
-    return tensors
 
 
 def run_case(client, name):

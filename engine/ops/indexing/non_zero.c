@@ -76,9 +76,9 @@ static status *eval_non_zero(struct op_eval *eval)
     if (search->position < total || output->buffer)
         return NULL;
 
-    struct shape shape = SHAPE(input->shape.rank, search->found);
+    TRY(view_init_pooled(output, DTYPE_I64, &SHAPE(input->shape.rank, search->found)));
     *search = (struct search){ 0 };
-    return view_init_pooled(output, DTYPE_I64, &shape);
+    return NULL;
 }
 
 static status *expand_compress(struct node *node)

@@ -1,5 +1,6 @@
 /* TopK. Elements that beat the kth best so far collect in a list, which is sorted and cut back to k when it
- * is full. So most elements cost one comparison, and no input costs more than a few passes. */
+ * is full. So most elements cost one comparison, and no input costs more than a few passes. A long row is
+ * cut into pieces, and the best of all pieces are sorted once more. */
 #include "engine/kernels/copy_tile.h"
 #include "engine/kernels/reduce/fold.h"
 #include "engine/kernels/sort.h"
@@ -11,6 +12,13 @@ enum {
     BLOCK_ELEMENTS = 512,
     GROUP_ELEMENTS = 32,
     MIN_SPARE_ENTRIES = 16,
+    PIECE_ELEMENTS = 1 << 16,
+};
+
+enum {
+    SELECT_PHASE,
+    SORT_PHASE,
+    WRITE_PHASE,
 };
 
 static const double ENTRY_NS = 20;
@@ -25,6 +33,14 @@ struct selection {
     struct axis_split split;
     int64_t k;
     int64_t capacity;
+    int64_t pieces;    /* Of a row. */
+    int64_t finalists; /* Of a row, from all its pieces. */
+};
+
+/* The temporary, for long rows. */
+struct finals {
+    struct sort_state sort;
+    struct sort_entry entries[]; /* A spare list, and then each row's. */
 };
 
 static status *parse_top_k(const struct node *node, void *params)
@@ -71,10 +87,24 @@ static status *lower_top_k(struct op_call *call)
     TRY_ALLOC(selection = op_new_state(call, sizeof *selection));
     TRY(find_axis_and_k(call, &axis, &selection->k));
     selection->split = split_at_axis(&call->inputs[0].shape, axis);
-    selection->capacity = MIN(2 * selection->k + MIN_SPARE_ENTRIES, selection->split.size);
+    selection->pieces = divide_up(selection->split.size, PIECE_ELEMENTS);
+
+    int64_t rows = selection->split.outer * selection->split.inner;
+    int64_t length = MIN(selection->split.size, PIECE_ELEMENTS);
+    int64_t kept = MIN(selection->k, length);
+    selection->capacity = MIN(2 * kept + MIN_SPARE_ENTRIES, length);
+    selection->finalists = selection->split.size / length * kept + MIN(selection->split.size % length, kept);
     call->scratch_bytes = 2 * (size_t)selection->capacity * sizeof(struct sort_entry);
-    op_add_phase(call, OP_PARALLEL, selection->split.outer * selection->split.inner,
-                 (double)selection->split.size * COST_SCALAR_NS + (double)selection->capacity * ENTRY_NS);
+    op_add_phase(call, OP_PARALLEL, rows * selection->pieces,
+                 (double)length * COST_SCALAR_NS + (double)selection->capacity * ENTRY_NS);
+    if (selection->pieces > 1) {
+        call->temporary_bytes =
+            sizeof(struct finals) + (size_t)((1 + rows) * selection->finalists) * sizeof(struct sort_entry);
+        op_add_phase(call, OP_SERIAL, rows * sort_step_count(selection->finalists),
+                     (double)MIN(selection->finalists, SORT_STEP_ENTRIES) * 2 * COST_SCALAR_NS);
+        op_add_phase(call, OP_PARALLEL, rows * divide_up(selection->k, PIECE_ELEMENTS),
+                     (double)kept * ENTRY_NS);
+    }
     call->implementation = "select";
     return NULL;
 }
@@ -125,17 +155,28 @@ static void consider_groups(const struct selection *selection, struct shortlist 
     }
 }
 
-/* Leaves the best k first in `entries`. */
-static void select_best(const struct op_call *call, int64_t offset, struct sort_entry *entries)
+/* Where a row starts, in a tensor whose axis has this size. */
+static int64_t row_offset(const struct selection *selection, int64_t row, int64_t size)
+{
+    int64_t inner = selection->split.inner;
+
+    return inner == 1 ? row * size : row / inner * size * inner + row % inner;
+}
+
+/* Leaves the best of a piece first in `entries`, and returns how many they are. */
+static int64_t select_best(const struct op_call *call, int64_t row, int64_t piece, struct sort_entry *entries)
 {
     const struct top_k_params *params = call->params;
     const struct selection *selection = call->state;
     const struct tensor *input = &call->inputs[0];
     struct shortlist list = { entries, 0, params->largest ? UINT64_MAX : 0, UINT64_MAX };
+    int64_t offset = row_offset(selection, row, selection->split.size);
     int64_t stride = selection->split.inner;
+    int64_t begin = piece * PIECE_ELEMENTS;
+    int64_t end = MIN(begin + PIECE_ELEMENTS, selection->split.size);
 
-    for (int64_t first = 0; first < selection->split.size; first += BLOCK_ELEMENTS) {
-        int64_t length = MIN(selection->split.size - first, BLOCK_ELEMENTS);
+    for (int64_t first = begin; first < end; first += BLOCK_ELEMENTS) {
+        int64_t length = MIN(end - first, BLOCK_ELEMENTS);
         const void *elements = tensor_at(input, offset + first * stride);
         uint64_t gathered[BLOCK_ELEMENTS];
 
@@ -144,34 +185,66 @@ static void select_best(const struct op_call *call, int64_t offset, struct sort_
             elements = gathered;
         }
         /* Earlier than this, most groups hold a candidate. */
-        if (input->dtype == DTYPE_F32 && length == BLOCK_ELEMENTS && first >= selection->k * GROUP_ELEMENTS)
+        if (input->dtype == DTYPE_F32 && length == BLOCK_ELEMENTS &&
+            first - begin >= selection->k * GROUP_ELEMENTS)
             consider_groups(selection, &list, elements, first);
         else
             consider(selection, &list, elements, input->dtype, first, length);
     }
     sort_entries(entries, entries + selection->capacity, list.count);
+    return MIN(list.count, selection->k);
+}
+
+static void write_best(const struct op_call *call, int64_t row, const struct sort_entry *entries,
+                       int64_t first)
+{
+    const struct selection *selection = call->state;
+    const struct tensor *values = op_output(call, 0);
+    const struct tensor *indices = op_output(call, 1);
+    int64_t inner = selection->split.inner;
+    int64_t from = row_offset(selection, row, selection->split.size);
+    int64_t to = row_offset(selection, row, selection->k) + first * inner;
+
+    for (int64_t place = first; place < MIN(first + PIECE_ELEMENTS, selection->k); place++, to += inner) {
+        if (values)
+            copy_item(tensor_at(values, to), tensor_at(&call->inputs[0], from + entries[place].index * inner),
+                      dtype_size(values->dtype));
+        if (indices)
+            ((int64_t *)indices->data)[to] = entries[place].index;
+    }
+}
+
+static void run_long_row(const struct op_call *call, const struct op_work *work, int64_t unit)
+{
+    const struct selection *selection = call->state;
+    struct finals *finals = work->temporary;
+    int64_t row_units = call->phases[work->phase].units / (selection->split.outer * selection->split.inner);
+    int64_t row = unit / row_units;
+    int64_t part = unit % row_units;
+    struct sort_entry *finalists = finals->entries + (1 + row) * selection->finalists;
+
+    if (work->phase == SELECT_PHASE) {
+        int64_t count = select_best(call, row, part, work->scratch);
+
+        memcpy(finalists + part * MIN(selection->k, PIECE_ELEMENTS), work->scratch,
+               (size_t)count * sizeof *finalists);
+    } else if (work->phase == SORT_PHASE) {
+        sort_step(&finals->sort, finalists, finals->entries, selection->finalists, part);
+    } else {
+        write_best(call, row, finalists, part * PIECE_ELEMENTS);
+    }
 }
 
 static status *run_top_k(const struct op_call *call, const struct op_work *work)
 {
     const struct selection *selection = call->state;
-    const struct tensor *values = op_output(call, 0);
-    const struct tensor *indices = op_output(call, 1);
-    struct sort_entry *entries = work->scratch;
-    int64_t inner = selection->split.inner;
 
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t from = unit / inner * selection->split.size * inner + unit % inner;
-        int64_t to = unit / inner * selection->k * inner + unit % inner;
-
-        select_best(call, from, entries);
-        for (int64_t place = 0; place < selection->k; place++, to += inner) {
-            if (values)
-                copy_item(tensor_at(values, to),
-                          tensor_at(&call->inputs[0], from + entries[place].index * inner),
-                          dtype_size(values->dtype));
-            if (indices)
-                ((int64_t *)indices->data)[to] = entries[place].index;
+        if (selection->pieces > 1) {
+            run_long_row(call, work, unit);
+        } else {
+            select_best(call, unit, 0, work->scratch);
+            write_best(call, unit, work->scratch, 0);
         }
     }
     return NULL;

@@ -135,6 +135,26 @@ def test_top_k_of_a_long_row_with_nans(client, largest):
     check(client, single("TopK", x, [5], largest=largest, outputs=2), [x[order], order])
 
 
+@pytest.mark.parametrize(
+    ("shape", "k"), [((2, 131_072, 1), 7), ((1, 140_001, 2), 9000), ((1, 200_000, 1), 150_000)]
+)
+def test_top_k_of_rows_in_pieces(client, shape, k):
+    x = np.random.default_rng(0).integers(0, 30_000, shape).astype(np.float32)
+    order = np.argsort(-x, 1, "stable")[:, :k]
+    check(
+        client,
+        single("TopK", x, [k], axis=1, outputs=2),
+        [np.take_along_axis(x, order, 1), order],
+        optimize=["all"],
+    )
+
+
+@pytest.mark.parametrize("in_order", [0, 1])
+def test_unique_over_several_turns(client, in_order):
+    x = np.random.default_rng(0).integers(-100_000, 100_000, 150_000)
+    check(client, single("Unique", x, sorted=in_order, outputs=4), optimize=["all"])
+
+
 def test_non_zero_and_compress(client):
     for draw in draws(30):
         graph, x = Graph(), draw.array(draw.shape(1, empty=True), draw.dtype())
@@ -156,7 +176,7 @@ def test_non_zero_over_several_turns(client):
 def test_unique(client):
     for draw in draws(40):
         graph = Graph()
-        x = (draw.array(draw.shape(1), "int8") % draw.choice([2, 30])).astype(draw.dtype(NUMBERS))
+        x = (draw.array(draw.shape(1, empty=True), "int8") % draw.choice([2, 30])).astype(draw.dtype(NUMBERS))
         axis, in_order = draw.axis(x.ndim) if draw.chance() else None, draw.integer(0, 1)
         graph.output(*graph.nodes("Unique", draw.feed(graph, x), axis=axis, sorted=in_order, outputs=4))
         _, firsts, inverse, counts = np.unique(x, True, True, True, axis)
