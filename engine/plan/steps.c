@@ -7,6 +7,11 @@ enum {
     ALWAYS_KNOWN_BYTES = 256
 };
 
+/* A unit cannot be interrupted, so a longer one would hold up other clients. Memory bounds the work on an
+ * ordinary tensor, but a broadcast one can be any size for free. */
+#define UNIT_LIMIT_NS 20e9
+#define BROADCAST_UNIT_LIMIT_NS 1e9
+
 static size_t output_bytes(const struct lowering *lowering)
 {
     size_t bytes = 0;
@@ -33,6 +38,32 @@ static bool reads_input(const struct op *op, const struct lowering *lowering, si
 {
     return lowering->inputs[index] && !op_inputs_have(op->shape_inputs, index) &&
            index < lowering->call.input_count;
+}
+
+static bool is_broadcast(const struct tensor *tensor)
+{
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        if (tensor->shape.dims[axis] > 1 && tensor->strides[axis] == 0)
+            return true;
+    }
+    return false;
+}
+
+static status *check_units(const struct op_call *call)
+{
+    double unit_ns = 0;
+
+    for (int phase = 0; phase < call->phase_count; phase++)
+        unit_ns = MAX(unit_ns, call->phases[phase].units > 0 ? call->phases[phase].unit_ns : 0);
+    for (size_t index = 0; unit_ns > BROADCAST_UNIT_LIMIT_NS && index < call->input_count; index++) {
+        double limit_ns = is_broadcast(&call->inputs[index]) ? BROADCAST_UNIT_LIMIT_NS : UNIT_LIMIT_NS;
+
+        if (unit_ns > limit_ns)
+            return TOO_LARGE(
+                "a part of its work that cannot be interrupted would take %.0f s, above the limit of %.0f s",
+                unit_ns / 1e9, limit_ns / 1e9);
+    }
+    return NULL;
 }
 
 static bool computable_now(const struct planner *planner, const struct op *op,
@@ -131,6 +162,8 @@ static status *emit(struct planner *planner, const struct op *op, struct lowerin
         }
         op_add_phase(call, OP_SERIAL, 1, bytes * COST_SCALAR_NS / sizeof(float));
     }
+    if (has_work)
+        TRY(check_units(call));
     bool known = !as_step && computable_now(planner, op, lowering);
     if (has_work && !known && planner->folding)
         return TOO_LARGE("too costly to fold");

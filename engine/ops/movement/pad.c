@@ -185,7 +185,9 @@ static status *lower_pad(struct op_call *call)
         padding->axes[padding->rank] = pad_axis(input, &margins, order[padding->rank]);
 
     double elements = (double)MIN(tensor_count(output), BLOCK_ELEMENTS);
-    double runs = 3 * elements / (double)(padding->axes[rank - 1].size * padding->item);
+    const struct padded_axis *last = &padding->axes[rank - 1];
+    double row_runs = params->mode == PAD_CONSTANT ? 3 : (double)(last->size - last->kept + 1);
+    double runs = row_runs * elements / (double)(last->size * padding->item);
     op_add_phase(call, OP_PARALLEL, divide_up(tensor_count(output), BLOCK_ELEMENTS),
                  runs * RUN_NS + 2 * COST_BYTE_NS * elements * (double)tensor_element_bytes(output));
     call->implementation = "pad";

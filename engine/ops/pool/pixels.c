@@ -13,7 +13,7 @@ static int64_t window_taps(const struct window *window)
     int64_t taps = 1;
 
     for (int axis = 0; axis < WINDOW_AXES; axis++)
-        taps *= MIN(window->axes[axis].taps, window->axes[axis].input);
+        taps *= MAX(MIN(window->axes[axis].taps, window->axes[axis].input), 1);
     return taps;
 }
 

@@ -80,7 +80,7 @@ static status *lower_pool(struct op_call *call)
         return NULL;
     }
     for (int axis = 0; axis < WINDOW_AXES; axis++)
-        taps *= (double)MIN(plan->window.axes[axis].taps, plan->window.axes[axis].input);
+        taps *= (double)MAX(MIN(plan->window.axes[axis].taps, plan->window.axes[axis].input), 1);
     op_add_phase(call, OP_PARALLEL, tensor_count(&call->outputs[0]), (taps + 10) * 3 * COST_SCALAR_NS);
     tensor_set_dense(&dense);
     dense.narrow = false;

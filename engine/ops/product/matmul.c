@@ -258,8 +258,9 @@ static status *lower_matmul(struct op_call *call)
     matmul->block_columns = MIN(shape->n, is_float && shape->m < 4 ? 4 * BLOCK_COLUMNS : BLOCK_COLUMNS);
     matmul->column_blocks = divide_up(shape->n, matmul->block_columns);
 
-    double unit_flops =
-        2.0 * (double)(matmul->block_rows + 4) * (double)matmul->block_columns * (double)(shape->k + 1);
+    /* A thin block costs as much as a whole tile. */
+    double unit_flops = 2.0 * (double)(matmul->block_rows + 4) * (double)MAX(matmul->block_columns, 16) *
+                        (double)(shape->k + 1);
     call->scratch_bytes = is_bytes ? sizeof(struct byte_scratch) : is_float ? GEMM_SCRATCH_BYTES : 0;
     call->flops = 2.0 * (double)tensor_count(&call->outputs[0]) * (double)shape->k;
     call->implementation = is_float || is_bytes ? "gemm" : "loops";
