@@ -123,38 +123,79 @@ void SIMD_NAME(cell_gru)(const struct cell *cell)
 }
 
 enum {
+    TILE_SUMS = 12,
     TILE_STATES = 3,
-    TILE_ROWS = 4,
+    QUAD = 4,
+    LINE_FLOATS = 16,
 };
 
-SIMD_INLINE void add_products(vf sums[TILE_STATES][TILE_ROWS], const float *states, int64_t state_count,
-                              const float *weights, int64_t row_count, int64_t length, int64_t count)
+typedef float quad __attribute__((vector_size(QUAD * 4)));
+
+SIMD_INLINE quad fold_to_quad(vf vector)
 {
+    union {
+        vf whole;
+        quad parts[LANES / QUAD];
+    } split = { vector };
+    quad sum = split.parts[0];
+
+    for (int part = 1; part < LANES / QUAD; part++)
+        sum += split.parts[part];
+    return sum;
+}
+
+SIMD_INLINE quad add_pairs(quad a, quad b)
+{
+    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
+}
+
+/* The sum of each of four vectors, in half the instructions of four vf_sum(). */
+SIMD_INLINE quad sum_each(const vf *vectors)
+{
+    return add_pairs(add_pairs(fold_to_quad(vectors[0]), fold_to_quad(vectors[1])),
+                     add_pairs(fold_to_quad(vectors[2]), fold_to_quad(vectors[3])));
+}
+
+SIMD_INLINE void add_products(vf *sums, const float *states, int64_t state_count, const float *weights,
+                              int64_t row_count, int64_t length, int64_t count)
+{
+#pragma GCC unroll 8
     for (int64_t row = 0; row < row_count; row++) {
         vf weight = vf_load_part(weights + row * length, count);
 
+#pragma GCC unroll 3
         for (int64_t state = 0; state < state_count; state++)
-            sums[state][row] += weight * vf_load_part(states + state * length, count);
+            sums[state * row_count + row] += weight * vf_load_part(states + state * length, count);
     }
 }
 
+/* `row_count` is 1 or a multiple of four. */
 SIMD_INLINE void dot_tile(const struct dots *dots, int64_t first_state, int64_t state_count,
                           int64_t first_row, int64_t row_count)
 {
     int64_t length = dots->length;
     const float *states = dots->states + first_state * length;
     const float *weights = dots->weights + first_row * length;
-    vf sums[TILE_STATES][TILE_ROWS] = { 0 };
+    vf sums[TILE_SUMS] = { 0 };
     int64_t at = 0;
 
-    for (; at + LANES <= length; at += LANES)
+    for (; at + LANES <= length; at += LANES) {
+        /* The rows are too short for the hardware to see streams in them, but the next tile is one run. */
+        for (int64_t ahead = 0; state_count == 1 && ahead < row_count * LANES; ahead += LINE_FLOATS)
+            __builtin_prefetch(weights + row_count * (length + at) + ahead, 0, 2);
         add_products(sums, states + at, state_count, weights + at, row_count, length, LANES);
+    }
     if (at < length)
         add_products(sums, states + at, state_count, weights + at, row_count, length, length - at);
-    for (int64_t state = 0; state < state_count; state++) {
-        for (int64_t row = 0; row < row_count; row++)
-            dots->products[(first_state + state) * dots->product_stride + first_row + row] =
-                vf_sum(sums[state][row]);
+#pragma GCC unroll 3
+    for (int64_t sum = 0; sum < state_count * row_count; sum += MIN(row_count, QUAD)) {
+        float *to = dots->products + (first_state + sum / row_count) * dots->product_stride + first_row +
+                    sum % row_count;
+
+        if (row_count == 1)
+            *to = vf_sum(sums[sum]);
+        else
+            memcpy(to, (quad[]){ sum_each(sums + sum) }, sizeof(quad));
     }
 }
 
@@ -172,10 +213,13 @@ SIMD_INLINE void dot_all_states(const struct dots *dots, int64_t first_row, int6
 
 void SIMD_NAME(dot_rows)(const struct dots *dots)
 {
+    const int64_t lone_rows = 8; /* Enough independent sums to hide the latency of an addition. */
     int64_t row = 0;
 
-    for (; row + TILE_ROWS <= dots->row_count; row += TILE_ROWS)
-        dot_all_states(dots, row, TILE_ROWS);
+    for (; dots->state_count == 1 && row + lone_rows <= dots->row_count; row += lone_rows)
+        dot_tile(dots, 0, 1, row, lone_rows);
+    for (; row + QUAD <= dots->row_count; row += QUAD)
+        dot_all_states(dots, row, QUAD);
     for (; row < dots->row_count; row++)
         dot_all_states(dots, row, 1);
 }

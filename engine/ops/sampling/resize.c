@@ -39,6 +39,8 @@ struct line {
     struct tap batch[TAP_BATCH];
     struct blend blend; /* Of the batch. */
     void *widened;
+    const void *last_copy; /* Enlarging repeats lines, and a whole one copies faster than its pixels. */
+    int64_t last_offset;
 };
 
 static status *infer(struct op_call *call)
@@ -223,11 +225,12 @@ static void interpolate_pixels(struct line *line, const struct tap *taps, void *
 static inline void copy_items(char *to, const char *from, const struct tap *taps, int64_t count,
                               size_t element_bytes, size_t pixel_bytes)
 {
+#pragma GCC unroll 4
     for (int64_t index = 0; index < count; index++, to += pixel_bytes)
         copy_item(to, from + (size_t)taps[index].offset * element_bytes, pixel_bytes);
 }
 
-static void copy_pixels(const struct line *line, const struct tap *taps, void *to, int64_t count)
+static void copy_pixels(struct line *line, const struct tap *taps, void *to, int64_t count)
 {
     const struct geometry *geometry = line->call->state;
     const struct tensor *x = &line->call->inputs[0];
@@ -236,10 +239,14 @@ static void copy_pixels(const struct line *line, const struct tap *taps, void *t
 
     for (int place = 0; place < geometry->line_axis; place++)
         offset += line->taps[place]->offset;
-    if (bytes == sizeof(float) && geometry->pixel_length == 1)
+    if (line->last_copy && offset == line->last_offset)
+        memcpy(to, line->last_copy, (size_t)(count * geometry->pixel_length) * bytes);
+    else if (bytes == sizeof(float) && geometry->pixel_length == 1)
         copy_items(to, tensor_at(x, offset), taps, count, sizeof(float), sizeof(float));
     else
         copy_items(to, tensor_at(x, offset), taps, count, bytes, bytes * (size_t)geometry->pixel_length);
+    line->last_copy = to;
+    line->last_offset = offset;
 }
 
 static void extrapolate(const struct op_call *call, int64_t first_pixel, int64_t end_pixel)

@@ -190,8 +190,8 @@ static float source_coordinate(enum transformation transformation, const struct 
     case HALF_PIXEL:
         break;
     case HALF_PIXEL_SYMMETRIC:
-        return (float)axis->from_size / 2 * (1 - (float)axis->to_size / axis->exact_size) +
-               (x + 0.5F) / axis->scale - 0.5F;
+        return (float)((float)axis->from_size / 2 * (1 - (float)axis->to_size / axis->exact_size) +
+                       (x + 0.5) / axis->scale - 0.5);
     case PYTORCH_HALF_PIXEL:
         if (axis->to_size == 1)
             return 0;

@@ -72,4 +72,5 @@ M = np.ones([2, 3], F32)
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_refusals_name_their_cause(client, graph, cause):
-    assert cause in refusal(client, graph)
+    # With the output type given, the helper skips ONNX's shape inference, which some equations crash.
+    assert cause in refusal(client, graph, like=[M])

@@ -66,6 +66,14 @@ def test_skip_normalization(client, kind, vectors):
         check(client, graph)
 
 
+def test_simplified_layer_normalization(client):
+    for draw in draws(2):
+        x = draw.array(draw.shape(2, 3))
+        check(
+            client, single("SimplifiedLayerNormalization", x, draw.array(x.shape[-1:]), opset=14, epsilon=0.1)
+        )
+
+
 def test_embed_layer_normalization(client):
     for draw in draws(12):
         shape, segmented = [draw.integer(1, 3), draw.integer(1, 9)], draw.chance()

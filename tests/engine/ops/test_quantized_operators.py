@@ -150,6 +150,28 @@ def test_concat(client):
         check_levels(client, single("QLinearConcat", *parameters(draw, dtype), *pieces, axis=1, **MICROSOFT))
 
 
+def test_where(client):
+    for draw in draws(3):
+        dtype = draw.choice(BYTES)
+        inputs = draw.array([4, 9], "bool"), *operand(draw, [4, 9], dtype), *operand(draw, [9], dtype)
+        check_levels(client, single("QLinearWhere", *inputs, *parameters(draw, dtype), **MICROSOFT))
+
+
+def test_reduce_mean(client):
+    x = np.array([[10, 20, 60], [255, 255, 0]], np.uint8)
+    graph = single("QLinearReduceMean", x, F32(1), np.uint8(10), F32(2), np.uint8(1), axes=[1], **MICROSOFT)
+    check(client, graph, [np.array([[11], [81]], np.uint8)])
+
+
+def test_embed_layer_normalization(client):
+    for draw in draws(2):
+        ids, segments = (draw.rng.integers(0, size, [2, 7], np.int32) for size in (30, 2))
+        tables = [operand(draw, shape, "uint8") for shape in ([30, 24], [9, 24], [2, 24], [24], [24])]
+        levels, scales, zero_points = zip(*tables)
+        inputs = ids, segments, *map(constant, levels), np.ones_like(ids), *scales, *zero_points
+        check(client, single("QEmbedLayerNormalization", *inputs, outputs=2, **MICROSOFT), atol=1e-4)
+
+
 def test_products_with_float_results(client):
     for draw in draws(6):
         weights, bias = small_weights(draw, [32, 20]), constant(draw.array([20])) if draw.chance() else None
