@@ -7,10 +7,12 @@
 #include "daemon/request.h"
 #include "proto/inflate.h"
 
-/* Each of these is some tens of microseconds of work. The body's bounds the copying of misaligned tensors. */
-#define LOOP_JSON_BYTES (4 * KIB)
-#define LOOP_BODY_BYTES MIB
-#define LOOP_ELEMENTS 512
+/* Work is counted in bytes of JSON, which take a few nanoseconds each. */
+#define LOOP_WORK (4 * KIB)
+#define QUICK_WORK (4 * MIB)
+#define WORK_PER_ELEMENT 8
+#define COPIED_BYTES_PER_WORK 256 /* Of binary tensors, which are copied only if they are misaligned. */
+#define MOST_INFLATION 1032
 
 struct inference {
     struct exchange *exchange;
@@ -37,15 +39,18 @@ static void finish_take(struct inference *inference, status *failure)
     exchange_finish_take(exchange, failure);
 }
 
-static void run_chore(struct inference *inference, bool is_brief, void (*work)(struct chore *chore),
+static void run_chore(struct inference *inference, size_t amount, void (*work)(struct chore *chore),
                       void (*done)(struct chore *chore))
 {
-    inference->chore = (struct chore){ .work = work, .done = done };
-    if (is_brief) {
+    const struct exchange *exchange = inference->exchange;
+
+    inference->chore = (struct chore){ .work = work, .done = done, .owner = exchange->peer->user };
+    if (amount <= LOOP_WORK) {
         work(&inference->chore);
         done(&inference->chore);
     } else {
-        offload_submit(inference->exchange->server->offload, OFFLOAD_QUICK, &inference->chore);
+        offload_submit(exchange->server->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK,
+                       &inference->chore);
     }
 }
 
@@ -92,8 +97,8 @@ static void ran(struct request *request)
     if (failure)
         finish_take(inference, failure);
     else
-        run_chore(inference, kserve_reply_elements(&inference->binding.reply) <= LOOP_ELEMENTS, encode,
-                  encoded);
+        run_chore(inference, (size_t)kserve_reply_elements(&inference->binding.reply) * WORK_PER_ELEMENT,
+                  encode, encoded);
 }
 
 static bool is_raw(const struct http_head *head)
@@ -194,10 +199,19 @@ static void cancel(struct exchange *exchange)
     lookup_cancel(&inference->lookup);
 }
 
-static status *start(struct exchange *exchange)
+static size_t decoding_work(const struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
     size_t body_bytes = exchange->body.length;
+
+    if (head->is_compressed)
+        return body_bytes * MOST_INFLATION;
+    return head->has_json_bytes ? MIN(head->json_bytes, body_bytes) + body_bytes / COPIED_BYTES_PER_WORK
+                                : body_bytes;
+}
+
+static status *start(struct exchange *exchange)
+{
     struct inference *inference;
     struct model_entry *entry;
 
@@ -208,10 +222,7 @@ static status *start(struct exchange *exchange)
     inference->request.arrived_ns = clock_now_ns();
     exchange->context = inference;
     exchange->cancel = cancel;
-    run_chore(inference,
-              !head->is_compressed && body_bytes <= LOOP_BODY_BYTES &&
-                  (head->has_json_bytes ? head->json_bytes : body_bytes) <= LOOP_JSON_BYTES,
-              decode, decoded);
+    run_chore(inference, decoding_work(exchange), decode, decoded);
     return NULL;
 }
 

@@ -103,7 +103,9 @@ void serve_metrics(struct exchange *exchange)
         exchange_finish_take(exchange, status_no_memory());
         return;
     }
-    *scrape = (struct scrape){ exchange, .chore = { .work = print_metrics, .done = metrics_printed } };
+    *scrape = (struct scrape){
+        exchange, .chore = { .work = print_metrics, .done = metrics_printed, .owner = exchange->peer->user }
+    };
 
     status *failure = metrics_take(&scrape->metrics, exchange->server);
 
