@@ -1,7 +1,9 @@
 """Fixtures for the tests of the clients."""
 
+import faulthandler
 import os
 import signal
+import sys
 import traceback
 
 import pytest
@@ -79,6 +81,10 @@ def fork():
     def start(work):
         pid = os.fork()
         if pid == 0:
+            # A child that hangs shows where, and ends.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, sys.__stderr__, chain=True)
+            signal.alarm(120)
             try:
                 work()
             except BaseException:

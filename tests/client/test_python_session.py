@@ -155,6 +155,7 @@ def exercise(session, seed, calls=40):
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 def test_it_can_be_forked_while_threads_use_it(open_session, fork):
     session = open_session("double")
+    exercise(session, 0, calls=1)  # Or a fork could copy the lock of an import that NumPy defers.
     with ThreadPoolExecutor(4) as pool:
         threads = [pool.submit(exercise, session, seed, 200) for seed in range(4)]
         children = [fork(lambda seed=seed: exercise(session, seed)) for seed in range(4)]
