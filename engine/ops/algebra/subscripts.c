@@ -68,9 +68,9 @@ status *equation_parse(const char *text, struct equation *out_equation)
     label_set repeated = repeated_labels(out_equation->inputs, out_equation->input_count, &in_inputs);
     if (!*text) {
         out_equation->output = (struct subscripts){ { SUBSCRIPT_ELLIPSIS } };
-        for (char label = 'A'; label <= 'z'; label++) {
-            if (label_bit(label) & in_inputs & ~repeated)
-                subscripts_append(&out_equation->output, label);
+        for (int label = 'A'; label <= 'z'; label++) {
+            if (label_bit((char)label) & in_inputs & ~repeated)
+                subscripts_append(&out_equation->output, (char)label);
         }
         return NULL;
     }

@@ -127,13 +127,15 @@ static status *find_cache_row(const struct op_call *call, int64_t token, int64_t
     return NULL;
 }
 
-static float *find_head(const struct tensor *tensor, const struct geometry *geometry, int64_t token,
-                        int64_t head)
+static float *find_token(const struct tensor *tensor, const struct geometry *geometry, int64_t token)
 {
-    int64_t head_stride = tensor->shape.rank == 4 ? tensor->strides[1] : geometry->head_size;
-
-    return tensor_at(tensor, token / geometry->length * tensor->strides[0] + head * head_stride +
+    return tensor_at(tensor, token / geometry->length * tensor->strides[0] +
                                  token % geometry->length * tensor->strides[tensor->shape.rank - 2]);
+}
+
+static int64_t head_stride(const struct tensor *tensor, const struct geometry *geometry)
+{
+    return tensor->shape.rank == 4 ? tensor->strides[1] : geometry->head_size;
 }
 
 /* Pair p is the elements p * step and p * step + gap. */
@@ -165,15 +167,18 @@ static status *run(const struct op_call *call, const struct op_work *work)
 
         const float *cosines = tensor_at(&call->inputs[variant->cosines], row * cache_columns);
         const float *sines = tensor_at(&call->inputs[variant->sines], row * cache_columns);
+        const float *from = find_token(&call->inputs[0], geometry, token);
+        float *to = find_token(&call->outputs[0], geometry, token);
         for (int64_t head = 0; head < geometry->heads; head++) {
-            const float *x = find_head(&call->inputs[0], geometry, token, head);
-            float *y = find_head(&call->outputs[0], geometry, token, head);
+            const float *x = from + head * head_stride(&call->inputs[0], geometry);
+            float *y = to + head * head_stride(&call->outputs[0], geometry);
 
             if (params->interleaved)
                 turn(x, y, cosines, sines, pairs, 2, 1);
             else
                 turn(x, y, cosines, sines, pairs, 1, pairs);
-            memcpy(y + 2 * pairs, x + 2 * pairs, (size_t)(geometry->head_size - 2 * pairs) * sizeof *x);
+            if (geometry->head_size > 2 * pairs)
+                memcpy(y + 2 * pairs, x + 2 * pairs, (size_t)(geometry->head_size - 2 * pairs) * sizeof *x);
         }
     }
     return NULL;

@@ -32,4 +32,4 @@ struct recurrence_params {
     struct cell_rule rules[2];
 };
 
-status *recurrence_parse(const struct node *node, void *params);
+status *recurrence_parse(const struct node *node, void *storage);

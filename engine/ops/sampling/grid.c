@@ -95,8 +95,9 @@ static void find_axis_taps(const struct params *params, double coordinate, int64
         x = fold_back(params, params->mode == MODE_NEAREST ? __builtin_rint(x) : x, size);
     out_taps->count = 0;
 
-    double pixel = __builtin_floor(x) - (count == 4);
-    for (int tap = 0; tap < count; tap++, pixel++) {
+    double first = __builtin_floor(x) - (count == 4);
+    for (int tap = 0; tap < count; tap++) {
+        double pixel = first + tap;
         double weight =
             params->mode == MODE_CUBIC ? cubic_weight(pixel - x, -0.75) : linear_weight(pixel - x);
 

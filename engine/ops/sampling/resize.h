@@ -41,7 +41,7 @@ enum {
     RESIZE_OUTSIDE = -1
 };
 
-status *resize_parse(const struct node *node, void *params);
+status *resize_parse(const struct node *node, void *storage);
 
 /* Fills one entry for each axis of the call's first input. */
 status *resize_measure(const struct op_call *call, struct resize_axis *out_axes);

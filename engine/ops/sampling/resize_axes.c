@@ -13,6 +13,11 @@ enum {
     INPUT_SIZES,
 };
 
+/* The work for one result grows exponentially with their number. */
+enum {
+    MAX_INTERPOLATED_AXES = 4
+};
+
 enum transformation {
     HALF_PIXEL,
     HALF_PIXEL_SYMMETRIC,
@@ -161,6 +166,7 @@ status *resize_measure(const struct op_call *call, struct resize_axis *out_axes)
     const struct tensor *scales = params->scales.count ? &listed : given_input(call, params->scales_input);
     const struct tensor *sizes = given_input(call, INPUT_SIZES);
     struct int_list named;
+    int interpolated = 0;
 
     TRY(op_int_list(call, SIZE_MAX, params->axes, "axes", &named));
     TRY(int_list_axes_or_first(&named, shape->rank, shape->rank));
@@ -178,7 +184,11 @@ status *resize_measure(const struct op_call *call, struct resize_axis *out_axes)
         axis->changes =
             axis->scale != 1 || axis->to_size != axis->from_size || axis->start != 0 || axis->end != 1;
         axis->tap_count = axis->changes && params->mode != RESIZE_NEAREST ? 2 * (int64_t)ceil(reach) : 1;
+        interpolated += axis->tap_count > 1;
     }
+    if (interpolated > MAX_INTERPOLATED_AXES)
+        return TOO_LARGE("it interpolates along %d axes, above the limit of %d", interpolated,
+                         MAX_INTERPOLATED_AXES);
     return NULL;
 }
 

@@ -17,7 +17,12 @@ enum {
     MAX_COUNT = 70
 };
 
-#define assert_near(actual, expected) assert_true(fabs((actual) - (expected)) <= 2e-5 * (1 + fabs(expected)))
+static bool is_near(double actual, double expected)
+{
+    return fabs(actual - expected) <= 2e-5 * (1 + fabs(expected));
+}
+
+#define assert_near(actual, expected) assert_true(is_near(actual, expected))
 
 static float *guarded_floats(int64_t count)
 {

@@ -128,6 +128,7 @@ CROP = {"coordinate_transformation_mode": "tf_crop_and_resize"}
         (single("Resize", X, None, X[0, :2], axes=[0, 0]), "named twice"),
         (single("Resize", X, None, X[0, :2], mode="lanczos"), "lanczos"),
         (single("Resize", X, None, X[0, :2], **CROP), "needs the input roi"),
+        (single("Resize", X[None, None, None], None, np.full(5, 2, F32), mode="cubic"), "along 5 axes"),
         (single("Resize", X > 0, None, X[0, :2], mode="linear"), "cannot be of type bool"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
