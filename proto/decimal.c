@@ -30,6 +30,22 @@ static bool is_digit(const char *cursor, const char *end)
     return cursor < end && (unsigned)(*cursor - '0') < 10;
 }
 
+/* Eight digits in three multiplications, where one at a time takes a chain of eight. Little-endian. */
+static inline bool read_eight_digits(const char *cursor, uint64_t *out_value)
+{
+    const uint64_t each_byte = UINT64_MAX / 255;
+    uint64_t word;
+
+    memcpy(&word, cursor, sizeof word);
+    word ^= '0' * each_byte;
+    if ((word | (word + (0x80 - 10) * each_byte)) & 0x80 * each_byte)
+        return false;
+    word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+    *out_value = (word * 10000 + (word >> 32)) & UINT32_MAX;
+    return true;
+}
+
 /* Adds a run of digits to the number. Returns NULL if there is none. */
 static inline const char *scan_digits(const char *cursor, const char *end, bool fraction,
                                       struct decimal *number)
@@ -37,6 +53,10 @@ static inline const char *scan_digits(const char *cursor, const char *end, bool 
     const char *first = cursor;
     uint64_t digits = number->digits;
 
+    for (uint64_t eight; fraction && end - cursor >= 8 && digits < UINT64_MAX / 100000000 &&
+                         read_eight_digits(cursor, &eight);
+         cursor += 8)
+        digits = digits * 100000000 + eight;
     for (; is_digit(cursor, end); cursor++) {
         unsigned digit = *cursor - '0';
 

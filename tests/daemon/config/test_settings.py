@@ -75,7 +75,7 @@ def test_wrong_files(file, text, fragment):
 )
 def test_a_file_as_people_write_it(start_daemon, file, encoding, size, expected):
     save(scale(3), file.with_name("é.onnx"))
-    text = f'// Mine\r\n{{\r\n\r\n "models": ["é.onnx",], /* beside this file */\r\n "memory_limit": "{size}",\r\n}}'
+    text = f'// Mine\r\n{{\r\n\r\n "models": ["é.onnx",], /* here */\r\n "memory_limit": "{size}",\r\n}}'
     file.write_bytes(text.encode(encoding))
     daemon = start_daemon("--config", file)
     assert factor_of(daemon, "%C3%A9") == 3

@@ -90,7 +90,8 @@ def test_version_policy(root, serve, policy, versions):
 
 
 def test_reshape(root, serve):
-    tensors = 'input { name: "x" dims: [2, 2] reshape { shape: 4 } } output { name: "y" dims: [4, 1] reshape { shape: 4 } }'
+    tensors = 'input { name: "x" dims: [2, 2] reshape { shape: 4 } }'
+    tensors += ' output { name: "y" dims: [4, 1] reshape { shape: 4 } }'
     put(root / "m/1/model.onnx", 3, f"max_batch_size: 4 {tensors}")
     daemon = serve()
     assert call(daemon, "/v2/models/m").json["inputs"][0]["shape"] == [-1, 2, 2]
