@@ -32,6 +32,7 @@ struct shared_pool {
     atomic_bool has_retired;
     bool is_closed;
     size_t references; /* Its opener's, and one for each buffer that is mapped. */
+    atomic_size_t bytes;
     uint64_t last_number;
 };
 
@@ -86,6 +87,7 @@ static void destroy(struct shared_buffer *shared)
     if (shared->fd >= 0)
         close(shared->fd);
     mapped_buffers--;
+    pool->bytes -= bytes;
     budget_release(shared->buffer.use, bytes);
     pool->owner.release(pool->owner.context, bytes);
 
@@ -253,6 +255,7 @@ static status *create(struct shared_pool *pool, size_t bytes, struct buffer **ou
         return failure;
     }
     mapped_buffers++;
+    pool->bytes += bytes;
     buffer_count_allocation(MEMORY_SHARED, bytes);
     buffer_init(&shared->buffer, MEMORY_SHARED, data, bytes, recycle);
     shared->pool = pool;
@@ -315,6 +318,11 @@ size_t shared_pool_take_retired(struct shared_pool *pool, uint64_t *out_numbers,
     pool->has_retired = !list_is_empty(&pool->retired);
     pthread_mutex_unlock(&lock);
     return count;
+}
+
+size_t shared_pool_bytes(const struct shared_pool *pool)
+{
+    return pool->bytes;
 }
 
 bool buffer_is_shared(const struct buffer *buffer)

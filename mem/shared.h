@@ -34,6 +34,9 @@ status *shared_pool_acquire(struct shared_pool *pool, size_t bytes, bool zeroed,
 /* Takes the numbers of buffers that the client was given and that are gone. Returns how many it wrote. */
 size_t shared_pool_take_retired(struct shared_pool *pool, uint64_t *out_numbers, size_t capacity);
 
+/* Of its buffers, idle or not. */
+size_t shared_pool_bytes(const struct shared_pool *pool);
+
 bool buffer_is_shared(const struct buffer *buffer);
 
 /* Not 0, and never used again in its pool. */

@@ -14,7 +14,7 @@ static void client_free(struct native_client *client)
 {
     input_fini(client);
     output_fini(client);
-    handles_fini(&client->handles);
+    handles_fini(&client->handles, client->server->offload);
     sessions_close_all(client);
     connection_free(client->connection);
     free(client);

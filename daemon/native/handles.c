@@ -4,6 +4,14 @@
 
 #include <inttypes.h>
 
+/* The kernel takes about a millisecond over this much. */
+#define SLOW_TO_FREE_BYTES (4 * MIB)
+
+struct disposal {
+    struct handles handles;
+    struct chore chore;
+};
+
 struct handle {
     uint64_t number;
     struct view view;
@@ -34,7 +42,7 @@ static void handle_free(struct handles *handles, struct handle *handle)
     free(handle);
 }
 
-void handles_fini(struct handles *handles)
+static void free_all(struct handles *handles)
 {
     struct handle *handle;
 
@@ -44,6 +52,33 @@ void handles_fini(struct handles *handles)
     for (size_t cursor = 0; (handle = table_next(&handles->table, &cursor));)
         handle_free(handles, handle);
     table_fini(&handles->table);
+}
+
+static void dispose(struct chore *chore)
+{
+    free_all(&CONTAINER_OF(chore, struct disposal, chore)->handles);
+}
+
+static void disposed(struct chore *chore)
+{
+    struct disposal *disposal = CONTAINER_OF(chore, struct disposal, chore);
+
+    user_unref(disposal->handles.user);
+    free(disposal);
+}
+
+void handles_fini(struct handles *handles, struct offload *offload)
+{
+    bool is_slow = handles->pool && shared_pool_bytes(handles->pool) >= SLOW_TO_FREE_BYTES;
+    struct disposal *disposal = is_slow ? malloc(sizeof *disposal) : NULL;
+
+    if (!disposal) {
+        free_all(handles);
+        return;
+    }
+    *disposal = (struct disposal){ *handles,
+                                   { .work = dispose, .done = disposed, .owner = user_ref(handles->user) } };
+    offload_submit(offload, OFFLOAD_QUICK, &disposal->chore);
 }
 
 static status *charge_user(void *user, size_t bytes)

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "daemon/access/user.h"
+#include "daemon/loop/offload.h"
 #include "mem/shared.h"
 #include "proto/native.h"
 
@@ -14,7 +15,9 @@ struct handles {
 };
 
 void handles_init(struct handles *handles, struct user *user);
-void handles_fini(struct handles *handles);
+
+/* Much memory is freed a moment later, off the loop. */
+void handles_fini(struct handles *handles, struct offload *offload);
 
 /* Does nothing if it is open. */
 status *handles_open_pool(struct handles *handles);

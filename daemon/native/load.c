@@ -54,7 +54,9 @@ static status *fail_entry_take(struct model_entry *entry, status *failure)
     model_entry_ref(entry);
     if (is_vacant)
         model_entry_remove(entry, NULL);
-    model_entry_fail_take(entry, status_clone(failure));
+    /* The repository's entry is none the worse for a client's bad file. */
+    model_entry_fail_take(entry, entry->origin == MODEL_FROM_REPOSITORY ? TAKE(entry->failure)
+                                                                        : status_clone(failure));
     if (entry->origin != MODEL_FROM_SESSION)
         failure = status_context(failure, "model \"%s\"", entry->name);
     model_entry_unref(entry);

@@ -208,3 +208,11 @@ def test_models_of_the_repository_load_and_unload_by_name(start_daemon, tmp_path
         assert client.infer("shelved", {"x": X})["y"][0] == 4
         client.load("shelved")
         assert client.infer("shelved", {"x": X})["y"][0] == 3
+
+
+def test_a_failed_load_over_a_lazy_model_leaves_it_usable(start_daemon, tmp_path):
+    (tmp_path / "lazy.onnx").write_bytes(adder(3))
+    with start_daemon("--models", tmp_path, "--lazy").client() as client:
+        with refused("invalid_argument"):
+            client.load("lazy", b"not a model")
+        assert client.infer("lazy", {"x": X})["y"][0] == 3
