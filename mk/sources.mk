@@ -62,6 +62,7 @@ CORE_ARCHIVE := $(OUT)/obj/core.a
 $(CORE_ARCHIVE): $(CORE_OBJECTS)
 $(OUT)/obj/library.a: $(LIBRARY_OBJECTS)
 $(OUT)/obj/programs.a: $(DAEMON_OBJECTS) $(INFERCTL_OBJECTS)
+$(OUT)/obj/scheduler.a: $(call objects_in,daemon/sched) $(OUT)/obj/daemon/host/thread.o
 $(OUT)/obj/support.a: $(SUPPORT_OBJECTS)
 
 $(OUT)/obj/%.a: $(LINK_STAMP)

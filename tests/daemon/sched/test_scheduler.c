@@ -1,7 +1,8 @@
 /* The scheduler with stand-ins for runs: each takes a number of steps, and records how it was advanced. */
-/* LDFLAGS:
- * -Wl,--wrap=run_advance,--wrap=run_state,--wrap=run_error,--wrap=run_should_join,--wrap=run_parallelism */
+*-Wl, --wrap = run_advance, --wrap = run_state, --wrap = run_error, --wrap = run_should_join,
+      --wrap = run_parallelism * /
 #include "base/clock.h"
+#include "daemon/host/openmp.h"
 #include "daemon/sched/scheduler.h"
 #include "tests/support/unit.h"
 
@@ -10,7 +11,7 @@
 #define ENDLESS INT64_MAX
 #define PATIENCE_NS (60 * NS_PER_S)
 
-enum {
+               enum {
     STEP_US = 100,
     MAX_RUNS = 600,
 };
@@ -43,29 +44,27 @@ static atomic_int teams;
 static atomic_bool was_advanced_twice;
 static atomic_bool memory_is_taken;
 
-/* Takes the place of the real one, since ThreadSanitizer cannot follow libgomp. */
 void openmp_thread_init(int team_width)
 {
     teams += team_width > 1;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-enum run_state __wrap_run_state(const struct run *run)
+enum run_state run_state(const struct run *run)
 {
     return run->state;
 }
 
-const status *__wrap_run_error(const struct run *run)
+const status *run_error(const struct run *run)
 {
     return status_no_memory();
 }
 
-double __wrap_run_parallelism(const struct run *run)
+double run_parallelism(const struct run *run)
 {
     return run->is_serial ? 1 : 1000;
 }
 
-bool __wrap_run_should_join(struct run *const *batch, size_t count, const struct run *candidate)
+bool run_should_join(struct run *const *batch, size_t count, const struct run *candidate)
 {
     return batch[0]->merges && candidate->merges;
 }
@@ -85,7 +84,7 @@ static bool take_step(struct run *run)
     return run->state == RUN_READY;
 }
 
-void __wrap_run_advance(struct run *const *batch, size_t count, const struct run_turn *turn)
+void run_advance(struct run *const *batch, size_t count, const struct run_turn *turn)
 {
     int busy = busy_threads += turn->width;
     bool goes_on = true;
@@ -106,7 +105,6 @@ void __wrap_run_advance(struct run *const *batch, size_t count, const struct run
         batch[i]->is_advancing = false;
     busy_threads -= turn->width;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 #define WAIT_UNTIL(condition)                                                      \
     for (int64_t end_ns = clock_now_ns() + PATIENCE_NS; !(condition); usleep(100)) \
