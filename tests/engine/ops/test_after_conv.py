@@ -1,4 +1,4 @@
-"""A convolution's result is channels-last, and at precision bf16 it is stored narrow, where the CPU allows."""
+"""A convolution's result is channels-last, and at precision bf16 it is narrow, if the CPU allows."""
 
 import numpy as np
 import pytest

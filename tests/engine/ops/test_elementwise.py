@@ -19,9 +19,9 @@ MATHEMATICAL = {
 }  # fmt: skip
 
 ACTIVATIONS = {
-    "Erf": [], "Softsign": [], "Mish": [], "HardSwish": [], "Gelu": [], "LeakyRelu": ["alpha"], "Elu": ["alpha"],
-    "Celu": ["alpha"], "ThresholdedRelu": ["alpha"], "Selu": ["alpha", "gamma"], "HardSigmoid": ["alpha", "beta"],
-    "Shrink": ["bias", "lambd"],
+    "Erf": [], "Softsign": [], "Mish": [], "HardSwish": [], "Gelu": [], "LeakyRelu": ["alpha"],
+    "Elu": ["alpha"], "Celu": ["alpha"], "ThresholdedRelu": ["alpha"], "Selu": ["alpha", "gamma"],
+    "HardSigmoid": ["alpha", "beta"], "Shrink": ["bias", "lambd"],
 }  # fmt: skip
 
 BINARY = {

@@ -243,7 +243,7 @@ def test_indices_rewritten_during_a_run_spoil_nothing(client, kind):
         loaded(client, graph.typed_model()) as name,
         client.tensor(graph.feeds["x1"].shape, "int64") as indices,
     ):
-        # Few are ever wrong, so that runs get far. One call writes many times, with the interpreter's lock free.
+        # Only one is ever wrong, so that runs get far. Each call writes it many times, without the GIL.
         last = np.lib.stride_tricks.as_strided(indices.numpy().reshape(-1)[-1:], (100_000,), (0,))
         flicker = np.resize(np.array([1, 2**40]), 100_000)
 

@@ -1,4 +1,4 @@
-"""ONNX's node tests with their types, shapes, values and attributes spoiled. The daemon may answer or refuse."""
+"""ONNX's node tests with spoiled types, shapes, values and attributes. The daemon may answer or refuse."""
 
 import os
 
