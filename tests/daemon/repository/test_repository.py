@@ -1,14 +1,17 @@
 """Layouts, config.pbtxt, watching and swapping. Each model multiplies by a factor that tells it apart."""
 
 import json
+import random
+import select
 import shutil
 import signal
+import time
 
 import numpy as np
 import pytest
 
 from support.small_models import counter, identity, save, scale
-from support.web import call, factor_of, repeating, samples, tensor, wait_until_ready
+from support.web import Wire, call, factor_of, message, repeating, samples, tensor, wait_until_ready
 
 
 @pytest.fixture
@@ -301,3 +304,62 @@ def test_a_replacement_is_warmed_at_the_last_shape(root, serve):
     before = samples(daemon)['inferd_cache_misses_total{cache="plans"}']
     assert call(daemon, "/v2/models/m/infer", request).data[0] == 3
     assert samples(daemon)['inferd_cache_misses_total{cache="plans"}'] == before
+
+
+@pytest.mark.parametrize(("model", "parameters"), [("urgent", {}), ("usual", {"priority": 1})])
+def test_a_model_or_a_request_sets_the_priority(root, serve, model, parameters):
+    for name in ("urgent", "usual"):
+        save(counter(), root / f"{name}.onnx")
+    daemon = serve("--threads=1", model_settings={"urgent": {"priority": 1}})
+
+    def count(trips, **members):
+        return {"inputs": [tensor("trips", trips, np.int64)], **members}
+
+    with Wire(daemon) as shorter, Wire(daemon) as longer:
+        longer.send(message(f"/v2/models/{model}/infer", count(400_000, parameters=parameters)))
+        shorter.send(message("/v2/models/usual/infer", count(200_000)))
+        assert longer.socket in select.select([shorter.socket, longer.socket], [], [], 60)[0]
+        assert shorter.reply().data == [200_000]
+
+
+def test_a_model_sets_its_precision(root, serve):
+    put(root / "m.onnx", 2)
+    daemon = serve(model_settings={"m": {"precision": "bf16"}})
+    with daemon.client() as client:
+        assert client.info("m")["precision"] == "bf16" or 'model "m" runs in f32' in daemon.log()
+
+
+@pytest.mark.parametrize("settings", [{}, {"lazy": True, "idle_unload": "5ms"}], ids=["eager", "lazy"])
+def test_any_run_of_changes_ends_with_the_files_being_served(root, serve, settings):
+    seed = random.randrange(2**32)
+    print("seed", seed)
+    draw = random.Random(seed)
+
+    def folder():
+        return root / f"m/{draw.randint(1, 3)}"
+
+    def cut(path):
+        if path.exists():
+            path.write_bytes(path.read_bytes()[: draw.randrange(60)])
+
+    changes = [
+        lambda: put(folder() / "model.onnx", 1),
+        lambda: put(folder() / "model.onnx", 1, external="weights"),
+        lambda: put(folder() / "model.onnx", 1, draw.choice(["", "{", "version_policy { all {} }"])),
+        lambda: cut(folder() / draw.choice(["model.onnx", "weights"])),
+        lambda: shutil.rmtree(draw.choice([folder(), root / "m"]), ignore_errors=True),
+        lambda: daemon.process.send_signal(signal.SIGHUP),
+        lambda: call(daemon, "/v2/repository/models/m/load", b""),
+        lambda: [call(daemon, f"/v2/repository/models/m/{each}", b"") for each in ("unload", "load")],
+    ]
+    daemon = serve(**settings)
+    with repeating(lambda: (factor_of(daemon, "m"), time.sleep(0.003))[0], 2) as answers:
+        for _ in range(100):
+            draw.choice(changes)()
+            time.sleep(draw.choice([0, 0, 0.002, 0.06]))
+    assert set(answers) <= {1, None}
+
+    shutil.rmtree(root / "m", ignore_errors=True)
+    put(root / "m/2/model.onnx", 7)
+    wait_for_factor(daemon, "m", 7)
+    daemon.wait_until(lambda: list(index(daemon)) == [("m", 2)], "the other versions' removal")
