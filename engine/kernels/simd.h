@@ -152,8 +152,8 @@ SIMD_INLINE vu vf_round_to_bf16(vf vector)
     vu bits = (vu)vector;
     vu rounded = bits + 0x7fff + (bits >> 16 & 1);
 
-    return (vu)vf_select(vector == vector, (vf)rounded,
-                         (vf)(bits | 0x400000)); /* NOLINT(misc-redundant-expression) */
+    /* NOLINTNEXTLINE(misc-redundant-expression) */
+    return (vu)vf_select(vector == vector, (vf)rounded, (vf)(bits | 0x400000));
 }
 
 SIMD_INLINE void vf_store_bf16_part(uint16_t *to, vf vector, int64_t count)
