@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    PIECE_ELEMENTS = 16 << 10,
+    PIECE_PRODUCTS = 144 << 10,
     /* Threads share out the channels of an image this small in the step before too, so each finds its input
      * in its own cache. */
     SMALL_IMAGE_PIXELS = 256,
@@ -40,7 +40,8 @@ static int64_t part_channels(const struct conv_plan *plan)
 
 static int64_t row_pieces(const struct conv_plan *plan)
 {
-    return divide_up(plan->window.axes[2].output, MAX(PIECE_ELEMENTS / part_channels(plan), 16));
+    return divide_up(plan->window.axes[2].output,
+                     MAX(PIECE_PRODUCTS / (part_channels(plan) * MAX(plan->filter.taps, 9)), 16));
 }
 
 static int64_t piece_count(const struct conv_plan *plan)

@@ -8,6 +8,10 @@ enum {
     BLOCK_INPUT_BYTES = 200 << 10, /* It stays in L2 while the panels pass. */
     MIN_BLOCK_PIXELS = 56,
     MAX_BLOCK_PIXELS = 480,
+    MAX_UNIT_PRODUCTS = 64 << 20, /* About a millisecond. */
+    /* A layer with fewer units leaves threads idle, so its blocks shrink, down to this many pixels. */
+    FEW_UNITS = 8,
+    SHORT_BLOCK_PIXELS = 28,
     /* Weights up to this size stay in L2, and then few pixels at a time meet all of them, so that the
      * output is written in order. */
     RESIDENT_WEIGHTS_BYTES = 160 << 10,
@@ -55,11 +59,19 @@ static void flatten_pointwise(struct conv_plan *plan)
 
 static int64_t block_pixels(const struct conv_plan *plan)
 {
-    int64_t pixel_bytes = plan->filter.channels * element_bytes(plan->filter.element);
+    const struct conv_filter *filter = &plan->filter;
+    int64_t pixel_bytes = filter->channels * element_bytes(filter->element);
 
     for (int index = 0; index < WINDOW_AXES; index++)
         pixel_bytes *= MIN(plan->window.axes[index].taps, plan->window.axes[index].stride);
-    return CLAMP(BLOCK_INPUT_BYTES / pixel_bytes, MIN_BLOCK_PIXELS, MAX_BLOCK_PIXELS);
+
+    int64_t cached = CLAMP(BLOCK_INPUT_BYTES / pixel_bytes, MIN_BLOCK_PIXELS, MAX_BLOCK_PIXELS);
+    int64_t brief = MAX_UNIT_PRODUCTS / (conv_depth(filter) * panel_columns()) + 1;
+    int64_t blocks = divide_up(FEW_UNITS, filter->groups * panel_layout_of(filter).panels);
+    int64_t shared =
+        MAX(divide_up(plan->window.batch * window_outputs(&plan->window), blocks), SHORT_BLOCK_PIXELS);
+
+    return MIN(cached, MIN(brief, shared));
 }
 
 static status *list_segments(struct op_call *call, const struct conv_plan *plan, struct direct *direct)

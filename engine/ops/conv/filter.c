@@ -43,7 +43,8 @@ static status *measure(struct conv_filter *filter, const struct conv_layer *laye
     filter->groups = layer->groups;
     filter->channels = filter->transposed ? shape->dims[0] / layer->groups : shape->dims[1];
     filter->columns = filter->transposed ? shape->dims[1] : shape->dims[0] / layer->groups;
-    filter->taps = shape_product(shape, 2, shape->rank);
+    /* Empty weights can claim any number of taps. */
+    filter->taps = filter->channels > 0 ? shape_product(shape, 2, shape->rank) : 1;
 
     bool side_by_side = layer->groups == 1 && ints_item_or(dilations, (size_t)shape->rank - 3, 1) == 1;
     filter->segment_taps = side_by_side ? shape->dims[shape->rank - 1] : 1;
@@ -107,16 +108,17 @@ static void pick_for_floats(struct conv_filter *filter, const struct shape *shap
     bool narrow = env->precision == PRECISION_BF16 && constant && filter->dtype == DTYPE_F32;
     bool tuned = env->optimize && constant && filter->dtype == DTYPE_F32 && !filter->transposed;
     /* Our products have no form for tile units, and a panel is mostly padding for a thin group. */
-    bool has_panels = isa_in_use != ISA_PORTABLE && !(narrow && dnnl_has_amx()) &&
+    bool has_panels = isa_in_use != ISA_PORTABLE && (!narrow || (isa_has_bf16() && !dnnl_has_amx())) &&
                       (filter->groups == 1 || filter->columns >= 4);
 
-    filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
     filter->method = &conv_general;
+    filter->element = narrow && dnnl_has_bf16() ? ELEMENT_BF16 : ELEMENT_F32;
     if (tuned && is_depthwise(filter, shape)) {
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
     } else if (tuned && has_panels) {
         filter->method = &conv_direct;
+        filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
     }
 }
 

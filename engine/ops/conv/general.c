@@ -168,7 +168,7 @@ static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
     enum element element = conv_input_element(filter);
     int32_t shift = conv_input_shift(job);
 
-    for (int64_t row = 0; row < axes[0].taps * axes[1].taps; row++) {
+    for (int64_t row = 0; channels > 0 && row < axes[0].taps * axes[1].taps; row++) {
         int64_t z = source_of(&axes[0], filter->transposed, place.at[0], row / axes[1].taps);
         int64_t y = source_of(&axes[1], filter->transposed, place.at[1], row % axes[1].taps);
 

@@ -165,6 +165,9 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     winograd->tiles = tile_count(&plan->window, filter->winograd_side);
     winograd->blocks = divide_up(winograd->tiles, BLOCK_TILES * (int64_t)sizeof(float) / bytes);
     winograd->panels = panel_layout_of(filter).panels;
+    /* A few units must come out even, or one thread does the last alone. */
+    if (winograd->blocks * winograd->panels % 2 != 0 && winograd->tiles >= 2 * (int64_t)TILES_PER_FETCH)
+        winograd->blocks++;
 
     int64_t tiles = divide_up(winograd->tiles, winograd->blocks);
     size_t row_bytes = (size_t)(panel_columns() * PANEL_WORD_BYTES);

@@ -109,6 +109,8 @@ def test_empty_tensors(client):
     check(client, single("Conv", np.ones([1, 3, 0], "float32"), weights, bias, pads=[2, 2]), only_bias)
     no_weights = constant(np.ones([4, 0, 3], "float32"))
     check(client, single("Conv", np.ones([1, 0, 4], "float32"), no_weights, bias), only_bias)
+    endless = constant(np.ones([4, 0, 2**37], "float32"))
+    check(client, single("Conv", np.ones([1, 0, 2**37 + 1], "float32"), endless, bias), only_bias)
 
 
 def test_huge_strides_and_dilations_need_no_memory(client):
