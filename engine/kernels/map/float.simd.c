@@ -56,6 +56,7 @@ SIMD_INLINE vf mish(vf x)
     return x * (n / (n + 2));
 }
 
+UNARY(affine, (x * a) + b)
 UNARY(abs, vf_abs(x))
 UNARY(sign, vf_select(vf_abs(x) > 0, vf_copysign(vf_splat(1), x), x))
 UNARY(floor, floor_of(x))
@@ -118,6 +119,7 @@ const struct map_table SIMD_NAME(map_float_table) = { {
     [MAP_ASINH][MAP_F32] = asinh_f32,
     [MAP_ACOSH][MAP_F32] = acosh_f32,
     [MAP_ATANH][MAP_F32] = atanh_f32,
+    [MAP_AFFINE][MAP_F32] = affine_f32,
     [MAP_RELU][MAP_F32] = relu_f32,
     [MAP_CLIP][MAP_F32] = clip_f32,
     [MAP_LEAKY_RELU][MAP_F32] = leaky_relu_f32,

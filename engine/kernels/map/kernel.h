@@ -52,6 +52,7 @@ enum map_function {
     MAP_SOFTSIGN,
     MAP_MISH,
 
+    MAP_AFFINE, /* alpha * x + beta, for f32 alone. */
     MAP_RELU,
     MAP_CLIP, /* To [alpha, beta]. */
     MAP_LEAKY_RELU,

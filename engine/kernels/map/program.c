@@ -80,8 +80,10 @@ static int assign_buffers(struct program_run *run)
     int count = run->input_count;
 
     for (int step = 0; step < run->step_count; step++) {
-        for (int operand = 0; operand < MAP_MAX_OPERANDS; operand++)
+        for (int operand = 0; operand < MAP_MAX_OPERANDS; operand++) {
             last_reader[run->steps[step].operands[operand]] = step;
+            run->read_slots |= UINT64_C(1) << run->steps[step].operands[operand];
+        }
     }
     for (int step = 0; step < run->step_count - 1; step++) {
         int buffer = run->input_count;
@@ -100,6 +102,7 @@ void program_run_init(struct program_run *run, const struct program *program, co
 {
     run->input_count = program->input_count;
     run->step_count = program->step_count;
+    run->read_slots = 0;
     run->element_bytes[0] = program->output_bytes;
     memcpy(run->element_bytes + 1, program->input_bytes, (size_t)program->input_count);
     memcpy(run->steps, program->steps, (size_t)program->step_count * sizeof *run->steps);
@@ -156,9 +159,11 @@ void program_run(const struct program_run *run, void *output, const void *const 
 
     walk_seek(&run->walk, begin, &cursor);
     for (int64_t unit = begin; unit < end; unit++, walk_next(&run->walk, &cursor)) {
-        for (int input = 0; input < run->input_count; input++)
-            slots[input] = load_input(run, &cursor, 1 + input, inputs[input],
-                                      storage + (size_t)input * run->buffer_bytes, &gathered[input]);
+        for (int input = 0; input < run->input_count; input++) {
+            if (run->read_slots >> input & 1)
+                slots[input] = load_input(run, &cursor, 1 + input, inputs[input],
+                                          storage + (size_t)input * run->buffer_bytes, &gathered[input]);
+        }
         for (int index = 0; index < run->step_count; index++) {
             const struct program_step *step = &run->steps[index];
             const void *operands[] = { slots[step->operands[0]], slots[step->operands[1]],

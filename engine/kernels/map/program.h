@@ -57,6 +57,7 @@ struct program_run {
     size_t buffer_bytes;
     int input_count;
     int step_count;
+    uint64_t read_slots; /* A bit for each. An input that became a step's alpha or beta is not among them. */
     uint8_t element_bytes[WALK_MAX_OPERANDS]; /* The output's, then each input's. */
     struct program_step steps[];
 };

@@ -44,6 +44,30 @@ static struct program_value apply(struct program *program, enum map_function fun
     return element_apply(program, &(struct element_params){ function }, first.dtype, first, second);
 }
 
+/* With a known f32 on one side, each of these is a multiply-add that rounds just as the operator would. */
+static status *emit_arithmetic(struct program *program, const struct node *node,
+                               const struct element_operand *operands, struct program_value *out_result)
+{
+    const struct element_params *params = node->params;
+    int known = operands[1].known != NULL;
+
+    if (!operands[known].known || operands[0].value.dtype != DTYPE_F32 ||
+        operands[1].value.dtype != DTYPE_F32)
+        return element_emit_function(program, node, operands, out_result);
+
+    double number = tensor_real(operands[known].known, 0);
+    struct element_params affine = { MAP_AFFINE, 1, number };
+    if (params->function == MAP_MULTIPLY)
+        affine = (struct element_params){ MAP_AFFINE, number, -0.0 };
+    else if (params->function == MAP_SUBTRACT && known == 1)
+        affine.beta = -number;
+    else if (params->function == MAP_SUBTRACT)
+        affine.alpha = -1;
+    *out_result =
+        element_apply(program, &affine, DTYPE_F32, operands[!known].value, (struct program_value){ 0 });
+    return NULL;
+}
+
 static bool is_simple_exponent(double exponent, enum dtype dtype)
 {
     bool whole = exponent == floor(exponent) && exponent != 0 && fabs(exponent) <= POWER_MAX_MULTIPLIED;
@@ -87,14 +111,15 @@ static status *emit_power(struct program *program, const struct node *node,
 
 #define PARSED(parse, ...) ELEMENT_OP(2, 2, parse, .emit = element_emit_function, __VA_ARGS__)
 #define BINARY(map_function, type_set) PARSED(element_parse, .function = (map_function), .types = (type_set))
+#define ARITHMETIC(function) ELEMENT_OP(2, 2, element_parse, function, TYPES_NUMBER, emit_arithmetic)
 #define SWAPPED(map_function) \
     PARSED(element_parse, .function = (map_function), .types = TYPES_NUMBER, .swapped = true)
 
 /* clang-format off */
 OP_ROWS(
-    { "", "Add", 1, OPSET_MAX, BINARY(MAP_ADD, TYPES_NUMBER) },
-    { "", "Sub", 1, OPSET_MAX, BINARY(MAP_SUBTRACT, TYPES_NUMBER) },
-    { "", "Mul", 1, OPSET_MAX, BINARY(MAP_MULTIPLY, TYPES_NUMBER) },
+    { "", "Add", 1, OPSET_MAX, ARITHMETIC(MAP_ADD) },
+    { "", "Sub", 1, OPSET_MAX, ARITHMETIC(MAP_SUBTRACT) },
+    { "", "Mul", 1, OPSET_MAX, ARITHMETIC(MAP_MULTIPLY) },
     { "", "Div", 1, OPSET_MAX, BINARY(MAP_DIVIDE, TYPES_NUMBER) },
     { "", "Mod", 10, OPSET_MAX, PARSED(parse_mod, .types = TYPES_NUMBER) },
     { "", "Pow", 1, OPSET_MAX, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power) },

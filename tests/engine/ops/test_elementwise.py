@@ -4,7 +4,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from support.draw import ALL_TYPES, FLOATS, NUMBERS, SIGNED, UNSIGNED, draws, oracle
-from support.graphs import Graph, check, constant, refusal, run_reference, single
+from support.graphs import Graph, check, constant, refusal, run, run_reference, single
 
 INTEGERS = SIGNED + UNSIGNED
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 2.5, 1e-20, 30, -30, 88, 1e7, -1e30, np.inf, -np.inf, np.nan]
@@ -85,6 +85,20 @@ def test_powers_agree_whether_or_not_the_exponent_is_known(client, exponent):
     x, power = np.linspace(-3, 3, 50, dtype=np.float32), np.float32(exponent)
     check(client, single("Pow", x, constant(power)))
     check(client, single("Pow", x, power))
+
+
+@pytest.mark.parametrize(("kind", "formula"), [("Add", np.add), ("Sub", np.subtract), ("Mul", np.multiply)])
+@pytest.mark.parametrize("number", np.float32([0.0, -0.0, 0.1, -3, np.inf]))
+def test_a_known_operand_changes_no_bit(client, kind, formula, number):
+    x = np.float32(SPECIAL)
+    for graph, operands in [
+        (single(kind, x, constant(number)), (x, number)),
+        (single(kind, constant(number), x), (number, x)),
+    ]:
+        with np.errstate(invalid="ignore"):
+            expected = formula(*operands)
+        (actual,) = run(client, graph)
+        assert np.nan_to_num(actual, nan=7).tobytes() == np.nan_to_num(expected, nan=7).tobytes()
 
 
 def test_where_clip_and_prelu(client):
