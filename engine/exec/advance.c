@@ -41,7 +41,7 @@ static status *next_action(struct run *run, int width)
         return bind_or_wait(run);
     if (frame->position < program->count && program->instructions[frame->position].node->op->eval)
         return eval_advance(run);
-    return frame->position == program->count && frame->caller ? eval_return(run) : segment_plan(run);
+    return frame->position == program->count && !program->delivers ? eval_return(run) : segment_plan(run);
 }
 
 /* False when the run has stopped being ready. */

@@ -47,7 +47,7 @@ status *plan_key_init(struct plan_key *key, struct program *program, size_t posi
 
     *key = (struct plan_key){ program, position };
     /* The model's last segment also delivers its outputs. */
-    reach += program->is_root && reach == program->count;
+    reach += program->delivers && reach == program->count;
     for (size_t index = 0; index < live_count; index++) {
         const struct view *view = &live[index].datum.view;
 

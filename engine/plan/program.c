@@ -96,11 +96,30 @@ static status *program_build(const struct graph *graph, const struct op_env *env
     return NULL;
 }
 
+/* A decoder with and without its cache is one If. Its branches write the outputs where they are wanted. */
+static void mark_delivering(struct program *program)
+{
+    const struct graph *graph = program->graph;
+    const struct instruction *last = program->count > 0 ? &program->instructions[program->count - 1] : NULL;
+
+    program->delivers = true;
+    if (!last || !node_is(last->node, "If"))
+        return;
+    for (size_t index = 0; index < graph->output_count; index++) {
+        if (graph->outputs[index] != node_output(last->node, index))
+            return;
+    }
+    for (size_t index = 0; index < last->node->subgraph_count; index++) {
+        if (last->node->subgraphs[index]->output_count == graph->output_count)
+            mark_delivering(last->subprograms[index]);
+    }
+}
+
 status *program_new(const struct graph *graph, const struct op_env *env, struct plan_cache *cache,
                     struct program **out_program)
 {
     TRY(program_build(graph, env, cache, out_program));
-    (*out_program)->is_root = true;
+    mark_delivering(*out_program);
     return NULL;
 }
 

@@ -25,7 +25,7 @@ struct program {
     const struct graph *graph;
     const struct op_env *env;
     struct arena arena;
-    bool is_root;
+    bool delivers; /* Its outputs are the model's, so its end is the run's. */
     struct instruction *instructions;
     size_t count;
     struct value_facts *facts; /* By the value's index. */

@@ -157,7 +157,7 @@ static status *plan_results(struct segment *segment)
     struct plan *plan = segment->planner.plan;
 
     plan->end = segment->planner.position;
-    plan->delivers = program->is_root && plan->end == program->count;
+    plan->delivers = program->delivers && plan->end == program->count;
     for (size_t index = 0; plan->delivers && index < program->graph->output_count; index++)
         TRY_CONTEXT(deliver_output(segment, index), "output %zu", index);
     for (size_t index = 0; !plan->delivers && index < segment->defined_count; index++) {

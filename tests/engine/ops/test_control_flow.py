@@ -39,6 +39,19 @@ def test_an_error_in_a_branch_names_both_nodes_and_spares_the_other_branch(clien
         np.testing.assert_array_equal(client.infer(name, {"c": np.array(False), "x": X})["y"], -X)
 
 
+def test_the_branches_of_a_final_if_write_the_outputs_in_place(client):
+    model = parse("""
+        g (bool c, float[N] x) => (float[N] y) {
+            y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) }, else_branch = e () => (float[] p) { p = Abs(x) }>
+        }""")
+    with loaded(client, model) as name, client.tensor((1 << 18,)) as x:
+        x.numpy()[:] = 2
+        before = client.stats()["buffers"]["copied_bytes"]
+        y = client.infer(name, {"c": np.array(True), "x": x}, keep=True)["y"]
+        assert client.stats()["buffers"]["copied_bytes"] - before < 100
+        assert (y.numpy() == -2).all()
+
+
 COUNTING = """
     g (int64 trips, bool go, float[3] x) => (float[] last, float[] each, int64[] numbers) <float limit = {100}> {
         last, each, numbers = Loop(%s, x) <body = b (int64 i, bool c, float[3] v)
