@@ -1,7 +1,9 @@
 #include "engine/onnx/half.h"
 
+#include "base/half.h"
 #include "engine/ir/assemble.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -27,6 +29,38 @@ bool half_is_most_of(const struct onnx_file *file)
             singles += (double)shape_count(&tensor->shape);
     }
     return halves >= LEAST_WEIGHTS && halves > singles;
+}
+
+static status *restore_constant(struct onnx_tensor *tensor)
+{
+    static const float known[] = { M_SQRT2, M_SQRT1_2, M_2_SQRTPI * M_SQRT1_2, 0.044715F };
+    struct constant *constant;
+
+    TRY(onnx_tensor_constant(tensor, &constant));
+
+    float *number = constant_data(constant);
+
+    for (size_t index = 0; index < ARRAY_COUNT(known); index++) {
+        float exact = known[index];
+
+        if (*number ==
+            (tensor->dtype == DTYPE_F16 ? f16_to_f32(f32_to_f16(exact)) : bf16_to_f32(f32_to_bf16(exact)))) {
+            *number = exact;
+            constant->has_digest = false;
+        }
+    }
+    return NULL;
+}
+
+status *half_restore_constants(const struct onnx_file *file)
+{
+    for (size_t index = 0; index < file->tensors.count; index++) {
+        struct onnx_tensor *tensor = file->tensors.items[index];
+
+        if (dtype_is_half(tensor->dtype) && tensor->shape.rank == 0 && tensor->constant)
+            TRY(restore_constant(tensor));
+    }
+    return NULL;
 }
 
 static status *add_cast_node(struct graph *graph, struct value *value, enum dtype dtype,

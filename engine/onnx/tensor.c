@@ -102,7 +102,7 @@ static status *make_dense(struct onnx_tensor *tensor)
     const struct shape *index_shape = &tensor->indices->shape;
     int64_t element_bytes = (int64_t)dtype_size(tensor->dtype);
 
-    REQUIRE(tensor->indices->dtype == DTYPE_I64 &&
+    REQUIRE(tensor->values->shape.rank == 1 && tensor->indices->dtype == DTYPE_I64 &&
                 (shape_equal(index_shape, &SHAPE(count)) ||
                  shape_equal(index_shape, &SHAPE(count, tensor->shape.rank))),
             "its sparse indices do not match its %" PRId64 " values", count);

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from support.graphs import loaded
+from support.graphs import Graph, check, loaded, random_array
+from support.plans import operators
 from support.text_models import check_model, parse, run_model
 
 X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
@@ -100,6 +101,16 @@ def test_a_16_bit_model_computes_in_f32(client, name, dtype):
     model.graph.initializer.append(numpy_helper.from_array(np.full(2048, 4096, dtype), "w"))
     x = np.linspace(20, 40, 2048).astype(dtype)
     np.testing.assert_array_equal(run_model(client, model, {"x": x})[0].astype("f4"), x.astype("f4"))
+
+
+def test_gelu_fuses_although_f16_rounds_its_constant(daemon, client):
+    rng = np.random.default_rng(0)
+    graph = Graph()
+    x = graph.node("MatMul", graph.input(random_array(rng, (2, 32), "f2")), random_array(rng, (32, 32), "f2"))
+    gate = graph.node("Add", graph.node("Erf", graph.node("Div", x, np.float16(2**0.5))), np.float16(1))
+    graph.output(graph.node("Mul", graph.node("Mul", x, gate), np.float16(0.5)))
+    check(client, graph, rtol=1e-2, atol=1e-2)
+    assert operators(daemon, graph) == ["Cast", "Dense", "Cast"]
 
 
 def test_every_f16_weight_is_widened_exactly(client):
