@@ -147,12 +147,27 @@ static status *expand_quantized(struct node *node)
 /* The bias is as long as the three projections together. Those that come as heads already have theirs. */
 static void add_projection_bias(struct builder *builder, struct value *bias, struct value **projections)
 {
+    struct value *queries = projections[0];
+
     for (int part = 0; part < 3; part++) {
-        struct value *piece =
-            BUILD(builder, "ProjectionBias", bias, builder->anchor->inputs[0], builder->anchor->inputs[part]);
+        struct value *piece = BUILD(builder, "ProjectionBias", bias, queries, projections[part]);
 
         build_set_int(builder, "part", part);
         projections[part] = BUILD(builder, "Add", projections[part], piece);
+    }
+}
+
+/* The last projection that is given holds the later ones too, as [batch, length, heads, which, size]. */
+static void unpack_projections(struct builder *builder, struct value **projections)
+{
+    int first = projections[1] ? 1 : 0;
+    struct value *packed = projections[first];
+
+    for (int part = first; part < 3; part++) {
+        struct value *which = build_scalar(builder, DTYPE_I64, part - first);
+
+        projections[part] =
+            build_reshape(builder, BUILD_ON_AXIS(builder, "Gather", 3, packed, which), INTS(0, 0, -1));
     }
 }
 
@@ -165,10 +180,11 @@ static status *expand_multi_head(struct node *node)
     struct attention_formula formula;
     struct value *scores = NULL;
 
-    if (!projections[1] || !projections[2])
-        return UNSUPPORTED("packed queries, keys and values are not supported");
+    REQUIRE(projections[1] || !projections[2], "there are values but no keys");
     if (node_input(node, 8) || node_input(node, 9))
         return UNSUPPORTED("past_sequence_length and cache_indirection are not supported");
+    if (!projections[2])
+        unpack_projections(&builder, projections);
     if (node_input(node, 3))
         add_projection_bias(&builder, node->inputs[3], projections);
 

@@ -10,11 +10,13 @@ enum {
     INPUT_KEYS,
     INPUT_MASK,
     INPUT_PAST = INPUT_MASK,
+    INPUT_POSITIONS = INPUT_MASK,
 };
 
 struct params {
     float scale;
     float hidden; /* The bias of a key that a mask excludes. */
+    int64_t window;
 };
 
 static status *parse(const struct node *node, void *storage)
@@ -23,6 +25,7 @@ static status *parse(const struct node *node, void *storage)
 
     params->scale = node_float(node, "scale", 0);
     params->hidden = node_float(node, "hidden", -INFINITY);
+    params->window = node_int(node, "window", -1);
     return NULL;
 }
 
@@ -97,6 +100,26 @@ static status *run_causal(const struct op_call *call, const struct op_work *work
 {
     for (int64_t row = work->begin; row < work->end; row++)
         show_span(call, row, 0, length_of(call, INPUT_PAST) + row + 1);
+    return NULL;
+}
+
+/* Each query sees the key at its own position and those before it, or only `window` of them. */
+static status *infer_window(struct op_call *call)
+{
+    const struct shape *positions = &call->inputs[INPUT_POSITIONS].shape;
+
+    return set_output(call, SHAPE(positions->dims[0], 1, positions->dims[1], length_of(call, INPUT_KEYS)));
+}
+
+static status *run_window(const struct op_call *call, const struct op_work *work)
+{
+    int64_t window = ((const struct params *)call->params)->window;
+
+    for (int64_t row = work->begin; row < work->end; row++) {
+        int64_t end = tensor_int(&call->inputs[INPUT_POSITIONS], row) + 1;
+
+        show_span(call, row, window > 0 ? end - window : 0, end);
+    }
     return NULL;
 }
 
@@ -227,6 +250,9 @@ OP_ROWS({ DOMAIN_INTERNAL, "AttentionScale", 1, OPSET_MAX,
         { DOMAIN_INTERNAL, "CausalBias", 1, OPSET_MAX,
           BIAS_OP(2, 3, OP_ALL_INPUTS, OP_ALL_INPUTS, .infer = infer_causal, .lower = lower_rows,
                   .run = run_causal) },
+        { DOMAIN_INTERNAL, "WindowBias", 1, OPSET_MAX,
+          BIAS_OP(3, 3, QUERIES_AND_KEYS, QUERIES_AND_KEYS, .infer = infer_window, .lower = lower_rows,
+                  .run = run_window) },
         { DOMAIN_INTERNAL, "PaddingBias", 1, OPSET_MAX,
           BIAS_OP(3, 3, QUERIES_AND_KEYS, QUERIES_AND_KEYS, .infer = infer_padding, .lower = lower_rows,
                   .run = run_padding) },

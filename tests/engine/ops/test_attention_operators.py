@@ -134,7 +134,7 @@ HEADS, TABLE = np.ones([1, 2, 3, 4], F32), np.ones([5, 2], F32)
         (single("Attention", HEADS[:, :1], HEADS, HEADS, opset=23), "do not divide among 2 key heads"),
         (single("Attention", *[HEADS] * 4, opset=23), "there are 3 keys"),
         (single("Attention", *[HEADS] * 3, opset=23, qk_matmul_output_mode=9), "must be 0 to 3"),
-        (single("MultiHeadAttention", HEADS[0], num_heads=2, **MICROSOFT), "not supported"),
+        (single("MultiHeadAttention", HEADS[0], None, HEADS[0], num_heads=2, **MICROSOFT), "no keys"),
         (
             single("RotaryEmbedding", HEADS, TABLE, TABLE, np.array([[0, 1, 5]]), opset=23),
             "position 5 is outside",

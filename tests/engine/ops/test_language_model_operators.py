@@ -1,0 +1,130 @@
+"""What ONNX Runtime's tools write for language models: weights of a few bits, and a cache of keys."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from support.draw import draws
+from support.graphs import Graph, check, constant, refusal, run_onnxruntime, single
+
+MICROSOFT = {"domain": "com.microsoft"}
+
+
+def draw_bytes(draw, *shape):
+    return constant(draw.rng.integers(0, 256, shape, np.uint8))
+
+
+def draw_scales(draw, *shape):
+    return constant(draw.rng.uniform(0.001, 0.01, shape).astype(np.float32))
+
+
+def test_matmul_n_bits(client):
+    for draw in draws(16):
+        depth, columns, block = draw.choice([16, 50, 96]), draw.integer(1, 40), draw.choice([16, 32])
+        bits, blocks = draw.choice([4, 4, 8]), -(-depth // block)
+        zero_points = [None, draw_bytes(draw, columns, -(-blocks * bits // 8))]
+        if bits == 4:
+            zero_points.append(constant(draw.array([columns, blocks]) + 8))
+        inputs = [
+            draw.array([2, draw.integer(1, 5), depth]),
+            draw_bytes(draw, columns, blocks, block * bits // 8),
+            draw_scales(draw, columns, blocks),
+            draw.choice(zero_points),
+            None,
+            constant(draw.array([columns])) if draw.chance() else None,
+        ]
+        sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+        check(client, single("MatMulNBits", *inputs, **sizes, **MICROSOFT), atol=1e-4)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_matmul_bnb4(client, quant_type):
+    for draw in draws(4):
+        depth, columns, block = draw.choice([21, 64]), draw.integer(1, 40), draw.choice([16, 64])
+        weights = draw_bytes(draw, -(-depth * columns // 2)), draw_scales(draw, -(-depth * columns // block))
+        sizes = {"K": depth, "N": columns, "block_size": block, "quant_type": quant_type}
+        check(client, single("MatMulBnb4", draw.array([3, depth]), *weights, **sizes, **MICROSOFT), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["packed", "bytes", "int4", "uint4"])
+def test_gather_block_quantized(client, kind):
+    for draw in draws(4):
+        bits = 8 if kind == "bytes" else 4
+        if kind in ("packed", "bytes"):
+            table, zero_points = draw_bytes(draw, 9, 8 * bits), draw_bytes(draw, 9, bits // 2)
+        else:
+            dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, kind.upper()))
+            table, zero_points = (constant(draw.array([9, size], "int8").astype(dtype)) for size in (64, 4))
+        inputs = table, draw.rng.integers(-9, 9, [2, 3]), draw_scales(draw, 9, 4)
+        optional = zero_points if draw.chance() else None
+        check(
+            client, single("GatherBlockQuantized", *inputs, optional, bits=bits, block_size=16, **MICROSOFT)
+        )
+
+
+def test_group_query_attention(client):
+    for draw in draws(30):
+        key_heads, size, past = draw.integer(1, 2), 16, draw.choice([0, 3, 40])
+        heads, length = key_heads * draw.integer(1, 3), draw.choice([1, 1, 5, 20])
+        batch = 1 if past and length > 1 else draw.integer(1, 3)
+        projections = [draw.array([batch, length, count * size]) for count in (heads, key_heads, key_heads)]
+        if draw.chance():
+            projections = [np.concatenate(projections, -1), None, None]
+        last = np.full(batch, past + length - 1, np.int32)
+        last[1:] -= draw.integer(0, past)
+        tables = list(map(constant, draw.array([2, 64, size // 2]))) if draw.chance() else []
+        graph = single(
+            "GroupQueryAttention",
+            *projections,
+            *draw.array([2, batch, key_heads, past, size]),
+            last,
+            np.int32(past + length),
+            *tables,
+            outputs=3,
+            num_heads=heads,
+            kv_num_heads=key_heads,
+            do_rotary=int(bool(tables)),
+            rotary_interleaved=draw.integer(0, 1),
+            local_window_size=draw.choice([None, 4]),
+            softcap=draw.choice([None, None, 2.0]),
+            **MICROSOFT,
+        )
+        check(client, graph, atol=1e-4)
+
+
+@pytest.mark.parametrize("packed_from", [0, 1])
+def test_packed_multi_head_attention(client, packed_from):
+    """ONNX Runtime runs these forms only on a GPU, so the oracle is the unpacked one."""
+    for draw in draws(1):
+        heads, bias = draw.array([2, 5, 3, 3, 8]), draw.array([72])
+        apart = [heads[:, :, :, part].reshape(2, 5, 24) for part in range(3)]
+        expected = run_onnxruntime(single("MultiHeadAttention", *apart, bias, num_heads=3, **MICROSOFT))
+        inputs = [*apart[:packed_from], heads[:, :, :, packed_from:].copy(), None, None][:3]
+        check(client, single("MultiHeadAttention", *inputs, bias, num_heads=3, **MICROSOFT), expected)
+
+
+def cache_step(last: int, total: int) -> Graph:
+    token, past = np.ones([1, 1, 8], np.float32), np.ones([1, 1, 2, 8], np.float32)
+    inputs = token, token, token, past, past, np.int32([last]), np.int32(total)
+    return single("GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1, **MICROSOFT)
+
+
+def four_bit_product(columns: int) -> Graph:
+    weights = constant(np.zeros([2, 1, 8], np.uint8)), constant(np.ones(2, np.float32))
+    rows = np.ones([1, 16], np.float32)
+    return single("MatMulNBits", rows, *weights, K=16, N=columns, block_size=16, **MICROSOFT)
+
+
+@pytest.mark.parametrize(
+    ("graph", "cause"),
+    [
+        (cache_step(3, 3), "seqlens_k holds 3"),
+        (cache_step(-1, 3), "seqlens_k holds -1"),
+        (cache_step(8, 9), "a past of 8 tokens"),
+        (four_bit_product(3), "the weights"),
+        (four_bit_product(2**40), "out of range"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_refusals_name_their_cause(client, graph, cause):
+    assert cause in refusal(client, graph)
