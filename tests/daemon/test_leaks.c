@@ -1,5 +1,4 @@
-/* libinferd drives a daemon in this process. Arguments name further models.
- */
+/* libinferd drives a daemon in this process. Arguments name other models. */
 /* LDFLAGS: -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=aligned_alloc,--wrap=mmap */
 #include "tests/support/inner_daemon.h"
 

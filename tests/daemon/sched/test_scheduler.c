@@ -1,6 +1,4 @@
 /* The scheduler with stand-ins for runs: each takes a number of steps, and records how it was advanced. */
-*-Wl, --wrap = run_advance, --wrap = run_state, --wrap = run_error, --wrap = run_should_join,
-      --wrap = run_parallelism * /
 #include "base/clock.h"
 #include "daemon/host/openmp.h"
 #include "daemon/sched/scheduler.h"
@@ -11,7 +9,7 @@
 #define ENDLESS INT64_MAX
 #define PATIENCE_NS (60 * NS_PER_S)
 
-               enum {
+enum {
     STEP_US = 100,
     MAX_RUNS = 600,
 };
