@@ -145,6 +145,10 @@ def test_an_error_names_the_file(open_session):
     assert 'pair.onnx": ' in str(failure(open_session("pair").run, None, {"a": X}))
 
 
+def test_inputs_must_be_named(open_session):
+    assert "mapping" in str(failure(open_session("double").run, None, [X]))
+
+
 def exercise(session, seed, calls=40):
     rng = np.random.default_rng(seed)
     for _ in range(calls):

@@ -47,7 +47,7 @@ def test_scalars_and_empty_tensors(client, shape):
 def test_the_bytes_go_with_the_last_view(client, order):
     before = buffers(client)["live"]
     views = [filled(client)]
-    views += [views[0].reshape((-1, 64)), views[0].reshape((1, -1))]
+    views += [views[0].reshape((-1, 64)), views[0].reshape(1, -1)]
     for index in order:
         assert buffers(client)["live"] == before + 1
         assert_array_equal(client.infer("double", {"x": views[index]})["y"].ravel(), 2 * X.ravel())

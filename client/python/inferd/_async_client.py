@@ -29,9 +29,9 @@ class AsyncTensor(Handle):
         super().__init__(lease)
         self._connection = connection
 
-    async def reshape(self, shape: Shape) -> AsyncTensor:
+    async def reshape(self, shape: Shape, *more: int) -> AsyncTensor:
         reply = await self._connection.call(
-            wire.TENSOR_RESHAPE, self._reshape_fields(self._connection, shape)
+            wire.TENSOR_RESHAPE, self._reshape_fields(self._connection, shape, more)
         )
         return AsyncTensor(self._connection, reply.lease())
 

@@ -32,12 +32,11 @@ class Tensor(Handle):
         super().__init__(lease)
         self._connection = connection
 
-    def reshape(self, shape: Shape) -> Tensor:
-        """Another handle on the same bytes. One dimension may be -1."""
-        connection = self._connection
-        return Tensor(
-            connection, connection.call(wire.TENSOR_RESHAPE, self._reshape_fields(connection, shape)).lease()
-        )
+    def reshape(self, shape: Shape, *more: int) -> Tensor:
+        """Another handle on the same bytes. As in NumPy, the dimensions come as a tuple or one by one, and
+        one of them may be -1."""
+        fields = self._reshape_fields(self._connection, shape, more)
+        return Tensor(self._connection, self._connection.call(wire.TENSOR_RESHAPE, fields).lease())
 
     def release(self) -> None:
         """Ends this handle. The bytes live on for its other views and its arrays."""

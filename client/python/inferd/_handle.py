@@ -64,6 +64,8 @@ class Handle:
             )
         return lease
 
-    def _reshape_fields(self, channel: Channel, shape: Shape) -> bytes:
+    def _reshape_fields(self, channel: Channel, shape: Shape, more: tuple[int, ...]) -> bytes:
         handle = self._lease_on(channel, "reshape").handle
-        return wire.tensor_field(wire.TAG_TENSORS, "", wire.PLACE_HANDLE, shape=_dims(shape), handle=handle)
+        return wire.tensor_field(
+            wire.TAG_TENSORS, "", wire.PLACE_HANDLE, shape=_dims(shape) + _dims(more), handle=handle
+        )

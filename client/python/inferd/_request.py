@@ -31,6 +31,11 @@ def _plain_fields(model: str, version: int | None, outputs: tuple[str, ...], kee
     return wire.model_fields(model, version) + flags + output_fields(outputs)
 
 
+def require_mapping(inputs: object) -> None:
+    if not isinstance(inputs, Mapping):
+        raise invalid(f"inputs are a mapping from names to arrays, not {type(inputs).__name__}")
+
+
 def infer_fields(
     model: str,
     version: int | None,
@@ -38,8 +43,8 @@ def infer_fields(
     outputs: Sequence[str] | None,
     keep: bool,
 ) -> bytes:
-    if type(inputs) is not dict and not isinstance(inputs, Mapping):
-        raise invalid(f"inputs are a mapping from names to arrays, not {type(inputs).__name__}")
+    if type(inputs) is not dict:
+        require_mapping(inputs)
     if isinstance(outputs, str):
         outputs = [outputs]
     return _plain_fields(model, version, tuple(outputs) if outputs else (), keep)

@@ -19,6 +19,7 @@ from ._errors import Error, invalid, name_model
 from ._files import ModelSource
 from ._infer import lend, output_fields
 from ._options import PROVIDER, SessionOptions, read_other_arguments, read_providers, read_session_options
+from ._request import require_mapping
 from ._shared_model import SharedModel
 
 _cached_output_fields = functools.lru_cache(maxsize=256)(output_fields)
@@ -102,6 +103,8 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """Returns the named outputs, or all of them, as a list of arrays."""
+        if type(input_feed) is not dict:
+            require_mapping(input_feed)
         for value in input_feed.values():
             if type(value) is not np.ndarray:
                 input_feed = {name: self._as_input(name, value) for name, value in input_feed.items()}
