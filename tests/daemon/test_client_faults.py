@@ -1,4 +1,4 @@
-"""Clients, files and surroundings that misbehave. After each, the daemon still serves and holds nothing more."""
+"""Clients, files and surroundings that misbehave. After each, the daemon serves and holds nothing more."""
 
 import contextlib
 import fcntl

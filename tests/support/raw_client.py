@@ -17,10 +17,19 @@ from inferd._dtypes import dtype_of, number_of
 from support.daemon_process import PATIENCE_S
 
 Array = npt.NDArray[Any]
-CODES = (
-    "ok invalid_argument not_found unsupported permission_denied overloaded too_large deadline_exceeded "
-    "cancelled unavailable internal"
-).split()
+CODES = [
+    "ok",
+    "invalid_argument",
+    "not_found",
+    "unsupported",
+    "permission_denied",
+    "overloaded",
+    "too_large",
+    "deadline_exceeded",
+    "cancelled",
+    "unavailable",
+    "internal",
+]
 
 
 @dataclass

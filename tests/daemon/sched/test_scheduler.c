@@ -33,7 +33,7 @@ struct run {
 
 static struct scheduler *scheduler;
 static struct cost_table costs[2];
-static struct run runs[MAX_RUNS];
+static struct run pool[MAX_RUNS];
 static size_t run_count;
 static atomic_int finished_count;
 static atomic_int busy_threads;
@@ -82,25 +82,25 @@ static bool take_step(struct run *run)
     return run->state == RUN_READY;
 }
 
-void run_advance(struct run *const *batch, size_t count, const struct run_turn *turn)
+void run_advance(struct run *const *runs, size_t count, const struct run_turn *turn)
 {
-    int busy = busy_threads += turn->width;
+    int busy = atomic_fetch_add(&busy_threads, turn->width) + turn->width;
     bool goes_on = true;
 
     for (int peak = peak_threads; peak < busy && !atomic_compare_exchange_weak(&peak_threads, &peak, busy);)
         continue;
     for (size_t i = 0; i < count; i++) {
-        batch[i]->width = turn->width;
-        if (atomic_exchange(&batch[i]->is_advancing, true))
+        runs[i]->width = turn->width;
+        if (atomic_exchange(&runs[i]->is_advancing, true))
             was_advanced_twice = true;
     }
     do {
         usleep(STEP_US);
         for (size_t i = 0; i < count; i++)
-            goes_on &= take_step(batch[i]);
+            goes_on &= take_step(runs[i]);
     } while (goes_on && !turn->should_yield(turn->context));
     for (size_t i = 0; i < count; i++)
-        batch[i]->is_advancing = false;
+        runs[i]->is_advancing = false;
     busy_threads -= turn->width;
 }
 
@@ -116,17 +116,19 @@ static void note_finish(struct job *job)
 
 static void start(int budget)
 {
-    memset(runs, 0, sizeof runs);
+    memset(pool, 0, sizeof pool);
     memset(costs, 0, sizeof costs);
     run_count = 0;
-    finished_count = peak_threads = teams = 0;
+    finished_count = 0;
+    peak_threads = 0;
+    teams = 0;
     assert_ok(scheduler_new(budget, budget, &scheduler));
     assert_int_equal(teams, budget > 1);
 }
 
 static struct run *prepare(int64_t steps, int priority, uint64_t user, uint64_t process)
 {
-    struct run *run = &runs[run_count++];
+    struct run *run = &pool[run_count++];
 
     run->steps = steps;
     run->job = (struct job){ run, costs, priority, 0, user, process, 100, SIZE_MAX, SIZE_MAX, note_finish };
@@ -165,9 +167,9 @@ static enum status_code retire(struct run *run)
 
 static int finish(void **state)
 {
-    for (struct run *run = runs; run < runs + run_count; run++)
+    for (struct run *run = pool; run < pool + run_count; run++)
         scheduler_stop(scheduler, &run->job, STATUS_CANCELLED);
-    for (struct run *run = runs; run < runs + run_count; run++)
+    for (struct run *run = pool; run < pool + run_count; run++)
         if (!run->is_retired)
             retire(run);
     assert_int_equal(scheduler_stats(scheduler).input_bytes, 0);
@@ -200,7 +202,7 @@ static void jobs_that_a_team_cannot_speed_up_run_side_by_side(void **state)
     retire(submit(first));
     submit(prepare(ENDLESS, 5, 1, 1));
     submit(prepare(ENDLESS, 5, 1, 1));
-    WAIT_UNTIL(runs[1].width == 1 && runs[2].width == 1 && busy_threads == 2);
+    WAIT_UNTIL(pool[1].width == 1 && pool[2].width == 1 && busy_threads == 2);
 }
 
 static void an_urgent_job_takes_every_core_from_the_others(void **state)
@@ -208,7 +210,7 @@ static void an_urgent_job_takes_every_core_from_the_others(void **state)
     start(2);
     for (int i = 0; i < 4; i++)
         submit(prepare(ENDLESS, 5, 1, 1));
-    WAIT_UNTIL(runs[0].width == 1 && busy_threads == 2);
+    WAIT_UNTIL(pool[0].width == 1 && busy_threads == 2);
 
     struct run *urgent = submit(prepare(3, 1, 2, 2));
     assert_int_equal(retire(urgent), STATUS_OK);
@@ -237,8 +239,8 @@ static void waiting_jobs_of_one_model_merge_and_fail_alone(void **state)
     }
     holder->is_held = false;
     for (int i = 0; i < 9; i++) {
-        assert_int_equal(retire(&runs[1 + i]) != STATUS_OK, i == 3);
-        assert_int_equal(runs[1 + i].job.batch_size, i % 3 ? 6 : 3);
+        assert_int_equal(retire(&pool[1 + i]) != STATUS_OK, i == 3);
+        assert_int_equal(pool[1 + i].job.batch_size, i % 3 ? 6 : 3);
     }
 }
 
@@ -360,14 +362,14 @@ static void submit_at_random(void)
     run->job.deadline_ns = random_between(0, 5) ? 0 : clock_now_ns() + random_between(0, 20 * NS_PER_MS);
     submit(run);
     if (random_between(0, 9) == 0)
-        scheduler_stop(scheduler, &runs[random_between(0, (int64_t)run_count - 1)].job, STATUS_CANCELLED);
+        scheduler_stop(scheduler, &pool[random_between(0, (int64_t)run_count - 1)].job, STATUS_CANCELLED);
 }
 
 static size_t retire_finished(void)
 {
     size_t count = 0;
 
-    for (struct run *run = runs; run < runs + run_count; run++) {
+    for (struct run *run = pool; run < pool + run_count; run++) {
         if (!run->has_finished || run->is_retired)
             continue;
         if (retire(run) == STATUS_OK)
