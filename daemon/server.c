@@ -102,6 +102,7 @@ void server_configure_take(struct server *server, struct config *config, gid_t a
     server->admin_group = admin_group;
     log_set_level(config->log_level);
     users_configure(server->users, config);
+    connections_review_rights(server->connections);
     limit_queues(server);
 }
 

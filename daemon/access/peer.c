@@ -33,16 +33,23 @@ static bool is_admin(const struct server *server, int fd, const struct ucred *cr
            (credentials->gid == server->admin_group || is_in_group(fd, server->admin_group));
 }
 
+static status *read_credentials(int fd, struct ucred *out_credentials)
+{
+    socklen_t bytes = sizeof *out_credentials;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, out_credentials, &bytes) != 0)
+        return status_from_errno(errno, "cannot read the peer's credentials");
+    return NULL;
+}
+
 static status *init_local(struct peer *peer, struct server *server, int fd)
 {
     /* The process id is 0 for a peer in a PID namespace that we cannot see into. Each such connection then
      * counts as a process, with a number above any real one. */
     static uint64_t next_unseen_process = (uint64_t)1 << 32;
     struct ucred credentials;
-    socklen_t bytes = sizeof credentials;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) != 0)
-        return status_from_errno(errno, "cannot read the peer's credentials");
+    TRY(read_credentials(fd, &credentials));
     *peer = (struct peer){
         .process = credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++,
         .is_admin = is_admin(server, fd, &credentials),
@@ -78,6 +85,17 @@ status *peer_init_self(struct peer *peer, struct server *server)
 {
     *peer = (struct peer){ .process = (uint64_t)getpid(), .is_admin = true };
     return users_acquire(server->users, geteuid(), &peer->user);
+}
+
+void peer_review(struct peer *peer, const struct server *server, int fd)
+{
+    struct ucred credentials;
+
+    if (peer->is_remote)
+        peer->is_admin = server->config->http_admin;
+    else
+        peer->is_admin =
+            status_consume(read_credentials(fd, &credentials)) && is_admin(server, fd, &credentials);
 }
 
 void peer_fini(struct peer *peer)

@@ -22,6 +22,9 @@ status *peer_init_self(struct peer *peer, struct server *server);
 
 void peer_fini(struct peer *peer);
 
+/* Decides again, by the config now in force, whether the peer is an admin. */
+void peer_review(struct peer *peer, const struct server *server, int fd);
+
 /* STATUS_PERMISSION_DENIED unless the peer is an admin. `action` completes "not allowed to ...". */
 status *peer_require_admin(const struct peer *peer, const char *action);
 

@@ -236,7 +236,7 @@ static void read_request(struct channel *channel)
     for (size_t reads = 0, total = 0; reads < READS_PER_TURN && total < READ_BYTES_PER_TURN; reads++) {
         char *place = scratch;
         size_t wanted = MIN(intake_place(&channel->exchange, &place) ?: sizeof scratch, READ_BYTES_PER_TURN);
-        ssize_t received = recv(channel->connection->fd, place, wanted, 0);
+        ssize_t received = connection_receive(channel->connection, place, wanted);
 
         if (received < 0 && (errno == EAGAIN || errno == EINTR))
             return;
@@ -255,7 +255,7 @@ static void read_request(struct channel *channel)
 static void discard_input(struct channel *channel)
 {
     char scratch[4 * READ_BYTES];
-    ssize_t received = recv(channel->connection->fd, scratch, sizeof scratch, 0);
+    ssize_t received = connection_receive(channel->connection, scratch, sizeof scratch);
 
     if (received == 0 || (received < 0 && errno != EAGAIN && errno != EINTR))
         close_now(channel);

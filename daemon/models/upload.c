@@ -1,5 +1,6 @@
 #include "daemon/models/upload.h"
 
+#include "daemon/host/impatience.h"
 #include "proto/descriptors.h"
 
 #include <string.h>
@@ -41,7 +42,9 @@ static void read_and_close(struct chore *chore)
     struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
 
     upload->failure = read_files(upload);
+    impatience_begin();
     descriptors_close(upload->fds, upload->fd_count);
+    impatience_end();
     user_release(upload->user, QUOTA_DESCRIPTORS, upload->fd_count);
 }
 

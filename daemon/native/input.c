@@ -1,4 +1,5 @@
 /* Cuts a client's bytes into frames. All clients read into one buffer, so an idle one holds no memory. */
+#include "daemon/host/impatience.h"
 #include "daemon/native/client.h"
 #include "mem/pool.h"
 
@@ -56,13 +57,21 @@ static struct buffer *take_large(struct native_client *client)
     return TAKE(client->input.large);
 }
 
+static void beware_of_descriptors(const struct native_input *input)
+{
+    if (input->descriptors.count > 0)
+        impatience_begin();
+}
+
 void input_fini(struct native_client *client)
 {
     struct native_input *input = &client->input;
 
     buffer_unref(take_large(client));
     free(input->leftover);
+    beware_of_descriptors(input);
     descriptor_queue_fini(&input->descriptors);
+    impatience_end();
     user_release(client->peer->user, QUOTA_DESCRIPTORS, input->charged_descriptors);
 }
 
@@ -72,9 +81,11 @@ static size_t receive(struct native_client *client, void *room, size_t bytes)
     ssize_t received =
         descriptors_receive(client->connection->fd, room, bytes, &client->input.descriptors, 0);
 
-    if (received < 0 && errno == EPROTO)
+    if (received > 0)
+        beware_of_descriptors(&client->input);
+    else if (received < 0 && errno == EPROTO)
         client_refuse_take(client, 0, INVALID("more descriptors came than the frames announce"));
-    else if (received == 0 || (received < 0 && errno != EAGAIN))
+    else if (received == 0 || errno != EAGAIN)
         client_close(client);
     return received > 0 ? (size_t)received : 0;
 }
@@ -208,7 +219,10 @@ bool input_serve(struct native_client *client)
     if (client->is_closed || output_is_backed_up(client))
         return false;
 
+    beware_of_descriptors(&client->input);
     size_t progress = client->input.missing_bytes ? continue_large(client) : continue_small(client);
+    impatience_end();
+
     status *failure = client->is_closed ? NULL : account_for_descriptors(client);
     if (failure)
         client_refuse_take(client, 0, failure);

@@ -1,11 +1,14 @@
 #include "daemon/net/connection.h"
 
 #include "base/clock.h"
+#include "daemon/host/impatience.h"
+#include "proto/descriptors.h"
 #include "proto/native.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -55,6 +58,31 @@ void connections_free(struct connections *connections)
     free(connections);
 }
 
+ssize_t connection_receive(const struct connection *connection, void *room, size_t bytes)
+{
+    struct descriptor_queue surplus = { 0 };
+    ssize_t received = descriptors_receive(connection->fd, room, bytes, &surplus, 0);
+
+    if (surplus.count > 0) {
+        impatience_begin();
+        descriptor_queue_fini(&surplus);
+        impatience_end();
+    }
+    return received;
+}
+
+/* Unread input can hold descriptors, which are closed with the socket. */
+static void close_socket(int fd, bool is_remote)
+{
+    int unread_bytes = 0;
+
+    if (!is_remote && shutdown(fd, SHUT_RD) == 0 && ioctl(fd, FIONREAD, &unread_bytes) == 0 &&
+        unread_bytes > 0)
+        impatience_begin();
+    close(fd);
+    impatience_end();
+}
+
 void connection_free(struct connection *connection)
 {
     struct connections *connections = connection->server->connections;
@@ -67,8 +95,7 @@ void connection_free(struct connection *connection)
     connections->stats.open_by_protocol[connection->protocol]--;
     alarm_clear(&connection->alarm);
     list_remove(&connection->link);
-    if (connection->fd >= 0)
-        close(connection->fd);
+    close_socket(connection->fd, connection->peer.is_remote);
     status_free(connection->refusal);
     peer_fini(&connection->peer);
     free(connection);
@@ -188,7 +215,7 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
     if (!connection || !status_consume(peer_init(&connection->peer, server, fd, is_remote))) {
         connections->stats.refused++;
         free(connection);
-        close(fd);
+        close_socket(fd, is_remote);
         return;
     }
     connection->server = server;
@@ -213,6 +240,12 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
     } else {
         start_sniffing(connection);
     }
+}
+
+void connections_review_rights(struct connections *connections)
+{
+    LIST_FOR_EACH(struct connection, connection, &connections->all, link)
+        peer_review(&connection->peer, connections->server, connection->fd);
 }
 
 void connections_drain(struct connections *connections)

@@ -41,7 +41,10 @@ struct connection {
 /* Takes a connection, and ends it in time with connection_free(). After a failure it is not taken. */
 typedef status *connection_accept(struct connection *connection);
 
-/* Closes `fd` unless it is -1, which a protocol sets when it gives the descriptor to a libuv stream. */
+/* As recv(), for a protocol that has no use for descriptors. */
+ssize_t connection_receive(const struct connection *connection, void *room, size_t bytes);
+
+/* Closes `fd` too. */
 void connection_free(struct connection *connection);
 
 struct connections;
@@ -54,6 +57,9 @@ void connections_free(struct connections *connections);
 
 /* Takes a socket fresh from accept(). */
 void connections_add_take(struct connections *connections, int fd, bool is_remote);
+
+/* After a reload, which may have granted rights or taken them away. */
+void connections_review_rights(struct connections *connections);
 
 void connections_drain(struct connections *connections);
 void connections_abort(struct connections *connections);

@@ -5,7 +5,9 @@ import fcntl
 import os
 import random
 import resource
+import signal
 import socket
+import struct
 import threading
 import time
 
@@ -14,6 +16,7 @@ import pytest
 
 import inferd
 from inferd import _wire as wire
+from support.daemon_process import PATIENCE_S
 from support.observe import cpu_ticks, open_descriptors, refused, wait_for_stat
 from support.raw_client import RawClient, infer_frame
 from support.workloads import FOREVER, Perceptron, adder, counter
@@ -99,6 +102,44 @@ def test_descriptors_that_a_request_has_no_use_for_are_closed(daemon):
         assert raw.call(wire.LOAD, descriptors=[file.fileno()] * 2).code == "invalid_argument"
         raw.send(wire.FILES, descriptors=[file.fileno()], to=999)
         assert raw.call(wire.READY).code == "ok"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [wire.frame(wire.LIST, 5, b"", 1)],
+        [wire.frame(wire.LIST, 5, b"")],
+        [wire.frame(wire.LIST, 5, b"", 1)[:20]],
+        [
+            wire.frame(wire.HELLO, 1, wire.number_field(wire.TAG_PROTOCOL, 1)),
+            wire.frame(wire.LOAD, 5, b"", 1),
+        ],
+        [bytes([wire.MAGIC]) * 70_000, b"\0"],
+        [b"GET /v2 HTTP/1.1\r\n\r\n"],
+    ],
+    ids=["surplus", "unannounced", "half a frame", "as a model", "unread", "http"],
+)
+def test_a_passed_socket_that_lingers_holds_up_nothing(daemon, client, parts):
+    with socket.create_server(("127.0.0.1", 0)) as deaf, socket.socket(socket.AF_UNIX) as sender:
+        with socket.create_connection(deaf.getsockname()) as lingering:
+            lingering.setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    lingering.send(bytes(2**20))
+            lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+            # While it is stopped, so that the daemon's copy is the last to be closed.
+            daemon.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
+            sender.connect(daemon.socket)
+            sender.sendall(b"".join(parts[:-1]))
+            socket.send_fds(sender, parts[-1:], [lingering.fileno()])
+        daemon.process.send_signal(signal.SIGCONT)
+        sender.settimeout(PATIENCE_S)
+        sender.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(ConnectionResetError):
+            while sender.recv(4096):
+                pass
+        wait_for_stat(daemon, client, "connections", "open", 2)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from support.daemon_process import free_port
+from support.observe import config_flags
 from support.web import FOREVER, ONE, Wire, binary_request, call, factor_of, message, samples, tensor
 
 DOUBLE = "/v2/models/double/infer"
@@ -210,6 +211,17 @@ def test_loading_over_tcp_needs_http_admin(start_web, web, models):
         assert call(guarded, path, b"", unix=True).status == 200
     for name in (f"..%2F{models.name}%2Fdouble", str(models / "double.onnx").replace("/", "%2F")):
         assert call(web, f"/v2/repository/models/{name}/load", b"").fails(404, "under --models")
+
+
+def test_a_reload_takes_rights_from_open_connections_too(start_web, tmp_path):
+    web = start_web(*config_flags(tmp_path, http_admin=True))
+    load = message("/v2/repository/models/double/load", b"")
+    with Wire(web) as wire:
+        assert wire.send(load).reply().status == 200
+        config_flags(tmp_path, http_admin=False)
+        web.process.send_signal(signal.SIGHUP)
+        web.wait_for_log("reloaded")
+        assert wire.send(load).reply().fails(403, "--http-admin")
 
 
 def test_the_key_guards_all_but_health(start_web, tmp_path):
