@@ -17,6 +17,7 @@ static status *bind_inputs(struct binding *binding, const struct kserve_request 
                 input->name, kserve_type_name(input->view.dtype),
                 kserve_type_name(info->inputs[index].dtype));
         binding->inputs[index] = input->view;
+        buffer_count_copy(view_bytes(&input->view));
         TRY(signature_reshape_input(&binding->signature, input->name, &binding->inputs[index].shape));
     }
     return NULL;
@@ -83,6 +84,7 @@ status *binding_collect(struct binding *binding, const struct run *run)
         struct kserve_result *result = &binding->reply.results[i];
 
         result->view = view_clone(run_output(run, binding->output_indices[i]));
+        buffer_count_copy(view_bytes(&result->view));
         TRY(signature_reshape_output(&binding->signature, result->name, &result->view.shape));
     }
     return NULL;

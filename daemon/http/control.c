@@ -62,9 +62,9 @@ static void append_index_entry(struct text *json, const struct model_entry *entr
     text_append_string(json, "{\"name\":");
     text_append_json(json, entry->name);
     text_printf(json, ",\"version\":\"%" PRId64 "\",\"state\":\"%s\"", entry->version,
-                entry_is_available(entry) ? "READY"
-                : state == MODEL_LOADING  ? "LOADING"
-                                          : "UNAVAILABLE");
+                model_entry_is_available(entry) ? "READY"
+                : state == MODEL_LOADING        ? "LOADING"
+                                                : "UNAVAILABLE");
     if (reason) {
         text_append_string(json, ",\"reason\":");
         text_append_json(json, reason);
@@ -82,7 +82,7 @@ void serve_index(struct exchange *exchange)
     text_append_string(json, "[");
     for (const struct model_entry *entry = NULL;
          (entry = registry_next(exchange->server->registry, exchange->peer, entry));) {
-        if (options.only_ready && !entry_is_available(entry))
+        if (options.only_ready && !model_entry_is_available(entry))
             continue;
         text_append_string(json, count++ ? "," : "");
         append_index_entry(json, entry);

@@ -29,13 +29,7 @@ static status *check_model(const struct exchange *exchange)
 
     TRY(check_staying(exchange->server));
     TRY(lookup_entry(exchange, &entry));
-    if (entry_is_available(entry))
-        return NULL;
-    if (model_entry_state(entry) == MODEL_FAILED)
-        return status_new(STATUS_UNAVAILABLE, "model \"%s\" failed to load: %s", entry->name,
-                          status_message(entry->failure));
-    return status_new(STATUS_UNAVAILABLE, "model \"%s\" is %s", entry->name,
-                      model_state_name(model_entry_state(entry)));
+    return model_entry_check_ready(entry);
 }
 
 void serve_model_ready(struct exchange *exchange)

@@ -6,25 +6,12 @@ status *lookup_entry(const struct exchange *exchange, struct model_entry **out_e
                          out_entry);
 }
 
-bool entry_is_available(const struct model_entry *entry)
-{
-    return entry->served || (entry->demand && !entry->failure);
-}
-
 static void waited(struct model_wait *wait, struct served_model *served, status *failure)
 {
     struct lookup *lookup = CONTAINER_OF(wait, struct lookup, wait);
-    struct model_entry *entry;
 
     lookup->is_waiting = false;
-    /* When the newest version proves broken, the name passes to the one before it. */
-    if (failure && status_code(failure) != STATUS_DEADLINE_EXCEEDED &&
-        status_consume(lookup_entry(lookup->exchange, &entry)) && entry->version != lookup->awaited_version) {
-        status_free(failure);
-        lookup_start(lookup);
-    } else {
-        lookup->done(lookup, served, failure);
-    }
+    lookup->done(lookup, served, failure);
 }
 
 void lookup_start(struct lookup *lookup)
@@ -34,10 +21,9 @@ void lookup_start(struct lookup *lookup)
     status *failure = lookup_entry(lookup->exchange, &entry);
 
     lookup->wait.done = waited;
-    if (!failure) {
-        lookup->awaited_version = entry->version;
+    lookup->wait.takes_any_version = lookup->exchange->version == MODEL_VERSION_LATEST;
+    if (!failure)
         failure = model_entry_acquire(entry, &lookup->wait, &served);
-    }
     lookup->is_waiting = !served && !failure;
     if (!lookup->is_waiting)
         lookup->done(lookup, served, failure);

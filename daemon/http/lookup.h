@@ -10,7 +10,6 @@ struct lookup {
     void (*done)(struct lookup *lookup, struct served_model *served, status *failure);
     struct model_wait wait; /* The caller may set its deadline. */
     bool is_waiting;
-    int64_t awaited_version;
 };
 
 void lookup_start(struct lookup *lookup);
@@ -20,6 +19,3 @@ void lookup_cancel(struct lookup *lookup);
 
 /* The entry, in whatever state; borrowed. */
 status *lookup_entry(const struct exchange *exchange, struct model_entry **out_entry);
-
-/* Whether a request now would be served, if need be after a load on demand. */
-bool entry_is_available(const struct model_entry *entry);

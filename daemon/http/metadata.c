@@ -63,7 +63,7 @@ static void append_versions(struct text *json, const struct served_model *served
         const struct model_entry *next = NULL;
 
         for (const struct model_entry *each = entry; each && each->version > below; each = each->next_version)
-            next = entry_is_available(each) ? each : next;
+            next = model_entry_is_available(each) ? each : next;
         if (!next)
             break;
         text_printf(json, "%s\"%" PRId64 "\"", below < 0 ? "" : ",", next->version);

@@ -59,7 +59,7 @@ static status *write_statistics(const struct exchange *exchange, struct text *js
         bool is_named = !named || (exchange->version == MODEL_VERSION_LATEST &&
                                    entry->owner == named->owner && strcmp(entry->name, named->name) == 0);
 
-        if (entry != named && !(is_named && entry_is_available(entry)))
+        if (entry != named && !(is_named && model_entry_is_available(entry)))
             continue;
         text_append_string(json, count++ ? "," : "");
         append_model_statistics(json, entry);

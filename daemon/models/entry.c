@@ -88,10 +88,24 @@ void model_entry_unload(struct model_entry *entry, struct task *done)
 static status *absence(const struct model_entry *entry)
 {
     if (!entry->failure)
-        return status_new(entry->is_removed ? STATUS_NOT_FOUND : STATUS_UNAVAILABLE,
-                          "model \"%s\" has been unloaded", entry->name);
+        return status_new(STATUS_NOT_FOUND, "model \"%s\" is not loaded: it has been unloaded", entry->name);
     return status_new(STATUS_UNAVAILABLE, "model \"%s\" failed to load: %s", entry->name,
                       status_message(entry->failure));
+}
+
+bool model_entry_is_available(const struct model_entry *entry)
+{
+    return entry->served || (entry->demand && !entry->failure);
+}
+
+status *model_entry_check_ready(const struct model_entry *entry)
+{
+    if (model_entry_is_available(entry))
+        return NULL;
+    if (model_entry_state(entry) == MODEL_FAILED)
+        return absence(entry);
+    return status_new(STATUS_UNAVAILABLE, "model \"%s\" is %s", entry->name,
+                      model_state_name(model_entry_state(entry)));
 }
 
 void model_wait_cancel(struct model_wait *wait)
@@ -104,10 +118,20 @@ void model_wait_cancel(struct model_wait *wait)
     model_entry_unref(TAKE(wait->entry));
 }
 
+/* When the newest version proves broken or is overtaken, its name passes to another. */
+static struct model_entry *heir_of(struct model_entry *entry)
+{
+    struct model_entry *heir = entry;
+
+    if (!entry->served && !entry->owner)
+        status_free(registry_find(entry->server->registry, NULL, entry->name, MODEL_VERSION_LATEST, &heir));
+    return heir;
+}
+
 static void resume_wait(struct task *task)
 {
     struct model_wait *wait = CONTAINER_OF(task, struct model_wait, task);
-    struct model_entry *entry = model_entry_ref(wait->entry);
+    struct model_entry *entry = model_entry_ref(wait->takes_any_version ? heir_of(wait->entry) : wait->entry);
     struct served_model *served = NULL;
 
     model_wait_cancel(wait);

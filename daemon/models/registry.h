@@ -57,6 +57,11 @@ struct model_entry {
 const char *model_state_name(enum model_state state);
 enum model_state model_entry_state(const struct model_entry *entry);
 
+/* Whether a request now would be served, if need be after a load on demand. */
+bool model_entry_is_available(const struct model_entry *entry);
+/* The same, with the reason if not. */
+status *model_entry_check_ready(const struct model_entry *entry);
+
 /* An entry stays readable, even once removed, while a reference is held. */
 struct model_entry *model_entry_ref(struct model_entry *entry);
 void model_entry_unref(struct model_entry *entry);
@@ -109,7 +114,8 @@ struct served_model *registry_find_session(const struct registry *registry, cons
 struct model_wait {
     /* Gets a reference or a failure, and owns it. Never called from within a registry function. */
     void (*done)(struct model_wait *wait, struct served_model *served, status *failure);
-    int64_t deadline_ns; /* By clock_now_ns(); 0 for none. */
+    int64_t deadline_ns;    /* By clock_now_ns(); 0 for none. */
+    bool takes_any_version; /* If this one does not come, whichever then answers to the name will do. */
 
     /* Private. */
     struct model_entry *entry;

@@ -123,6 +123,7 @@ status *handle_info_or_dump(struct native_client *client, struct native_frame *f
 
     TRY(client_find_entry(client, &frame->message, &entry));
     TRY(enquiry_new(client, &frame->message.header, &enquiry));
+    enquiry->wait.takes_any_version = !frame->message.version;
     ask_about(enquiry, entry);
     return NULL;
 }

@@ -38,13 +38,7 @@ static status *check_model_ready(struct native_client *client, const struct nati
     struct model_entry *entry;
 
     TRY(client_find_entry(client, message, &entry));
-    if (entry->served)
-        return NULL;
-    if (model_entry_state(entry) == MODEL_FAILED)
-        return status_new(STATUS_UNAVAILABLE, "model \"%s\" failed to load: %s", entry->name,
-                          status_message(entry->failure));
-    return status_new(STATUS_UNAVAILABLE, "model \"%s\" is %s", entry->name,
-                      model_state_name(model_entry_state(entry)));
+    return model_entry_check_ready(entry);
 }
 
 static status *handle_ready(struct native_client *client, struct native_frame *frame)

@@ -60,6 +60,15 @@ static status *keep_frame(struct inference *inference, const struct native_frame
     return NULL;
 }
 
+/* A part of a byte tensor is how a client passes an array that it has copied there. */
+static bool is_staged(const struct handles *handles, const struct native_tensor *tensor)
+{
+    const struct view *whole;
+
+    return tensor->dtype != DTYPE_NONE && status_consume(handles_find(handles, tensor->handle, &whole)) &&
+           whole->dtype == DTYPE_U8 && whole->shape.rank == 1;
+}
+
 static status *capture(struct inference *inference, const struct native_frame *frame,
                        const struct native_tensor *tensor, bool is_input, struct operand *operand)
 {
@@ -68,8 +77,7 @@ static status *capture(struct inference *inference, const struct native_frame *f
     operand->handle_offset_bytes = tensor->offset_bytes;
     if (tensor->place == NATIVE_PLACE_HANDLE) {
         TRY(handles_resolve(&inference->call.client->handles, tensor, &operand->view));
-        /* A part of a tensor is how a client passes an array that it has copied there. */
-        if (is_input && tensor->dtype != DTYPE_NONE)
+        if (is_input && is_staged(&inference->call.client->handles, tensor))
             buffer_count_copy(view_bytes(&operand->view));
         return NULL;
     }
@@ -302,6 +310,7 @@ status *handle_infer(struct native_client *client, struct native_frame *frame)
         message->timeout_ns ? frame->arrived_ns + (int64_t)message->timeout_ns : 0;
     inference->request.done = answer;
     inference->wait.deadline_ns = inference->request.deadline_ns;
+    inference->wait.takes_any_version = !message->version;
     inference->wait.done = submit_take;
 
     status *failure = status_context(capture_all(inference, frame), "model \"%s\"", entry->name);

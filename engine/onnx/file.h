@@ -139,6 +139,7 @@ struct onnx_file {
     ONNX_LIST(struct onnx_external *) externals;
     ONNX_LIST(struct model_property) properties;
     ONNX_LIST(struct unsupported_operator) unsupported;
+    const struct onnx_name *first_unsupported_node;
     struct model_info info;
     uint8_t identity[DIGEST_BYTES]; /* Without the external data. */
 };

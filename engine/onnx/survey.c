@@ -86,6 +86,11 @@ static status *note_unsupported_node(struct survey *survey, const struct onnx_no
     if (!is_reserved && has_other_version(domain, kind))
         snprintf(version, sizeof version, " in opset %" PRId64, node->opset);
     snprintf(name, sizeof name, "%.128s%s%.128s%s", domain, domain[0] ? "." : "", kind, version);
+    /* A node without a name goes by its first output. */
+    if (!survey->file->first_unsupported_node)
+        survey->file->first_unsupported_node = node->name
+                                                   ?: node->outputs.count ? node->outputs.items[0]
+                                                                          : NULL;
     return note_lack(survey, name);
 }
 
@@ -235,6 +240,8 @@ status *onnx_require_supported(const struct onnx_file *file)
                     file->unsupported.items[index].count);
     if (index < file->unsupported.count)
         text_printf(&list, " and %zu more, which `inferctl check` lists", file->unsupported.count - index);
+    if (file->first_unsupported_node)
+        text_printf(&list, "; the first such node is \"%.200s\"", file->first_unsupported_node->text);
     TRY(text_status(&list));
     return UNSUPPORTED("unsupported operators or types: %s", text_string(&list));
 }

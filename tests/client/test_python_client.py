@@ -74,10 +74,11 @@ def test_an_output_that_comes_back_as_an_input_is_read_where_it_lies(daemon):
         source.numpy()[:] = ramp(LARGE)
         result = client.infer("double", {"x": source})["y"]
         result[0, 0] = 7
-        live = client.stats()["buffers"]["live"]
+        before = client.stats()["buffers"]
         for view in (result, result[:100], result.reshape(-1, 10)):
             assert_array_equal(client.infer("double", {"x": view})["y"], 2 * view)
-        assert client.stats()["buffers"]["live"] == live, "the input was copied to a new buffer"
+        after = client.stats()["buffers"]
+        assert (after["live"], after["copied_bytes"]) == (before["live"], before["copied_bytes"])
         for view in (result.T, result[::2], result[1:]):
             assert_array_equal(client.infer("double", {"x": view})["y"], 2 * view)
 

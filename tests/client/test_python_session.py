@@ -99,9 +99,11 @@ def test_options_select_no_optimisation_or_warn_once(daemon, open_session, runti
         assert "none" in [model["optimize"] for model in session_models(daemon)]
         assert caught == []
         options.enable_mem_pattern = False
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         sessions += [open_session("same", options, ["CUDAExecutionProvider"]) for _ in range(2)]
     assert [(str(each.message), each.filename) for each in caught] == [
         ("SessionOptions.enable_mem_pattern has no effect with inferd", __file__),
+        ("a graph_optimization_level between none and all has no effect with inferd", __file__),
         ("the provider CUDAExecutionProvider has no effect with inferd", __file__),
     ]
 
@@ -141,8 +143,15 @@ def test_a_failed_constructor_keeps_no_descriptor(daemon, folder, tmp_path):
     assert len(os.listdir("/proc/self/fd")) == descriptors
 
 
-def test_an_error_names_the_file(open_session):
-    assert 'pair.onnx": ' in str(failure(open_session("pair").run, None, {"a": X}))
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+def test_an_error_names_the_file(open_session, precision):
+    message = str(failure(open_session("pair", precision=precision).run, None, {"a": X}))
+    assert 'pair.onnx": ' in message
+    assert "session:" not in message
+
+
+def test_a_feed_that_is_no_mapping_is_an_error(open_session):
+    assert failure(open_session("double").run, None, [X]).code == "invalid_argument"
 
 
 def test_inputs_must_be_named(open_session):

@@ -113,6 +113,8 @@ def read_session_options(options: Any) -> str | None:
     for key in getattr(options, "_entries", ()):
         warn_once(f"the session option {key}")
     level = getattr(options, "graph_optimization_level", GraphOptimizationLevel.ORT_ENABLE_ALL)
+    if int(level) not in (GraphOptimizationLevel.ORT_DISABLE_ALL, GraphOptimizationLevel.ORT_ENABLE_ALL):
+        warn_once("a graph_optimization_level between none and all")
     return "none" if int(level) == GraphOptimizationLevel.ORT_DISABLE_ALL else None
 
 

@@ -120,7 +120,7 @@ def test_binary_sizes_must_add_up(web):
     assert call(web, DOUBLE, body, {JSON_LENGTH: 10**6}).fails(400, "but the body has")
 
 
-def test_only_misaligned_tensors_are_copied(web):
+def test_a_tensor_is_copied_by_the_socket_and_again_only_if_misaligned(web):
     def copied_by(model, inputs):
         before = samples(web)["inferd_copied_bytes_total"]
         reply = call(
@@ -129,7 +129,7 @@ def test_only_misaligned_tensors_are_copied(web):
         return reply.tail, samples(web)["inferd_copied_bytes_total"] - before
 
     large = np.arange(5_000_000, dtype=np.float32).reshape(5, -1)
-    assert copied_by("double", {"x": large}) == ((2 * large).tobytes(), 0)
+    assert copied_by("double", {"x": large}) == ((2 * large).tobytes(), 2 * large.nbytes)
     odd = {"flag": np.array([7], np.uint8), "number": np.array([-(2**60) - 1])}
     tail, copied_when_aligned = copied_by("mixed", dict(reversed(odd.items())))
     assert tail == b"".join(each.tobytes() for each in odd.values())

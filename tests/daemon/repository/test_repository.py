@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 
+from support.observe import refused
 from support.small_models import counter, identity, save, scale
 from support.web import Wire, call, factor_of, message, repeating, samples, tensor, wait_until_ready
 
@@ -258,6 +259,7 @@ def test_loading_on_first_use_and_unloading_when_idle(root, serve):
     daemon = serve(model_settings={"rare": {"lazy": True, "idle_unload": "200ms"}})
     assert not is_loaded(daemon, "rare")
     assert call(daemon, "/v2/models/rare/ready").status == 200
+    assert daemon.ctl("ready", "rare").returncode == 0
     for factor in (2, 4):
         assert factor_of(daemon, "rare") == factor
         daemon.wait_until(lambda: not is_loaded(daemon, "rare"), "the unload")
@@ -272,9 +274,21 @@ def test_an_unloaded_model_stays_unloaded(root, serve):
     put(root / "m.onnx", 3)
     put(root / "later.onnx", 1)
     wait_for_factor(daemon, "later", 1)
-    assert factor_of(daemon, "m") is None
+    assert call(daemon, "/v2/models/m").fails(404, "unloaded")
+    with daemon.client() as client, refused("not_found", '"m"', "unloaded"):
+        client.infer("m", {"x": np.ones((1, 1), np.float32)})
     assert daemon.ctl("load", "m").returncode == 0
     assert factor_of(daemon, "m") == 3
+
+
+def test_a_request_that_waits_for_a_broken_version_gets_the_one_before(root, serve):
+    for name in ("native", "web"):
+        put(root / name / "1/model.onnx", 2)
+        put(root / name / "2/model.onnx", 3).write_bytes(b"broken")
+    daemon = serve("--lazy")
+    with daemon.client() as client:
+        assert client.infer("native", {"x": np.ones((1, 1), np.float32)})["y"] == 2
+    assert factor_of(daemon, "web") == 2
 
 
 def test_warm_up_makes_the_plans(root, serve):
