@@ -1,6 +1,7 @@
 """Fixtures for the tests of the clients."""
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -71,6 +72,15 @@ def start_service(start_daemon, folder):
 @pytest.fixture
 def service(start_service):
     return start_service()
+
+
+@pytest.fixture
+def count_descriptors():
+    """With the collector held off, so that what is closed was closed by its last reference."""
+    gc.collect()
+    gc.disable()
+    yield lambda: len(os.listdir("/proc/self/fd"))
+    gc.enable()
 
 
 @pytest.fixture

@@ -150,12 +150,12 @@ def test_external_data_is_found_through_the_hugging_face_caches_links(client, tm
     assert_array_equal(client.infer("linked", {"x": ramp(SMALL)})["y"], ramp(SMALL) * [1, 2, 3])
 
 
-def test_a_failed_load_names_its_cause_and_keeps_no_descriptor(client, tmp_path):
+def test_a_failed_load_names_its_cause_and_keeps_no_descriptor(client, tmp_path, count_descriptors):
     (tmp_path / "inner").mkdir()
     path = small_models.save(small_models.scale([1, 2, 3]), tmp_path / "inner/model.onnx", "model.data")
     (tmp_path / "inner/model.data").rename(tmp_path / "elsewhere")
     os.mkfifo(tmp_path / "pipe")
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = count_descriptors()
 
     def refusal(source):
         error = failure(client.load, "broken", source)
@@ -170,7 +170,7 @@ def test_a_failed_load_names_its_cause_and_keeps_no_descriptor(client, tmp_path)
     assert "give its path" in refusal(path.read_bytes())
     (tmp_path / "inner/model.data").symlink_to(tmp_path / "elsewhere")
     assert "outside" in refusal(path)
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors
     assert client.ready()
 
 

@@ -108,16 +108,16 @@ def test_options_select_no_optimisation_or_warn_once(daemon, open_session, runti
     ]
 
 
-def test_equal_content_is_one_model_that_goes_with_its_last_session(service, tmp_path):
+def test_equal_content_is_one_model_that_goes_with_its_last_session(service, tmp_path, count_descriptors):
     path = small_models.save(small_models.scale(7), tmp_path / "model.onnx")
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = count_descriptors()
     sessions = [inferd.InferenceSession(each, socket=service.socket) for each in (path, path.read_bytes())]
     assert len(session_models(service.daemon)) == 1
     del sessions[0]
     assert_array_equal(sessions[0].run(None, {"x": X}), [7 * X])
     failure(sessions[0].run, None, {})
     del sessions[0]
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors
     service.daemon.wait_until(lambda: not session_models(service.daemon), "the unload")
 
 
@@ -130,9 +130,9 @@ def test_a_changed_file_is_a_new_model(daemon, tmp_path, external):
     assert_array_equal([session.run(None, {"x": X})[0] for session in sessions], [3 * X, 4 * X])
 
 
-def test_a_failed_constructor_keeps_no_descriptor(daemon, folder, tmp_path):
+def test_a_failed_constructor_keeps_no_descriptor(daemon, folder, tmp_path, count_descriptors):
     (tmp_path / "page.onnx").write_text("<!DOCTYPE html><html></html>")
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = count_descriptors()
     errors = [
         failure(inferd.InferenceSession, folder / "same.onnx", socket=tmp_path / "absent", wait=1000),
         failure(inferd.InferenceSession, tmp_path / "page.onnx", socket=daemon.socket),
@@ -140,7 +140,7 @@ def test_a_failed_constructor_keeps_no_descriptor(daemon, folder, tmp_path):
     ]
     assert [error.code for error in errors] == ["unavailable", "invalid_argument", "not_found"]
     assert "page.onnx" in str(errors[1]) and "HTML" in str(errors[1])
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors
 
 
 @pytest.mark.parametrize("precision", ["f32", "bf16"])

@@ -131,11 +131,11 @@ def test_an_array_outlives_its_tensor_and_its_client(daemon):
     assert_array_equal(others[0].numpy(), -X)
 
 
-def test_dropped_tensors_are_released_and_hold_no_descriptors(client):
-    before, descriptors = buffers(client)["live"], len(os.listdir("/proc/self/fd"))
+def test_dropped_tensors_are_released_and_hold_no_descriptors(client, count_descriptors):
+    before, descriptors = buffers(client)["live"], count_descriptors()
     tensors = [client.tensor(4) for _ in range(300)]
     assert buffers(client)["live"] == before + 300
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors
     del tensors
     client.infer("double", {"x": X[:1]})
     assert buffers(client)["live"] == before
