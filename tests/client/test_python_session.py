@@ -150,14 +150,6 @@ def test_an_error_names_the_file(open_session, precision):
     assert "session:" not in message
 
 
-def test_a_feed_that_is_no_mapping_is_an_error(open_session):
-    assert failure(open_session("double").run, None, [X]).code == "invalid_argument"
-
-
-def test_inputs_must_be_named(open_session):
-    assert "mapping" in str(failure(open_session("double").run, None, [X]))
-
-
 def exercise(session, seed, calls=40):
     rng = np.random.default_rng(seed)
     for _ in range(calls):

@@ -103,13 +103,8 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """Returns the named outputs, or all of them, as a list of arrays."""
-<<<<<<< Updated upstream
         if type(input_feed) is not dict:
             require_mapping(input_feed)
-=======
-        if type(input_feed) is not dict and not isinstance(input_feed, Mapping):
-            raise invalid(f"input_feed maps names to arrays, and is no {type(input_feed).__name__}")
->>>>>>> Stashed changes
         for value in input_feed.values():
             if type(value) is not np.ndarray:
                 input_feed = {name: self._as_input(name, value) for name, value in input_feed.items()}

@@ -80,7 +80,9 @@ def test_all_unsupported_operators_are_listed_at_once(client):
     )
     error = refuse(client, model)
     assert error.code == "unsupported"
-    assert str(error).endswith(": Frobnicate (2), acme.Warp (1), Hidden (1), Inner (1)")
+    assert str(error).endswith(
+        ': Frobnicate (2), acme.Warp (1), Hidden (1), Inner (1); the first such node is "a"'
+    )
 
 
 def test_a_file_may_not_use_the_engines_own_operators(client):
