@@ -10,14 +10,15 @@ FUZZ_PROGRAMS := $(call in_variant,fuzz,$(call containing,fuzz_$(ONLY),$(FUZZERS
 # A CPU with AVX2 alone runs the AVX-512 kernels on a model of their instructions.
 WIDE := $(if $(filter avx2,$(CPU_SET)),build/wide)
 WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine/,$(C_TESTS))))
-TEST_PROGRAMS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS) $(C_TESTS)
+VARIANT_TESTS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
 .PHONY: test test-sanitized test-valgrind test-models fuzz soak coverage check-aarch64 lint lint-settings
 
 test: all deps-test ## Run every test that needs no model download
-	@$(MAKE) $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(INSTALLED_PARTS) $(WIDE:%=%/inferd) $(WIDE:%=%/inferctl)
-	@$(RUN_TESTS) --programs $(TEST_PROGRAMS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)
+	@$(MAKE) c-tests installed-parts
+	@$(MAKE) $(VARIANT_TESTS) $(FUZZ_PROGRAMS) $(WIDE:%=%/inferd) $(WIDE:%=%/inferctl)
+	@$(RUN_TESTS) --programs $(VARIANT_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)
 
 test-sanitized: deps-test ## Run the Python tests against a daemon under ASan and UBSan
 	@$(MAKE) VARIANT=asan all

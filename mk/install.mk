@@ -26,7 +26,8 @@ $(MANUALS): $(OUT)/install/%: packaging/man/%.in packaging/man/write.sh
 	@mkdir -p $(@D)
 	$(Q)packaging/man/write.sh $< $(OUT)/$(basename $*) >$@
 
-INSTALLED_PARTS := $(INSTALLED_PROGRAMS) $(MANUALS) $(OUT)/libinferd.so
+.PHONY: installed-parts
+installed-parts: $(INSTALLED_PROGRAMS) $(MANUALS) $(OUT)/libinferd.so
 
 # Outside /usr, the pkg-config file moves with its tree, and tells programs where to find the library.
 PC_LIBDIR = $(shell realpath -sm --relative-to='$(PREFIX)' '$(LIBDIR)')
@@ -40,7 +41,7 @@ install_text = sed $(foreach name,VERSION BINDIR SYSCONFDIR LOCALSTATEDIR DOCDIR
 
 .PHONY: install deb wheel test-package test-systemd
 
-install: $(INSTALLED_PARTS) ## Install under PREFIX (default /usr/local); honours DESTDIR
+install: installed-parts ## Install under PREFIX (default /usr/local); honours DESTDIR
 	$(Q)install -Dm755 -t '$(DESTDIR)$(BINDIR)' $(INSTALLED_PROGRAMS)
 	$(Q)packaging/install-runtime.sh '$(DNNL_PREFIX)' '$(DESTDIR)$(PREFIX)' $(CC)
 	$(Q)install -Dm644 $(OUT)/$(LIBRARY_SONAME) '$(DESTDIR)$(LIBDIR)/libinferd.so.$(VERSION)'
@@ -66,7 +67,7 @@ install: $(INSTALLED_PARTS) ## Install under PREFIX (default /usr/local); honour
 	@echo 'Installed inferd $(VERSION) in $(DESTDIR)$(PREFIX)'
 
 DEB = build/inferd_$(VERSION)_$(shell dpkg --print-architecture).deb
-deb: $(INSTALLED_PARTS) deps-deb ## Build build/inferd_VERSION_ARCH.deb
+deb: installed-parts deps-deb ## Build build/inferd_VERSION_ARCH.deb
 	@rm -rf build/deb
 	@$(MAKE) install DESTDIR=build/deb/debian/inferd PREFIX=/usr LIBDIR=/usr/lib/$$($(CC) -print-multiarch) \
 		UNITDIR=/lib/systemd/system

@@ -49,7 +49,7 @@ define simd_rule
 $$(OUT)/obj/%.$(1).o: %.simd.c $$(FLAGS_STAMP)
 	$$(call say,CC)
 	@mkdir -p $$(@D)
-	$$(Q)$$(COMPILE) $$(OPTIMIZE_SIMD) $$(SIMD_$(1)) -c $$< -o $$@
+	$$(Q)$$(COMPILE) $$(OPTIMIZE_SIMD) $$(INSTRUMENT_SIMD) $$(SIMD_$(1)) -c $$< -o $$@
 endef
 $(foreach set,$(SIMD_SETS),$(eval $(call simd_rule,$(set))))
 
