@@ -79,6 +79,20 @@ static inline bool window_is_inside(const struct window_axis *axis, int64_t inpu
     return (uint64_t)input < (uint64_t)axis->input;
 }
 
+/* The input that a tap brings to an output, or -1. */
+static inline int64_t window_source(const struct window_axis *axis, bool transposed, int64_t output,
+                                    int64_t tap)
+{
+    int64_t input = window_start(axis, output) + tap * axis->dilation;
+
+    if (transposed) {
+        int64_t spread = output + axis->pad_begin - tap * axis->dilation;
+
+        input = spread % axis->stride == 0 ? spread / axis->stride : -1;
+    }
+    return window_is_inside(axis, input) ? input : -1;
+}
+
 /* These count for one image. */
 static inline int64_t window_inputs(const struct window *window)
 {

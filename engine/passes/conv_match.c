@@ -20,6 +20,15 @@ bool conv_is_plain(const struct node *node)
            (!bias || bias->view.dtype == DTYPE_F32);
 }
 
+status *conv_set_constant(struct node *conv, enum conv_input index, struct constant *constant)
+{
+    struct builder builder = builder_at(conv);
+    struct value *value = build_constant(&builder, constant);
+
+    TRY(builder_finish(&builder));
+    return node_set_input(conv, index, value);
+}
+
 status *conv_absorb(struct node *conv, struct node *node)
 {
     TRY(node_absorb(conv, node));

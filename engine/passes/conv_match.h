@@ -18,5 +18,7 @@ bool conv_is_constant(const struct node *node);
 /* A Conv or ConvTranspose with constant f32 weights that are not empty, and no bias or a constant one. */
 bool conv_is_plain(const struct node *node);
 
+status *conv_set_constant(struct node *conv, enum conv_input index, struct constant *constant);
+
 /* Removes `node`, whose work its input's producer now does. */
 status *conv_absorb(struct node *conv, struct node *node);

@@ -113,15 +113,6 @@ static bool can_fold(const struct node *node, const struct node *conv)
     return true;
 }
 
-static status *replace_constant(struct node *conv, enum conv_input index, struct constant *constant)
-{
-    struct builder builder = builder_at(conv);
-    struct value *value = build_constant(&builder, constant);
-
-    TRY(builder_finish(&builder));
-    return node_set_input(conv, index, value);
-}
-
 static status *scale_weights(struct node *conv, const struct node *node)
 {
     const struct conv_layer *layer = conv->params;
@@ -148,7 +139,7 @@ static status *scale_weights(struct node *conv, const struct node *node)
                 to[index] = from[index] * scale;
         }
     }
-    return replace_constant(conv, CONV_WEIGHTS, scaled);
+    return conv_set_constant(conv, CONV_WEIGHTS, scaled);
 }
 
 static status *fold_affine(struct node *conv, struct node *node)
@@ -164,7 +155,7 @@ static status *fold_affine(struct node *conv, struct node *node)
         ((float *)constant_data(bias))[channel] =
             (float)((old ? channel_value(old, channel) : 0) * affine.scale + affine.shift);
     }
-    TRY(replace_constant(conv, CONV_BIAS, bias));
+    TRY(conv_set_constant(conv, CONV_BIAS, bias));
     if (scales(node))
         TRY(scale_weights(conv, node));
     TRY(conv_absorb(conv, node));

@@ -47,6 +47,7 @@ static const struct pass passes[] = {
     PASS(fuse_quantized_add),
     PASS(fold_into_conv),
     PASS(split_conv_transpose),
+    PASS(widen_conv_groups),
     PASS(fuse_conv),
     PASS(fuse_bottleneck),
 

@@ -33,6 +33,7 @@ status *pass_quantize_conv(struct graph *graph, const struct op_env *env);
 status *pass_fuse_quantized_add(struct graph *graph, const struct op_env *env);
 status *pass_fold_into_conv(struct graph *graph, const struct op_env *env);
 status *pass_split_conv_transpose(struct graph *graph, const struct op_env *env);
+status *pass_widen_conv_groups(struct graph *graph, const struct op_env *env);
 status *pass_fuse_conv(struct graph *graph, const struct op_env *env);
 status *pass_fuse_bottleneck(struct graph *graph, const struct op_env *env);
 status *pass_fuse_rms_norm(struct graph *graph, const struct op_env *env);

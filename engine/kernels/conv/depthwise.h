@@ -16,9 +16,11 @@ struct depthwise {
     float zero; /* Taken from integer inputs. */
     int64_t width;
     int64_t channels;
-    int64_t pixel_stride; /* Of the rows and of the weights. */
+    int64_t pixel_stride;
 
     const float *weights; /* [row][tap][channel] */
+    int64_t weights_row_stride;
+    int64_t tap_stride;
     int64_t row_count;
     int64_t taps;
     int64_t stride;

@@ -14,44 +14,93 @@ SIMD_INLINE enum element output_element(enum element input, const struct finish 
     return element_is_integer(input) ? ELEMENT_I32 : float_element(finish->out.element);
 }
 
-/* `vectors` independent sums hide the latency of the additions. `count` is that of the last vector. */
-SIMD_INLINE void any_pixel(const struct depthwise *job, enum element element, int vectors, int64_t pixel,
-                           int64_t channel, int64_t count)
+/* Neighbouring outputs of one vector of channels. Their sums, and as many weights, fill the registers. */
+enum {
+    BLOCK_PIXELS = 7
+};
+
+struct block {
+    vf sums[BLOCK_PIXELS];
+    int64_t left; /* The input column under the first tap. */
+    int64_t lanes;
+};
+
+/* Adds `taps` taps that lie side by side, for a stride of 1, so that each input is loaded once. */
+SIMD_INLINE void add_adjacent_taps(const struct depthwise *job, enum element element, int taps,
+                                   const void *row, const float *weights, int64_t left, struct block *block)
 {
-    vf sums[4];
+    vf loaded[BLOCK_PIXELS];
 
     UNROLLED
-    for (int vector = 0; vector < vectors; vector++)
-        sums[vector] = vf_load_bias(&job->finish, channel + vector * LANES, count);
-    for (int64_t row = 0; row < job->row_count; row++) {
-        for (int64_t tap = 0; job->rows[row] && tap < job->taps; tap++) {
-            int64_t x = job->left + pixel * job->stride + tap * job->dilation;
-            const float *weights = job->weights + (row * job->taps + tap) * job->pixel_stride + channel;
+    for (int tap = 0; tap < taps; tap++)
+        loaded[tap] = vf_load(weights + tap * job->tap_stride);
+    UNROLLED
+    for (int x = 0; x < BLOCK_PIXELS + taps - 1; x++) {
+        if (__builtin_expect((uint64_t)(left + x) >= (uint64_t)job->width, 0))
+            continue;
+        vf input = load_input(row, element, job->zero, (left + x) * job->pixel_stride, LANES);
 
-            if ((uint64_t)x >= (uint64_t)job->width)
-                continue;
-            UNROLLED
-            for (int vector = 0; vector < vectors; vector++)
-                sums[vector] += vf_load_part(weights + vector * LANES, count) *
-                                load_input(job->rows[row], element, job->zero,
-                                           x * job->pixel_stride + channel + vector * LANES, count);
-        }
+        UNROLLED
+        for (int tap = MAX(x - BLOCK_PIXELS + 1, 0); tap < MIN(x + 1, taps); tap++)
+            block->sums[x - tap] += input * loaded[tap];
     }
+}
+
+SIMD_INLINE void add_row(const struct depthwise *job, enum element element, const void *row,
+                         const float *weights, struct block *block)
+{
+    int64_t tap = 0;
+
+    if (job->stride == 1 && job->dilation == 1 && block->lanes >= LANES) {
+        for (; tap + 7 <= job->taps; tap += 7)
+            add_adjacent_taps(job, element, 7, row, weights + tap * job->tap_stride, block->left + tap,
+                              block);
+        for (; tap + 5 <= job->taps; tap += 5)
+            add_adjacent_taps(job, element, 5, row, weights + tap * job->tap_stride, block->left + tap,
+                              block);
+    }
+    for (; tap < job->taps; tap++) {
+        vf weight = vf_load_part(weights + tap * job->tap_stride, block->lanes);
+        int64_t x = block->left + tap * job->dilation;
+
+        UNROLLED
+        for (int pixel = 0; pixel < BLOCK_PIXELS; pixel++, x += job->stride)
+            if (__builtin_expect((uint64_t)x < (uint64_t)job->width, 1))
+                block->sums[pixel] +=
+                    weight * load_input(row, element, job->zero, x * job->pixel_stride, block->lanes);
+    }
+}
+
+SIMD_INLINE void any_block(const struct depthwise *job, enum element element, int64_t first, int64_t channel,
+                           int64_t lanes)
+{
+    struct block block = { .left = job->left + first * job->stride, .lanes = lanes };
+
     UNROLLED
-    for (int vector = 0; vector < vectors; vector++)
-        vf_finish(&job->finish, output_element(element, &job->finish), pixel, channel + vector * LANES,
-                  sums[vector], count);
+    for (int pixel = 0; pixel < BLOCK_PIXELS; pixel++)
+        block.sums[pixel] = vf_load_bias(&job->finish, channel, lanes);
+    for (int64_t row = 0; row < job->row_count; row++)
+        if (job->rows[row])
+            add_row(job, element, (const char *)job->rows[row] + channel * element_bytes(element),
+                    job->weights + row * job->weights_row_stride + channel, &block);
+
+    const struct finish finish = job->finish;
+    UNROLLED
+    for (int pixel = 0; pixel < BLOCK_PIXELS; pixel++)
+        if (first + pixel < job->count)
+            vf_finish(&finish, output_element(element, &finish), first + pixel, channel, block.sums[pixel],
+                      lanes);
 }
 
 SIMD_INLINE void any_row(const struct depthwise *job, enum element element, int64_t first_channel)
 {
-    for (int64_t pixel = 0; pixel < job->count; pixel++) {
+    for (int64_t first = 0; first < job->count; first += BLOCK_PIXELS) {
         int64_t channel = first_channel;
 
-        for (; channel + 4 * LANES <= job->channels; channel += 4 * LANES)
-            any_pixel(job, element, 4, pixel, channel, LANES);
-        for (; channel < job->channels; channel += LANES)
-            any_pixel(job, element, 1, pixel, channel, job->channels - channel);
+        for (; channel + LANES <= job->channels; channel += LANES)
+            any_block(job, element, first, channel, LANES);
+        if (channel < job->channels)
+            any_block(job, element, first, channel, job->channels - channel);
     }
 }
 
@@ -124,8 +173,8 @@ SIMD_INLINE void three_taps(const struct depthwise *job, enum element element, e
             strip.rows[row] = (const char *)job->rows[first_row + row] + channel * element_bytes(element);
             UNROLLED
             for (int tap = 0; tap < 3; tap++)
-                strip.weights[row][tap] =
-                    vf_load(job->weights + ((first_row + row) * 3 + tap) * job->pixel_stride + channel);
+                strip.weights[row][tap] = vf_load(job->weights + (first_row + row) * job->weights_row_stride +
+                                                  tap * job->tap_stride + channel);
         }
         slide(&strip, element, out, rows, stride, job->left, job->count, &finish);
     }

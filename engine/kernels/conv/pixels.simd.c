@@ -86,10 +86,11 @@ void SIMD_NAME(pixels_interleave)(struct pixels to, struct pixels from, int64_t 
     for (int64_t first = 0; first < count; first += INTERLEAVE_PIXELS) {
         int64_t part = MIN(INTERLEAVE_PIXELS, count - first);
 
-        for (int64_t channel = 0; channel < channels; channel++)
-            SIMD_NAME(pixels_copy)
-            ((struct pixels){ planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32, 1 },
-             pixels_at(from, first, channel * plane_stride), part, 1, 0);
+        for (int64_t channel = 0; channel < channels; channel++) {
+            struct pixels plane = { planes + channel * INTERLEAVE_PIXELS, ELEMENT_F32, 1 };
+
+            SIMD_NAME(pixels_copy)(plane, pixels_at(from, first, channel * plane_stride), part, 1, 0);
+        }
         interleave(mixed, planes, INTERLEAVE_PIXELS, part, channels);
         convert(pixels_at(to, first, 0), (struct pixels){ mixed, ELEMENT_F32 }, part * channels, shift);
     }

@@ -69,6 +69,8 @@ void depthwise_init(struct depthwise *row, const struct conv_job *job, int64_t f
     row->width = axes[2].input;
     row->channels = row->pixel_stride = job->plan->filter.groups;
     row->weights = job->weights;
+    row->weights_row_stride = axes[2].taps * row->channels;
+    row->tap_stride = row->channels;
     row->row_count = axes[0].taps * axes[1].taps;
     row->taps = axes[2].taps;
     row->stride = axes[2].stride;
@@ -82,17 +84,41 @@ static void find_rows(const struct conv_job *job, const struct window_place *pla
 {
     const struct window *window = &job->plan->window;
     const struct window_axis *axes = window->axes;
+    bool transposed = job->plan->filter.transposed;
 
     for (int64_t front = 0; front < axes[0].taps; front++) {
         for (int64_t down = 0; down < axes[1].taps; down++) {
-            int64_t z = window_start(&axes[0], place->at[0]) + front * axes[0].dilation;
-            int64_t y = window_start(&axes[1], place->at[1]) + down * axes[1].dilation;
+            int64_t z = window_source(&axes[0], transposed, place->at[0], front);
+            int64_t y = window_source(&axes[1], transposed, place->at[1], down);
 
             *out_rows++ =
-                window_is_inside(&axes[0], z) && window_is_inside(&axes[1], y)
+                z >= 0 && y >= 0
                     ? pixels_at(job->input, window_input_row(window, place->image, z, y), channel).data
                     : NULL;
         }
+    }
+}
+
+/* Every stride'th output of a transposed row is an ordinary convolution with every stride'th tap, backwards.
+ */
+static void spread_row(const struct window_axis *axis, int64_t first, const struct depthwise *row)
+{
+    struct depthwise phase = *row;
+
+    phase.stride = 1;
+    phase.dilation = -1;
+    phase.tap_stride *= axis->stride;
+    for (int64_t offset = 0; offset < MIN(axis->stride, row->count); offset++) {
+        int64_t first_tap = (first + offset + axis->pad_begin) % axis->stride;
+
+        phase.weights = row->weights + MIN(first_tap, axis->taps) * row->tap_stride;
+        phase.taps = divide_up(MAX(axis->taps - first_tap, 0), axis->stride);
+        phase.left = (first + offset + axis->pad_begin) / axis->stride;
+        phase.count = divide_up(row->count - offset, axis->stride);
+        phase.finish = finish_at(&row->finish, offset, 0);
+        phase.finish.out.stride *= axis->stride;
+        phase.finish.residual.stride *= axis->stride;
+        SIMD_PICK(depthwise_row)(&phase);
     }
 }
 
@@ -115,7 +141,10 @@ static void run_piece(const struct conv_job *job, int64_t pixel, int64_t count, 
         SIMD_PICK(requantize)(&job->requantize, &block);
     } else {
         row.finish = finish_at(&job->finish, pixel, channel);
-        SIMD_PICK(depthwise_row)(&row);
+        if (job->plan->filter.transposed)
+            spread_row(&job->plan->window.axes[2], place.at[2], &row);
+        else
+            SIMD_PICK(depthwise_row)(&row);
         conv_activate(job, pixel, count, channel, row.channels);
     }
 }

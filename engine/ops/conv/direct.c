@@ -181,9 +181,11 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
     for (int64_t y = 0; rows.offsets_bytes && y < block.rows; y++)
         for (int64_t x = 0; x < block.width; x++)
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
-    if (filter->has_zeros)
-        SIMD_PICK(panel_sum_rows)
-    (&rows, conv_input_element(filter), filter->segment_taps * filter->channels, row_sums);
+    if (filter->has_zeros) {
+        int64_t elements = filter->segment_taps * filter->channels;
+
+        SIMD_PICK(panel_sum_rows)(&rows, conv_input_element(filter), elements, row_sums);
+    }
     *opened_in(direct, scratch) =
         (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
 }

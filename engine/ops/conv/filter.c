@@ -102,21 +102,22 @@ static void pick_for_integers(struct conv_filter *filter, const struct tensor *w
     }
 }
 
-static void pick_for_floats(struct conv_filter *filter, const struct shape *shape, bool constant,
-                            const struct op_env *env)
+static void pick_for_floats(struct conv_filter *filter, const struct conv_layer *layer,
+                            const struct shape *shape, bool constant, const struct op_env *env)
 {
     bool narrow = env->precision == PRECISION_BF16 && constant && filter->dtype == DTYPE_F32;
-    bool tuned = env->optimize && constant && filter->dtype == DTYPE_F32 && !filter->transposed;
+    bool tuned = env->optimize && constant && filter->dtype == DTYPE_F32;
+    bool slides = !filter->transposed || ints_are_all(layer->attributes.dilations, 1);
     /* Our products have no form for tile units, and a panel is mostly padding for a thin group. */
     bool has_panels = isa_in_use != ISA_PORTABLE && (!narrow || (isa_has_bf16() && !dnnl_has_amx())) &&
                       (filter->groups == 1 || filter->columns >= 4);
 
     filter->method = &conv_general;
     filter->element = narrow && dnnl_has_bf16() ? ELEMENT_BF16 : ELEMENT_F32;
-    if (tuned && is_depthwise(filter, shape)) {
+    if (tuned && slides && is_depthwise(filter, shape)) {
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
-    } else if (tuned && has_panels) {
+    } else if (tuned && has_panels && !filter->transposed) {
         filter->method = &conv_direct;
         filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
     }
@@ -130,7 +131,7 @@ status *conv_filter_init(struct conv_filter *filter, const struct conv_layer *la
     TRY(require_type(filter->dtype, TYPES_FLOAT | TYPE_BIT(DTYPE_U8) | TYPE_BIT(DTYPE_I8), "the weights"));
     TRY(measure(filter, layer, &weights->values.shape));
     if (dtype_is_float(filter->dtype)) {
-        pick_for_floats(filter, &weights->values.shape, constant, env);
+        pick_for_floats(filter, layer, &weights->values.shape, constant, env);
         return NULL;
     }
     REQUIRE(!filter->transposed, "the weights are %s, expected floats", dtype_name(filter->dtype));

@@ -144,19 +144,6 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     return NULL;
 }
 
-/* The input that a tap brings to an output, or -1. */
-static int64_t source_of(const struct window_axis *axis, bool transposed, int64_t output, int64_t tap)
-{
-    int64_t input = window_start(axis, output) + tap * axis->dilation;
-
-    if (transposed) {
-        int64_t spread = output + axis->pad_begin - tap * axis->dilation;
-
-        input = spread % axis->stride == 0 ? spread / axis->stride : -1;
-    }
-    return window_is_inside(axis, input) ? input : -1;
-}
-
 static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
 {
     const struct conv_filter *filter = &job->plan->filter;
@@ -169,21 +156,20 @@ static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
     int32_t shift = conv_input_shift(job);
 
     for (int64_t row = 0; channels > 0 && row < axes[0].taps * axes[1].taps; row++) {
-        int64_t z = source_of(&axes[0], filter->transposed, place.at[0], row / axes[1].taps);
-        int64_t y = source_of(&axes[1], filter->transposed, place.at[1], row % axes[1].taps);
+        int64_t z = window_source(&axes[0], filter->transposed, place.at[0], row / axes[1].taps);
+        int64_t y = window_source(&axes[1], filter->transposed, place.at[1], row % axes[1].taps);
 
         for (int64_t tap = 0; tap < axes[2].taps; tap++, to += bytes) {
-            int64_t x = source_of(&axes[2], filter->transposed, place.at[2], tap);
+            int64_t x = window_source(&axes[2], filter->transposed, place.at[2], tap);
             int64_t from = window_input_row(window, place.image, z, y) + x;
+            struct pixels gathered = { to, element, channels };
 
             if (z < 0 || y < 0 || x < 0)
                 memset(to, job->input_zero + shift, bytes);
             else if (job->input.element == element)
                 memcpy(to, (const char *)job->input.data + (size_t)from * bytes, bytes);
             else
-                SIMD_PICK(pixels_copy)
-            ((struct pixels){ to, element, channels }, pixels_at(job->input, from, 0), 1, channels,
-             (float)shift);
+                SIMD_PICK(pixels_copy)(gathered, pixels_at(job->input, from, 0), 1, channels, (float)shift);
         }
     }
     return to;

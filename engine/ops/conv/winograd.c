@@ -105,10 +105,9 @@ static struct conv_weights centre(const struct conv_filter *filter, const struct
         int64_t out = panel * panel_columns() + column;
         struct pixels from = { tensor_at(&weights->values, out * depth), element_of_dtype(filter->dtype),
                                depth };
+        struct pixels to = { centred + column * depth, ELEMENT_F32, depth };
 
-        SIMD_PICK(pixels_copy)
-        ((struct pixels){ centred + column * depth, ELEMENT_F32, depth }, from, 1, depth,
-         (float)-conv_weights_zero(weights, out));
+        SIMD_PICK(pixels_copy)(to, from, 1, depth, (float)-conv_weights_zero(weights, out));
     }
     return (struct conv_weights){ .values = { .dtype = DTYPE_F32, .data = centred } };
 }
@@ -126,6 +125,8 @@ static status *pack(const struct conv_filter *filter, const struct op_env *env,
     struct panel_layout layout = panel_layout_of(&wide);
     TRY(buffer_new(MEMORY_MODEL, 2 * (size_t)layout.panel_bytes, &buffer));
     for (int64_t panel = 0; panel < layout.panels; panel++) {
+        char *points = (char *)packed + panel * winograd_points(side) * point_bytes(filter);
+
         if (filter->dtype == DTYPE_F32) {
             panel_fill(&wide, weights, 0, panel, buffer->data, NULL);
         } else {
@@ -136,8 +137,7 @@ static status *pack(const struct conv_filter *filter, const struct op_env *env,
             panel_fill(&wide, &centred, 0, 0, buffer->data, NULL);
         }
         SIMD_PICK(winograd_weights)
-        (side, filter->element, filter->channels, buffer->data,
-         (char *)packed + panel * winograd_points(side) * point_bytes(filter));
+        (side, filter->element, filter->channels, buffer->data, points);
     }
     return NULL;
 }
@@ -179,9 +179,10 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
                               (size_t)(tiles * filter->winograd_side * filter->winograd_side) * row_bytes;
     call->scratch_bytes = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
     call->implementation = filter->winograd_side == 4 ? "winograd 4x4" : "winograd 2x2";
+    /* The transforms cost about as much as 32 words of depth. */
+    int64_t words = filter->channels * bytes / PANEL_WORD_BYTES + 32;
     op_add_phase(call, OP_PARALLEL, winograd->blocks * winograd->panels,
-                 (double)(tiles * points * panel_columns()) *
-                     (double)(filter->channels * bytes / PANEL_WORD_BYTES + 32) * 2 * COST_FLOP_NS);
+                 (double)(tiles * points * panel_columns()) * (double)words * 2 * COST_FLOP_NS);
     return NULL;
 }
 
@@ -278,7 +279,8 @@ static void transform_outputs(const struct conv_job *job, struct cursor cursor, 
         struct finish finish = finish_at(&job->finish, image_pixel, channel);
 
         SIMD_PICK(winograd_output)
-        (&tile, sums + index * winograd_points(side) * panel_columns(), columns, &finish);
+        (&tile, sums, columns, &finish);
+        sums += winograd_points(side) * panel_columns();
         if (job->late_activation.kind == ACTIVATION_NONE)
             continue;
         for (int64_t y = tile.top; y < MIN(tile.top + side, tile.height); y++)

@@ -71,8 +71,15 @@ static int64_t run_alike(const struct op_call *call, int64_t pixel, int64_t most
         pitch *= axes[axis].input;
     }
     run.input = pixels_at(tensor_pixels(&call->inputs[0]), 0, place.image * pitch + first);
+
+    int64_t count = run.count;
+    /* Without a stride, neighbouring outputs are just more channels, which fills the vectors. */
+    if (run.step == channels) {
+        run.channels *= count;
+        run.count = 1;
+    }
     SIMD_PICK(pool_pixels)(&run);
-    return run.count;
+    return count;
 }
 
 void pool_run_pixels(const struct op_call *call, int64_t begin, int64_t end)

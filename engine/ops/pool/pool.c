@@ -106,9 +106,9 @@ static int64_t tap_from(const struct window_axis *axis, int64_t start, int64_t i
     return MIN(axis->dilation == 1 ? distance : divide_up(distance, axis->dilation), axis->taps);
 }
 
-struct pool_span pool_span_of(const struct pool_plan *plan, int index, int64_t output)
+struct pool_span pool_span_of(const struct pool_plan *plan, int axis_index, int64_t output)
 {
-    const struct window_axis *axis = &plan->window.axes[index];
+    const struct window_axis *axis = &plan->window.axes[axis_index];
     int64_t start = window_start(axis, output);
     int64_t skipped = tap_from(axis, start, 0);
     int64_t taps = tap_from(axis, start, axis->input) - skipped;

@@ -31,7 +31,7 @@ struct pool_span {
     int64_t counted; /* What an average divides by. */
 };
 
-struct pool_span pool_span_of(const struct pool_plan *plan, int axis, int64_t output);
+struct pool_span pool_span_of(const struct pool_plan *plan, int axis_index, int64_t output);
 
 /* Any kind and type, and MaxPool's indices, on dense tensors. A unit is one output. */
 void pool_run_planar(const struct op_call *call, int64_t begin, int64_t end);

@@ -83,7 +83,8 @@ static void check_depthwise(enum element element, int64_t channels)
         .channels = channels,
         .pixel_stride = channels,
         .row_count = 3,
-        .taps = random_between(2, 3),
+        .tap_stride = channels,
+        .taps = random_between(0, 1) ? 3 : random_between(1, 13),
         .stride = random_between(1, 2),
         .dilation = 1,
         .left = random_between(-2, 0),
@@ -92,6 +93,7 @@ static void check_depthwise(enum element element, int64_t channels)
                     .out = random_pixels(integer ? ELEMENT_I32 : element, 5, channels), -90, 90 },
     };
 
+    job.weights_row_stride = job.taps * channels;
     job.weights = random_floats(3 * job.taps * channels);
     for (int row = 0; row < 3; row++)
         job.rows[row] = random_between(0, 4) ? random_pixels(element, job.width, channels).data : NULL;

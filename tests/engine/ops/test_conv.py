@@ -49,6 +49,16 @@ def test_winograd_at_any_size_and_padding(client):
         check(client, graph, atol=ATOL, optimize=["all"])
 
 
+def test_depthwise_with_long_kernels(client):
+    for draw in draws(16):
+        channels, taps = draw.choice([16, 19, 72]), draw.choice([5, 7, 9, 13])
+        x = draw.array([1, channels, draw.integer(7, 20), draw.integer(7, 30)])
+        weights = constant(draw_weights(draw, [channels, 1, taps, taps]))
+        kind, strides = draw.choice(["Conv", "Conv", "ConvTranspose"]), [draw.choice([1, 1, 2])] * 2
+        graph = single(kind, x, weights, group=channels, pads=[taps // 2] * 4, strides=strides)
+        check(client, graph, atol=ATOL, optimize=["all"])
+
+
 def test_depth_of_several_slices(client):
     for draw in draws(4):
         channels, taps = draw.choice([(4500, 1), (900, 3)])
@@ -64,6 +74,7 @@ def test_depth_of_several_slices(client):
         ([1, 32, 4, 4], [32, 32, 3, 3], {}, "direct"),
         ([1, 32, 28, 28], [32, 32, 3, 3], {"strides": [2, 2]}, "direct"),
         ([1, 32, 28, 28], [32, 1, 3, 3], {"group": 32}, "depthwise"),
+        ([1, 32, 28, 28], [32, 2, 3, 3], {"group": 16}, "direct"),
     ],
 )
 def test_method_follows_from_the_shapes(daemon, x, weights, attributes, method):

@@ -1,4 +1,4 @@
-"""ConvInteger and QLinearConv over the whole range of their bytes, where pairs of products overflow 16 bits."""
+"""ConvInteger and QLinearConv over the whole range of bytes, where pairs of products overflow 16 bits."""
 
 import numpy as np
 import pytest

@@ -14,7 +14,8 @@ METHODS = {
     "direct": ([20, 16, 1, 1], {}),
     "winograd": ([20, 16, 3, 3], {"pads": [1] * 4}),
     "depthwise": ([16, 1, 3, 3], {"pads": [1] * 4, "group": 16}),
-    "general": ([16, 2, 1, 1], {"group": 8}),
+    "transposed depthwise": ([16, 1, 3, 3], {"kind": "ConvTranspose", "pads": [1] * 4, "group": 16}),
+    "general": ([16, 8, 1, 1], {"kind": "ConvTranspose", "group": 2}),
 }
 
 
