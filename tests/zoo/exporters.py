@@ -31,7 +31,7 @@ def torch_export(module, feed, axes, outputs, path, dynamo=False, opset=None, **
     if dynamo:
         options = {"dynamic_shapes": (tuple(axes for _ in feed),), "opset_version": opset}
     else:
-        dynamic = {name: axes for name in feed} | {name: {0: "batch"} for name in outputs}
+        dynamic = dict.fromkeys(feed, axes) | {name: {0: "batch"} for name in outputs}
         options = {"dynamic_axes": dynamic, "opset_version": opset or 17}
     example = tuple(torch.from_numpy(array) for array in feed.values())
     names = {"input_names": list(feed), "output_names": outputs}
