@@ -1,4 +1,4 @@
-"""Weights in other files. Each test loads both ways: a client passes descriptors, and the daemon opens paths."""
+"""Weights in other files. Tests load both ways: a client passes descriptors, and the engine opens paths."""
 
 import numpy as np
 import onnx

@@ -21,14 +21,18 @@ def test_an_initializer_that_is_listed_as_an_input_is_not_asked_for(client):
 
 def test_an_output_may_be_an_input_a_constant_or_an_inner_value(client):
     model = parse("""
-        g (float[2,3] x, float[2,3] unused) => (float[2,3] x, float[3] w, float[2,3] a, float[2,3] b, float[2,3] c)
+        g (float[2,3] x, float[2,3] unused)
+                => (float[2,3] x, float[3] w, float[2,3] a, float[2,3] b, float[2,3] c)
                 <float[3] w = {1, 2, 3}> { a = Mul(x, w)  b = Relu(a)  c = Identity(b) }""")
     check_model(client, model, {"x": X, "unused": X})
 
 
 def test_an_optional_input_is_given_as_a_tensor(client):
     model = parse("""
-        g (optional(float[2,3]) x) => (bool has, float[2,3] y) { has = OptionalHasElement(x)  y = OptionalGetElement(x) }""")
+        g (optional(float[2,3]) x) => (bool has, float[2,3] y) {
+            has = OptionalHasElement(x)
+            y = OptionalGetElement(x)
+        }""")
     check_model(client, model, {"x": X}, [True, X])
 
 
@@ -38,7 +42,7 @@ def test_nodes_may_come_in_any_order(client):
 
 
 @pytest.mark.parametrize("raw", [False, True])
-@pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ?".split())
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
 @pytest.mark.parametrize("count", [0, 3, 20000])
 def test_data_in_typed_fields_or_raw(client, dtype, raw, count):
     array = (np.arange(count) * 37 - 50).clip(max=60000).astype(dtype)

@@ -73,7 +73,8 @@ def test_all_unsupported_operators_are_listed_at_once(client):
     model = graph_of(
         """
         a = Frobnicate(x)  b = Frobnicate(a)  c = acme.Warp(b)  d = local.Wrapped(c)
-        y = If(d) <then_branch = t () => (float[2] p) { p = Hidden(d) }, else_branch = e () => (float[2] d) {}>
+        y = If(d) <then_branch = t () => (float[2] p) { p = Hidden(d) },
+                   else_branch = e () => (float[2] d) {}>
         """,
         """<domain: "local", opset_import: ["": 21]> Wrapped (p) => (q) { q = Inner(p) }
            <domain: "local", opset_import: ["": 21]> Uncalled (p) => (q) { q = Unseen(p) }""",

@@ -42,7 +42,8 @@ def test_an_error_in_a_branch_names_both_nodes_and_spares_the_other_branch(clien
 def test_the_branches_of_a_final_if_write_the_outputs_in_place(client):
     model = parse("""
         g (bool c, float[N] x) => (float[N] y) {
-            y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) }, else_branch = e () => (float[] p) { p = Abs(x) }>
+            y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) },
+                       else_branch = e () => (float[] p) { p = Abs(x) }>
         }""")
     with loaded(client, model) as name, client.tensor((1 << 18,)) as x:
         x.numpy()[:] = 2
@@ -53,7 +54,8 @@ def test_the_branches_of_a_final_if_write_the_outputs_in_place(client):
 
 
 COUNTING = """
-    g (int64 trips, bool go, float[3] x) => (float[] last, float[] each, int64[] numbers) <float limit = {100}> {
+    g (int64 trips, bool go, float[3] x) => (float[] last, float[] each, int64[] numbers)
+            <float limit = {100}> {
         last, each, numbers = Loop(%s, x) <body = b (int64 i, bool c, float[3] v)
                 => (bool more, float[3] next, float[3] seen, int64 n) {
             next = Add(v, x)
@@ -98,7 +100,8 @@ def test_a_carried_value_may_change_its_shape(client):
 def test_a_scan_output_may_not_change_its_shape(client):
     model = parse("""
         g (int64 trips, float[2,3,4] x) => (float[] y, float[] z) {
-            y, z = Loop(trips, "", x) <body = b (int64 i, bool c, float[] v) => (bool more, float[] next, float[] s) {
+            y, z = Loop(trips, "", x) <body = b (int64 i, bool c, float[] v)
+                    => (bool more, float[] next, float[] s) {
                 more = Identity(c)
                 next = Concat<axis = 1>(v, x)
                 s = Identity(v)

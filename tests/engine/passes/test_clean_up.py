@@ -66,7 +66,9 @@ def test_a_branch_that_is_certain_takes_the_place_of_its_if(client, dump):
             y = If(c) <then_branch = t () => (float[] p) {
                 d = Not(c)
                 p = If(d) <then_branch = tt () => (float[] q) { q = Exp(x) },
-                           else_branch = te () => (float[] q) { k = Add(a, b)  m = Mod<fmod = 1>(x, k)  q = Identity(m) }>
+                           else_branch = te () => (float[] q) {
+                    k = Add(a, b)  m = Mod<fmod = 1>(x, k)  q = Identity(m)
+                }>
             }, else_branch = e () => (float[] p) { p = Neg(x) }>
         }""")
     check_model(client, model, {"x": X})
@@ -96,7 +98,7 @@ def test_twins_merge_and_near_twins_do_not(client, dump):
 
 def test_random_operators_neither_fold_nor_merge(dump):
     model = parse(
-        "g () => (float[9] a, float[9] b) { a = RandomNormal<shape = [9]>()  b = RandomNormal<shape = [9]>() }"
+        "g () => (float[] a, float[] b) { a = RandomNormal<shape = [9]>()  b = RandomNormal<shape = [9]>() }"
     )
     assert kinds(dump(model)) == {"RandomNormal": 2}
 
