@@ -8,7 +8,7 @@ from support import small_models
 from support.small_models import model_of, port, save
 from support.web import wait_until_ready
 
-DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64".split()  # noqa: SIM905
+DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64".split()
 
 
 def mixed():

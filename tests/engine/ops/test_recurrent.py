@@ -69,7 +69,7 @@ def test_batch_first_layout(client, kind):
 
 @pytest.mark.parametrize(
     "function",
-    "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus".split(),  # noqa: SIM905
+    "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus".split(),
 )
 def test_activations_and_clipping(client, function):
     for draw, kind in zip(draws(3), GATES):
