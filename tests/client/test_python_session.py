@@ -273,3 +273,23 @@ def test_opening_gives_up_on_a_daemon_that_never_answers(service, folder):
     finally:
         service.daemon.process.send_signal(signal.SIGCONT)
     assert error.code == "unavailable"
+
+
+def test_threads_do_not_sit_out_each_others_waits(service, folder):
+    session = inferd.InferenceSession(folder / "double.onnx", socket=service.socket, wait=60)
+    service.restart()
+    service.daemon.process.send_signal(signal.SIGSTOP)
+    descriptors = len(os.listdir("/proc/self/fd"))
+    with ThreadPoolExecutor(8) as pool:
+        try:
+            calls = [pool.submit(session.run, None, {"x": X}) for _ in range(8)]
+            service.daemon.wait_until(
+                lambda: len(os.listdir("/proc/self/fd")) >= descriptors + 7,
+                "a connection for each thread",
+                20,
+            )
+        finally:
+            service.daemon.process.send_signal(signal.SIGCONT)
+        for call in calls:
+            assert_array_equal(call.result(), [2 * X])
+    assert len(os.listdir("/proc/self/fd")) == descriptors

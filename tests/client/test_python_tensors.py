@@ -141,6 +141,14 @@ def test_dropped_tensors_are_released_and_hold_no_descriptors(client, count_desc
     assert buffers(client)["live"] == before
 
 
+def test_more_dropped_tensors_than_one_request_can_name_are_all_released(client, monkeypatch):
+    monkeypatch.setattr(inferd._channel, "_MAX_RIDING_RELEASES", 10)
+    before = buffers(client)["live"]
+    tensors = [client.tensor(4) for _ in range(35)]
+    del tensors
+    assert buffers(client)["live"] == before
+
+
 def test_closing_a_client_releases_all_that_it_held(service):
     with service.daemon.client() as client:
         held = filled(client), client.infer("double", {"x": X})

@@ -46,6 +46,11 @@ class AsyncConnection(Channel):
             future.set_result(reply)
 
     async def call(self, kind: int, fields: bytes = b"") -> Reply:
+        while self.has_releases_to_spare():
+            await self._call_once(wire.RELEASE, b"")
+        return await self._call_once(kind, fields)
+
+    async def _call_once(self, kind: int, fields: bytes) -> Reply:
         request_id = next(self.ids)
         return (
             await self._exchange(request_id, wire.frame(kind, request_id, fields + self.take_releases()))

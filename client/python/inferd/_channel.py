@@ -145,6 +145,10 @@ class Channel:
         message, code = self.failure or (LOST, "unavailable")
         return ConnectionLost(message, code, cut_off and code == "unavailable")
 
+    def has_releases_to_spare(self) -> bool:
+        """Whether more handles have ended than one request can give back."""
+        return len(self.ledger.ended) > _MAX_RIDING_RELEASES
+
     def take_releases(self) -> bytes:
         """The fields that give back the handles that have ended."""
         handles: tuple[list[int], list[int]] = [], []

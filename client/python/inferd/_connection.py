@@ -48,6 +48,11 @@ class Connection(Channel):
             self.socket.close()
 
     def call(self, kind: int, fields: bytes = b"", watch: Watch = None) -> Reply:
+        while self.has_releases_to_spare():
+            self._call_once(wire.RELEASE, b"", watch)
+        return self._call_once(kind, fields, watch)
+
+    def _call_once(self, kind: int, fields: bytes, watch: Watch) -> Reply:
         request_id = next(self.ids)
         frame = wire.frame(kind, request_id, fields + self.take_releases())
         return self._exchange(request_id, frame, (), watch).checked()

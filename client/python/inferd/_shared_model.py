@@ -46,6 +46,20 @@ class _Patience:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
 
 
+def _greeted(connection: Connection, seconds: float) -> Connection:
+    """Waits for the daemon to be there, which under socket activation a connection does not prove."""
+    try:
+        # Releases nothing: the cheapest round trip.
+        connection.call(wire.RELEASE, watch=deadline_watch(max(seconds, _LEAST_HELLO_S), "unavailable"))
+    except ConnectionLost:
+        connection.close("the connection has ended")
+        raise connection.lost(cut_off=False) from None
+    except BaseException:
+        connection.close("inferd did not answer")
+        raise
+    return connection
+
+
 class SharedModel:
     def __init__(self, source: ModelSource, socket: SocketPath, option_fields: bytes, wait: float) -> None:
         self._paths = socket_paths(socket)
@@ -66,12 +80,15 @@ class SharedModel:
 
     def _open(self) -> None:
         connection = Connection(self._paths)  # With no daemon there, this fails at once.
+        patience = _Patience(self._wait)
         try:
-            self._link = self._attach(connection, self._wait)
+            self._link = self._attach(_greeted(connection, self._wait))
+            return
         except Error as error:
             if not self._may_pass(error):
                 raise
-            self._retry(error, lambda *_: None, None)
+            patience.outlast(error)
+        self._persist(lambda *_: None, patience, None)
 
     def close(self) -> None:
         self._closed = True
@@ -88,23 +105,24 @@ class SharedModel:
     def infer(self, fields: bytes, inputs: Mapping[str, Any], watch: Watch) -> Reply:
         assert self._link
         connection, model = self._link
-        try:
-            if not connection.is_usable():
-                connection, model = self._relink(self._wait)
-            return connection.infer(model + fields, b"", inputs, watch)
-        except Error as error:
-            if not self._may_pass(error):
-                raise
-            return self._retry(
-                error, lambda connection, model: connection.infer(model + fields, b"", inputs, watch), watch
-            )
+        if connection.is_usable():
+            try:
+                return connection.infer(model + fields, b"", inputs, watch)
+            except Error as error:
+                if not self._may_pass(error):
+                    raise
+                patience = _Patience(self._wait)
+                patience.outlast(error)
+        else:
+            patience = _Patience(self._wait)
+        return self._persist(
+            lambda connection, model: connection.infer(model + fields, b"", inputs, watch), patience, watch
+        )
 
     def _may_pass(self, error: Error) -> bool:
         return error.code in ("overloaded", "unavailable") and not self._closed
 
-    def _retry(self, first: Error, operation: Callable[[Connection, bytes], _T], watch: Watch) -> _T:
-        patience = _Patience(self._wait)
-        patience.outlast(first)
+    def _persist(self, operation: Callable[[Connection, bytes], _T], patience: _Patience, watch: Watch) -> _T:
         while True:
             if watch:
                 watch()
@@ -115,21 +133,29 @@ class SharedModel:
                     raise
                 patience.outlast(error)
 
+    def _usable_link(self) -> tuple[Connection, bytes] | None:
+        if self._closed:
+            raise Error("the session is closed", "unavailable")
+        link = self._link
+        return link if link and link[0].is_usable() else None
+
     def _relink(self, seconds: float) -> tuple[Connection, bytes]:
+        if link := self._usable_link():
+            return link
+        # Outside the lock, or each thread would also sit out the waits of those before it.
+        connection = _greeted(Connection(self._paths), seconds)
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            if self._closed:
-                raise Error("the session is closed", "unavailable")
-            if self._link and not self._link[0].is_usable():
+            if link := self._usable_link():
+                connection.close("another thread connected first")
+                return link
+            if self._link:
                 self._link[0].close("the connection has ended")
-            if not self._link or not self._link[0].is_usable():
-                self._link = self._attach(Connection(self._paths), seconds)
+            self._link = self._attach(connection)
             return self._link
 
-    def _attach(self, connection: Connection, seconds: float) -> tuple[Connection, bytes]:
+    def _attach(self, connection: Connection) -> tuple[Connection, bytes]:
         try:
-            reply = self._find(connection, seconds) or connection.load(
-                self._load_fields + self._identity, self._files
-            )
+            reply = self._find(connection) or connection.load(self._load_fields + self._identity, self._files)
         except BaseException:
             connection.close("the model was not loaded")
             raise
@@ -138,12 +164,9 @@ class SharedModel:
             self.info = reply.json()
         return connection, wire.number_field(wire.TAG_SESSION, reply.number(wire.TAG_SESSION))
 
-    def _find(self, connection: Connection, seconds: float) -> Reply | None:
-        """Waits for the daemon to be there, which under socket activation a connection does not prove. Then
-        joins the model if it is loaded already, as it is after a fork, which saves reading the files."""
+    def _find(self, connection: Connection) -> Reply | None:
+        """Joins the model if it is loaded already, as it is after a fork, which saves reading the files."""
         try:
-            watch = deadline_watch(max(seconds, _LEAST_HELLO_S), "unavailable")
-            connection.call(wire.RELEASE, watch=watch)  # Releases nothing: the cheapest round trip.
             return connection.call(wire.LOAD, self._load_fields + self._identity) if self._identity else None
         except ConnectionLost:
             raise connection.lost(cut_off=False) from None
