@@ -28,6 +28,18 @@ struct inference {
     struct request request;
 };
 
+/* Applications that were written for Triton look for these. */
+static status *in_tritons_words(status *failure)
+{
+    if (status_code(failure) == STATUS_NOT_FOUND)
+        return status_context(failure, "Request for unknown model");
+    if (status_code(failure) == STATUS_DEADLINE_EXCEEDED)
+        return status_context(failure, "Request timeout expired");
+    if (status_code(failure) == STATUS_OVERLOADED)
+        return status_context(failure, "Exceeds maximum queue size or memory");
+    return failure;
+}
+
 static void finish_take(struct inference *inference, status *failure)
 {
     struct exchange *exchange = inference->exchange;
@@ -36,7 +48,7 @@ static void finish_take(struct inference *inference, status *failure)
     kserve_request_fini(&inference->decoded);
     served_model_unref(inference->served);
     free(inference);
-    exchange_finish_take(exchange, failure);
+    exchange_finish_take(exchange, in_tritons_words(failure));
 }
 
 static void run_chore(struct inference *inference, size_t amount, void (*work)(struct chore *chore),
@@ -228,7 +240,7 @@ static status *start(struct exchange *exchange)
 
 void serve_infer(struct exchange *exchange)
 {
-    status *failure = start(exchange);
+    status *failure = in_tritons_words(start(exchange));
 
     if (failure)
         exchange_finish_take(exchange, failure);

@@ -213,6 +213,12 @@ def test_loading_over_tcp_needs_http_admin(start_web, web, models):
         assert call(web, f"/v2/repository/models/{name}/load", b"").fails(404, "under --models")
 
 
+def test_failures_start_with_tritons_words(web):
+    assert call(web, "/v2/models/absent/infer", ONE).fails(404, 'Request for unknown model: model "absent"')
+    late = {**FOREVER, "parameters": {"timeout": 1000}}
+    assert call(web, COUNTER, late).fails(504, "Request timeout expired")
+
+
 def test_a_reload_takes_rights_from_open_connections_too(start_web, tmp_path):
     web = start_web(*config_flags(tmp_path, http_admin=True))
     load = message("/v2/repository/models/double/load", b"")
