@@ -112,6 +112,16 @@ struct window_place {
 
 struct window_place window_place_of(const struct window *window, int64_t pixel);
 
+static inline void window_advance(const struct window *window, struct window_place *place)
+{
+    for (int axis = WINDOW_AXES - 1; axis >= 0; axis--) {
+        if (++place->at[axis] < window->axes[axis].output)
+            return;
+        place->at[axis] = 0;
+    }
+    place->image++;
+}
+
 /* The index of the first input pixel of a row, counted through the whole batch. */
 static inline int64_t window_input_row(const struct window *window, int64_t image, int64_t z, int64_t y)
 {

@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum {
+    LIGHT_WEIGHTS = 8 << 10
+};
+
 status *conv_layer_parse(const struct node *node, bool transposed, struct conv_layer *layer)
 {
     layer->groups = node_int(node, "group", 1);
@@ -102,6 +106,14 @@ static void pick_for_integers(struct conv_filter *filter, const struct tensor *w
     }
 }
 
+/* oneDNN is the default wherever a model loses next to nothing by it. A strided 1x1 layer is gathered by
+ * either method, and a light one takes about a hundredth of a ResNet's time. */
+static bool is_light_shortcut(const struct conv_filter *filter, const struct conv_layer *layer)
+{
+    return filter->taps == 1 && filter->groups == 1 && !ints_are_all(layer->attributes.strides, 1) &&
+           filter->channels * filter->columns <= LIGHT_WEIGHTS;
+}
+
 static void pick_for_floats(struct conv_filter *filter, const struct conv_layer *layer,
                             const struct shape *shape, bool constant, const struct op_env *env)
 {
@@ -117,7 +129,7 @@ static void pick_for_floats(struct conv_filter *filter, const struct conv_layer 
     if (tuned && slides && is_depthwise(filter, shape)) {
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
-    } else if (tuned && has_panels && !filter->transposed) {
+    } else if (tuned && has_panels && !filter->transposed && (narrow || !is_light_shortcut(filter, layer))) {
         filter->method = &conv_direct;
         filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
     }

@@ -144,12 +144,11 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     return NULL;
 }
 
-static char *gather_pixel(const struct conv_job *job, int64_t pixel, char *to)
+static char *gather_pixel(const struct conv_job *job, struct window_place place, char *to)
 {
     const struct conv_filter *filter = &job->plan->filter;
     const struct window *window = &job->plan->window;
     const struct window_axis *axes = window->axes;
-    struct window_place place = window_place_of(window, pixel);
     int64_t channels = job->input.stride;
     size_t bytes = (size_t)channels * gathered_element_bytes(filter);
     enum element element = conv_input_element(filter);
@@ -220,17 +219,19 @@ static status *run_block(const struct conv_job *job, int64_t first, int64_t coun
     const struct general *general = job->plan->detail;
     int64_t channels = conv_output_channels(filter);
     struct pixels sums = { scratch + general->sums_offset, ELEMENT_F32, channels };
+    const struct window *window = &job->plan->window;
+    struct window_place place = window_place_of(window, first);
     char *end = scratch;
 
     if (filter->dtype == DTYPE_F64) {
-        for (int64_t pixel = first; pixel < first + count; pixel++) {
-            gather_pixel(job, pixel, scratch);
+        for (int64_t pixel = first; pixel < first + count; pixel++, window_advance(window, &place)) {
+            gather_pixel(job, place, scratch);
             multiply_doubles(job, (const double *)scratch, pixel);
         }
         return NULL;
     }
-    for (int64_t pixel = first; pixel < first + count; pixel++)
-        end = gather_pixel(job, pixel, end);
+    for (int64_t pixel = first; pixel < first + count; pixel++, window_advance(window, &place))
+        end = gather_pixel(job, place, end);
     memset(end, 0, (size_t)((char *)sums.data - end));
     if (runs_on_library(filter))
         TRY(gathered_conv_run(job->env->code_cache, &general->conv, scratch,

@@ -98,6 +98,24 @@ def test_the_general_method_runs_generated_code_that_serves_every_size(daemon, c
         assert after[cache]["misses"] == before[cache]["misses"]
 
 
+def test_a_second_load_compiles_and_packs_nothing(client):
+    for draw in draws(1):
+        graph = Graph()
+        y = graph.node("Conv", graph.input(draw.array([1, 16, 20, 20])), draw_weights(draw, [16, 16, 3, 3]))
+        graph.output(graph.node("Conv", y, draw_weights(draw, [32, 16, 1, 1]), strides=[2, 2]))
+    with loaded(client, graph.typed_model()) as first:
+        client.infer(first, graph.feeds)
+        before = client.stats()
+        other = graph.typed_model()
+        other.doc_string = "Another file with the same layers."
+        with loaded(client, other) as second:
+            client.infer(second, graph.feeds)
+            after = client.stats()
+    for cache in ("code_cache", "weights_cache"):
+        assert after[cache]["misses"] == before[cache]["misses"]
+        assert after[cache]["hits"] > before[cache]["hits"]
+
+
 @pytest.mark.parametrize("threads", [1, 3, 16])
 def test_any_number_of_threads(start_daemon, threads):
     with start_daemon("--threads", threads).client() as client:
