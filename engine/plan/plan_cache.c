@@ -5,6 +5,11 @@
 
 #include <pthread.h>
 
+enum {
+    /* Small plans would otherwise pile up for thousands of shapes before their bytes reached the limit. */
+    MAX_PLANS = 1024
+};
+
 struct plan_cache {
     pthread_mutex_t lock;
     struct table plans;
@@ -30,9 +35,10 @@ static void drop(struct plan_cache *cache, struct plan *plan)
     plan_unref(plan);
 }
 
+/* It also makes room for one more entry. */
 static void evict_down_to(struct plan_cache *cache, size_t bytes)
 {
-    while (cache->stats.bytes > bytes) {
+    while (cache->stats.bytes > bytes || cache->stats.entries >= MAX_PLANS) {
         drop(cache, LIST_LAST(&cache->recency, struct plan, recency_link));
         cache->stats.evictions++;
     }

@@ -1,6 +1,7 @@
 """Sessions on equal content share one model, and memory comes back."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,6 +109,25 @@ def test_cycles_of_load_run_and_unload_do_not_grow_the_daemon(start_daemon):
             client.unload("cycled")
             resident.append(client.stats()["memory"]["resident_bytes"])
     assert resident[-1] - resident[4] <= 2 * MIB
+
+
+def test_memory_and_mappings_level_off_over_five_thousand_shapes(start_daemon):
+    daemon = start_daemon()
+
+    def use_after(lengths):
+        for length in lengths:
+            client.infer("adder", {"x": np.zeros(length, np.float32)})
+        return client.stats(), len(Path(f"/proc/{daemon.pid}/maps").read_text().splitlines())
+
+    with daemon.client() as client:
+        client.load("adder", adder())
+        lengths = np.random.default_rng(1).permutation(5000) + 1
+        (early, early_mappings), (late, late_mappings) = use_after(lengths[:1500]), use_after(lengths[1500:])
+    assert late["plan_cache"]["entries"] == early["plan_cache"]["entries"]
+    assert late["plan_cache"]["evictions"] - early["plan_cache"]["evictions"] == 3500
+    if not is_sanitized(daemon):
+        assert late["memory"]["resident_bytes"] - early["memory"]["resident_bytes"] <= 2 * MIB
+        assert late_mappings - early_mappings <= 16
 
 
 def test_what_exceeds_the_memory_limit_is_refused_alone_and_with_its_size(start_daemon):
