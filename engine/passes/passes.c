@@ -52,6 +52,8 @@ static const struct pass passes[] = {
     PASS(fuse_bottleneck),
 
     /* Element-wise chains. */
+    PASS(tabulate_bytes),
+    FOLD_CONSTANTS(.dequantizes = true),
     PASS(fuse_elementwise),
 };
 /* clang-format on */

@@ -25,6 +25,7 @@ status *pass_fuse_attention(struct graph *graph, const struct op_env *env);
 status *pass_fuse_dense(struct graph *graph, const struct op_env *env);
 status *pass_merge_dense(struct graph *graph, const struct op_env *env);
 status *pass_fuse_dense_add(struct graph *graph, const struct op_env *env);
+status *pass_tabulate_bytes(struct graph *graph, const struct op_env *env);
 status *pass_fuse_elementwise(struct graph *graph, const struct op_env *env);
 
 /* ---- Convolutions ---- */
