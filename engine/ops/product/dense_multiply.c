@@ -3,7 +3,8 @@
 #include "engine/ops/product/dense.h"
 
 enum {
-    MAX_BLOCK_ROWS = 256,
+    /* Enough to hide the fetching of the weights. More measured no faster in the scenario "f32" of bench/. */
+    MAX_BLOCK_ROWS = 96,
     MAX_BLOCK_BYTES = 4 << 20,
     /* With fewer rows than this, a product takes as long as reading its weights. */
     MEMORY_BOUND_ROWS = 8,
@@ -25,7 +26,7 @@ struct dense_scratch {
 
 struct dense_job dense_job_for(const struct dense_layer *layer, int64_t rows)
 {
-    int64_t most = CLAMP(MAX_BLOCK_BYTES / layer->staged_row_bytes, 1, 96);
+    int64_t most = CLAMP(MAX_BLOCK_BYTES / layer->staged_row_bytes, 1, MAX_BLOCK_ROWS);
     struct dense_job job = { layer, rows, divide_up(rows, most), divide_up(layer->columns, STRIP_COLUMNS) };
 
     job.unit_ns = 2.0 *
