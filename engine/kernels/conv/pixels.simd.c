@@ -106,19 +106,50 @@ void SIMD_NAME(pixels_fill)(struct pixels to, int64_t count, float value)
         vf_store_element(to.data, to.element, index, vf_splat(value), count - index);
 }
 
+SIMD_INLINE void activate_as(struct pixels pixels, enum element element, int64_t count, int64_t channels,
+                             struct activation activation)
+{
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        int64_t index = pixel * pixels.stride;
+        int64_t end = index + channels;
+
+        for (; index + LANES <= end; index += LANES) {
+            vf value = vf_load_element(pixels.data, element, index, LANES);
+
+            vf_store_element(pixels.data, element, index, vf_activate(activation, value), LANES);
+        }
+        if (index < end) {
+            vf value = vf_load_element(pixels.data, element, index, end - index);
+
+            vf_store_element(pixels.data, element, index, vf_activate(activation, value), end - index);
+        }
+    }
+}
+
+SIMD_INLINE void activate_with(enum activation_kind kind, struct pixels pixels, int64_t count,
+                               int64_t channels, struct activation activation)
+{
+    activation.kind = kind;
+    if (pixels.element == ELEMENT_BF16)
+        activate_as(pixels, ELEMENT_BF16, count, channels, activation);
+    else
+        activate_as(pixels, ELEMENT_F32, count, channels, activation);
+}
+
+/* The kinds that follow most layers of some network get a loop of their own, with no branch in it. */
 void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t channels,
                                 struct activation activation)
 {
-    enum element element = float_element(pixels.element);
-
-    for (int64_t pixel = 0; pixel < count; pixel++) {
-        for (int64_t channel = 0; channel < channels; channel += LANES) {
-            int64_t index = pixel * pixels.stride + channel;
-            vf value = vf_load_element(pixels.data, element, index, channels - channel);
-
-            vf_store_element(pixels.data, element, index, vf_activate(activation, value), channels - channel);
-        }
-    }
+    if (activation.kind == ACTIVATION_SWISH)
+        activate_with(ACTIVATION_SWISH, pixels, count, channels, activation);
+    else if (activation.kind == ACTIVATION_HARD_SWISH)
+        activate_with(ACTIVATION_HARD_SWISH, pixels, count, channels, activation);
+    else if (activation.kind == ACTIVATION_LEAKY_RELU)
+        activate_with(ACTIVATION_LEAKY_RELU, pixels, count, channels, activation);
+    else if (activation.kind == ACTIVATION_GELU)
+        activate_with(ACTIVATION_GELU, pixels, count, channels, activation);
+    else
+        activate_as(pixels, float_element(pixels.element), count, channels, activation);
 }
 
 void SIMD_NAME(pixels_finish)(const struct finish *finish, struct pixels sums, int64_t count,

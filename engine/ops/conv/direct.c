@@ -21,6 +21,7 @@ enum {
 /* The rows of a block and one group, ready for the products. */
 struct opened {
     struct panel_rows rows;
+    int64_t skipped_bytes; /* Of each panel, for the segments that `rows` leaves out. */
     const int32_t *row_sums;
     int64_t first_pixel;
     int64_t group;
@@ -155,6 +156,39 @@ static struct block block_at(const struct conv_plan *plan, int64_t index)
     };
 }
 
+/* Whether a segment can meet anything but padding under some output of the block. */
+static bool meets_input(const struct conv_plan *plan, const struct block *block, int64_t segment)
+{
+    const int64_t outputs[WINDOW_AXES] = { 1, block->rows, block->width };
+    int64_t tap = segment * plan->filter.segment_taps;
+
+    for (int index = WINDOW_AXES - 1; index >= 0; index--) {
+        const struct window_axis *axis = &plan->window.axes[index];
+        int64_t first = window_start(axis, block->first.at[index]) + tap % axis->taps * axis->dilation;
+        int64_t beside = index == WINDOW_AXES - 1 ? plan->filter.segment_taps - 1 : 0;
+
+        if (first >= axis->input || first + (outputs[index] - 1) * axis->stride + beside < 0)
+            return false;
+        tap /= axis->taps;
+    }
+    return true;
+}
+
+/* A wide dilation on a small image has most of its taps in the padding. Returns the segments skipped in
+ * front. */
+static int64_t trim_padding(const struct conv_plan *plan, const struct block *block, struct panel_rows *rows)
+{
+    int64_t first = 0;
+
+    while (rows->segment_count > 1 && !meets_input(plan, block, rows->segment_count - 1))
+        rows->segment_count--;
+    while (first + 1 < rows->segment_count && !meets_input(plan, block, first))
+        first++;
+    rows->segments_bytes += first;
+    rows->segment_count -= first;
+    return first;
+}
+
 static struct opened *opened_in(const struct direct *direct, char *scratch)
 {
     return (struct opened *)(scratch + direct->opened_offset);
@@ -178,6 +212,10 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
         .segment_words = direct->layout.segment_words,
     };
 
+    /* The padding of integers counts towards their sums. */
+    int64_t skipped = element_is_integer(filter->element) ? 0 : trim_padding(job->plan, &block, &rows);
+    int64_t skipped_bytes = skipped * rows.segment_words * panel_columns() * PANEL_WORD_BYTES;
+
     for (int64_t y = 0; rows.offsets_bytes && y < block.rows; y++)
         for (int64_t x = 0; x < block.width; x++)
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
@@ -187,7 +225,8 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
         SIMD_PICK(panel_sum_rows)(&rows, conv_input_element(filter), elements, row_sums);
     }
     *opened_in(direct, scratch) =
-        (struct opened){ rows, row_sums, window_output_pixel(&job->plan->window, &block.first), group };
+        (struct opened){ rows, skipped_bytes, row_sums, window_output_pixel(&job->plan->window, &block.first),
+                         group };
 }
 
 static void multiply(const struct conv_job *job, const struct opened *opened, int64_t first, int64_t count,
@@ -200,7 +239,7 @@ static void multiply(const struct conv_job *job, const struct opened *opened, in
     struct panel_product product = {
         .rows = panel_rows_part(&opened->rows, first, count),
         .element = filter->element,
-        .panel = (const char *)job->weights +
+        .panel = (const char *)job->weights + opened->skipped_bytes +
                  (opened->group * direct->layout.panels + panel) * direct->layout.panel_bytes,
         .columns = panel_width(filter, panel),
         .prefetch = !direct->resident,

@@ -59,6 +59,14 @@ def test_depthwise_with_long_kernels(client):
         check(client, graph, atol=ATOL, optimize=["all"])
 
 
+def test_dilations_as_wide_as_the_image(client):
+    for draw in draws(8):
+        rate = draw.integer(6, 26)
+        weights = constant(draw_weights(draw, [20, 600, 3, 3]))
+        graph = single("Conv", draw.array([1, 600, 17, 20]), weights, dilations=[rate] * 2, pads=[rate] * 4)
+        check(client, graph, atol=ATOL, optimize=["all"])
+
+
 def test_depth_of_several_slices(client):
     for draw in draws(4):
         channels, taps = draw.choice([(4500, 1), (900, 3)])
