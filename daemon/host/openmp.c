@@ -14,6 +14,8 @@ enum {
     MAX_HIDDEN = 32,
 };
 
+#define CPU_LIST "GOMP_CPU_AFFINITY="
+
 static cpu_set_t process_cpus;
 static bool has_process_cpus;
 static const char *spin_complaint;
@@ -38,16 +40,24 @@ static const char *find_value(char **environment, const char *prefix)
     return NULL;
 }
 
+/* It stops reading once the number is past `limit`. */
+static long read_number(const char **text, long limit)
+{
+    long number = 0;
+
+    while (**text >= '0' && **text <= '9' && number <= limit)
+        number = 10 * number + (*(*text)++ - '0');
+    return number;
+}
+
 static long choose_spins(char **environment)
 {
     const char *count = find_value(environment, "GOMP_SPINCOUNT=");
     const char *policy = find_value(environment, "OMP_WAIT_POLICY=");
 
     if (count && *count) {
-        long spins = 0;
+        long spins = read_number(&count, MAX_SPINS);
 
-        while (*count >= '0' && *count <= '9' && spins <= MAX_SPINS)
-            spins = 10 * spins + (*count++ - '0');
         if (!*count && spins <= MAX_SPINS)
             return spins;
         spin_complaint = "GOMP_SPINCOUNT is cut to 300000, so that an idle daemon uses no CPU";
@@ -79,6 +89,43 @@ static void hide(char **slot, char *replacement)
     *slot = replacement;
 }
 
+static char *append_cpu(char *end, long cpu)
+{
+    for (long unit = 1000; unit > 0; unit /= 10)
+        if (cpu >= unit || unit == 1)
+            *end++ = (char)('0' + cpu / unit % 10);
+    *end++ = ',';
+    return end;
+}
+
+/* libgomp ends the process when it cannot bind a thread to a CPU of this list, which is like "0 3 4-15:2".
+ * Gives the variable with only the CPUs that the process may use, or NULL if there are none. */
+static char *narrow_cpu_list(const char *list)
+{
+    static char narrowed[sizeof CPU_LIST + CPU_SETSIZE * sizeof "1023"] = CPU_LIST;
+    char *start = narrowed + strlen(CPU_LIST);
+    char *end = start;
+
+    for (list += strspn(list, " \t,"); *list >= '0' && *list <= '9'; list += strspn(list, " \t,")) {
+        long first = read_number(&list, MAX_SPINS);
+        long last = *list == '-' && *++list ? read_number(&list, MAX_SPINS) : first;
+        long stride = *list == ':' && *++list ? read_number(&list, MAX_SPINS) : 1;
+
+        for (long cpu = first; cpu <= last && end < narrowed + sizeof narrowed - sizeof "1023";
+             cpu += stride ?: 1) {
+            if (cpu < CPU_SETSIZE && CPU_ISSET(cpu, &process_cpus))
+                end = append_cpu(end, cpu);
+            else
+                binding_complaint =
+                    "GOMP_CPU_AFFINITY names CPUs that are not available, and those are left out";
+        }
+    }
+    if (end == start)
+        return NULL;
+    end[-1] = '\0';
+    return narrowed;
+}
+
 void openmp_before_constructors(int argc, char **argv, char **environment)
 {
     static char spin_setting[] = "GOMP_SPINCOUNT=000000";
@@ -96,6 +143,9 @@ void openmp_before_constructors(int argc, char **argv, char **environment)
     for (char **slot = environment; *slot && hidden_count == 0; slot++)
         if (!strstr(*slot, "OMP_") && !strstr(*slot, "SAN_OPTIONS"))
             hide(slot, spin_setting);
+    for (char **slot = environment; *slot && hidden_count < MAX_HIDDEN; slot++)
+        if (starts_with(*slot, CPU_LIST))
+            hide(slot, narrow_cpu_list(*slot + strlen(CPU_LIST)) ?: spin_setting);
 }
 
 void openmp_after_constructors(void)

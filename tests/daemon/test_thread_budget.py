@@ -96,6 +96,15 @@ def test_a_binding_to_one_core_is_undone(start_daemon, env):
     assert "not bound" in warnings_of(daemon)[0]
 
 
+@pytest.mark.parametrize("cpus", ["0-1023", "1000 1001-1020:2", "0-5000,7"])
+def test_a_binding_to_cpus_that_are_not_there_keeps_the_rest(start_daemon, cpus):
+    daemon = start_daemon("--threads", len(CPUS) + 1, env=CLEAN | {"GOMP_CPU_AFFINITY": cpus})
+    exercise(daemon)
+    assert all(mask <= CPUS for mask in masks(daemon)["inferd-team"])
+    (warning,) = warnings_of(daemon)
+    assert "GOMP_CPU_AFFINITY names CPUs" in warning
+
+
 @pytest.mark.parametrize(
     "env", [{"OMP_THREAD_LIMIT": "2"}, {"OMP_DYNAMIC": "true"}, {"OMP_MAX_ACTIVE_LEVELS": "0"}]
 )
