@@ -100,7 +100,10 @@ SIMD_INLINE void tile_multiply(struct tile *tile, enum element element, int rows
     for (int row = 0; row < rows; row++)
         inputs[row] = panel_row(&slice->rows, first + row);
 
-    for (int64_t segment = 0; segment < slice->rows.segment_count; segment++) {
+    /* If this loop could be skipped, GCC would keep a second copy of the sums, and spill it. */
+    int64_t segment = 0;
+
+    do {
         int64_t offset = slice->rows.segments_bytes[segment];
         int64_t end = offset + slice->rows.segment_words * PANEL_WORD_BYTES;
 
@@ -128,7 +131,7 @@ SIMD_INLINE void tile_multiply(struct tile *tile, enum element element, int rows
             weights += PANEL_COLUMNS;
             offset += PANEL_WORD_BYTES;
         } while (offset != end);
-    }
+    } while (++segment < slice->rows.segment_count);
     slice->ahead = ahead;
 }
 
