@@ -55,7 +55,9 @@ static void follow_term(struct spelled_norm *norm, const char *kind, size_t inpu
 {
     struct value *so_far = norm->parts[norm->count - 1]->outputs[0];
     struct node *next = value_sole_consumer(so_far);
-    struct value *term = node_is(next, kind) ? node_other_input(next, so_far) : NULL;
+    /* Before opset 7, an attribute can put the term along another axis. */
+    bool fits = node_is(next, kind) && !node_attribute(next, "axis");
+    struct value *term = fits ? node_other_input(next, so_far) : NULL;
 
     if (term && term->constant && term->constant->view.dtype == DTYPE_F32 &&
         term->constant->view.shape.rank > 0 &&

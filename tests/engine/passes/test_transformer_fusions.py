@@ -135,6 +135,20 @@ def test_a_spelled_out_layer_norm_is_one_step(plan, rng, axis, power, scale, is_
     assert (plan(graph) == ["LayerNorm"]) == is_fused
 
 
+@pytest.mark.parametrize(("kind", "apply"), [("Mul", np.multiply), ("Add", np.add)])
+def test_a_term_along_another_axis_stays_out_of_a_layer_norm(client, rng, kind, apply):
+    array, term = random_array(rng, (2, 12, 12)), random_array(rng, (12,))
+    graph = Graph(opset=6)
+    node = graph.node
+    x = graph.input(array)
+    centred = node("Sub", x, node("ReduceMean", x, axes=[2]), broadcast=1)
+    variance = node("ReduceMean", node("Mul", centred, centred), axes=[2])
+    normal = node("Div", centred, node("Sqrt", node("Add", variance, F(0.01), broadcast=1)), broadcast=1)
+    graph.output(node(kind, normal, term, broadcast=1, axis=1))
+    expected = (array - array.mean(2, keepdims=True)) / np.sqrt(array.var(2, keepdims=True) + F(0.01))
+    check(client, graph, [apply(expected, term[:, None])])
+
+
 def padding(lengths, hidden=LOWEST):
     return np.where(np.arange(37) < np.array(lengths)[:, None], F(0), F(hidden))[:, None, None]
 
