@@ -80,8 +80,11 @@ static size_t converse(void)
         text_append(&replies, piece, (size_t)received);
 
     size_t successes = count_of(&replies, "HTTP/1.1 200");
+    /* If the load is what failed, the model is not there for the rest. */
+    bool load_failed = strncmp(text_string(&replies), "HTTP/1.1 503", 12) == 0;
+    size_t absences = load_failed ? count_of(&replies, "HTTP/1.1 404") : 0;
 
-    if (successes + count_of(&replies, "HTTP/1.1 503") != count_of(&replies, "HTTP/1.1 "))
+    if (successes + absences + count_of(&replies, "HTTP/1.1 503") != count_of(&replies, "HTTP/1.1 "))
         fail_msg("%.3000s", replies.data);
     return successes;
 }
