@@ -33,6 +33,15 @@ struct score_edit {
     float fill;
 };
 
+static inline float score_edit_value(const struct score_edit *edit, int64_t query, int64_t key)
+{
+    int64_t index = query * edit->query_stride + key * edit->key_stride;
+
+    if (edit->kind < SCORES_FILL_WHERE_TRUE)
+        return ((const float *)edit->operand)[index];
+    return ((const uint8_t *)edit->operand)[index] ? 1 : 0;
+}
+
 struct attention_head {
     struct matrix queries; /* [query][depth] */
     struct matrix keys;    /* [key][depth] */
@@ -52,9 +61,13 @@ static inline size_t attention_scratch_bytes(int64_t key_count, int64_t depth, i
 {
     int64_t lines = key_count + depth + value_depth + 3 * (int64_t)ATTENTION_MAX_BLOCK;
 
-    return (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * (depth + value_depth)) * sizeof(float);
+    return GEMM_SCRATCH_BYTES +
+           (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * (depth + value_depth)) * sizeof(float);
 }
 
 /* Does `count` queries from `first` on. `scratch` is aligned to 64 bytes. */
 SIMD_DECLARE(void, attention_rows,
              (const struct attention_head *head, int64_t first, int64_t count, void *scratch));
+
+/* Does one query by dot products, for a decoder's step, which would leave the other lanes empty. */
+void attention_query(const struct attention_head *head, int64_t query, void *scratch);

@@ -26,15 +26,6 @@ struct block {
     float *results;
 };
 
-static inline float edit_value(const struct score_edit *edit, int64_t query, int64_t key)
-{
-    int64_t index = query * edit->query_stride + key * edit->key_stride;
-
-    if (edit->kind < SCORES_FILL_WHERE_TRUE)
-        return ((const float *)edit->operand)[index];
-    return ((const uint8_t *)edit->operand)[index] ? 1 : 0;
-}
-
 static inline bool hides(const struct score_edit *edit, float value)
 {
     if (edit->kind == SCORES_ADD)
@@ -58,7 +49,7 @@ static int64_t count_seen_keys(const struct block *block)
         for (int64_t query = edit->query_stride ? block->count - 1 : 0; query >= 0 && least < seen; query--) {
             int64_t end = seen;
 
-            while (end > least && hides(edit, edit_value(edit, block->first + query, end - 1)))
+            while (end > least && hides(edit, score_edit_value(edit, block->first + query, end - 1)))
                 end--;
             least = end;
         }
@@ -103,7 +94,7 @@ SIMD_INLINE void apply_edit(const struct block *block, struct score_edit edit, i
     float *scores = block->scores;
 
     for (int64_t key = 0; edit.query_stride == 0 && key < keys; key++) {
-        float value = edit_value(&edit, 0, key);
+        float value = score_edit_value(&edit, 0, key);
 
         for (int64_t vector = 0; vector < vectors && !(edit.kind == SCORES_ADD && value == 0); vector++) {
             float *at = scores + key * TILE_COLUMNS + vector * LANES;

@@ -5,11 +5,9 @@
 
 #include <string.h>
 
-/* The kernel gives each query a lane, so a decoder's single query is faster as dot products, unless the
- * keys are so few that the count of steps decides. */
+/* With fewer queries than this, each is done alone. */
 enum {
-    FEWEST_QUERIES = 3,
-    FEW_KEYS = 16,
+    FEWEST_QUERIES = 3
 };
 
 struct attend_params {
@@ -95,7 +93,6 @@ static bool accepts_operands(const struct op_call *call)
     }
     return tensor_dim_from_end(queries, 1) == tensor_dim_from_end(keys, 2) &&
            tensor_dim_from_end(keys, 1) == tensor_dim_from_end(&call->inputs[ATTEND_VALUES], 2) &&
-           (tensor_dim_from_end(queries, 2) >= FEWEST_QUERIES || tensor_dim_from_end(keys, 1) <= FEW_KEYS) &&
            is_number(op_input(call, ATTEND_QUERY_SCALE), queries->shape.rank) &&
            is_number(op_input(call, ATTEND_KEY_SCALE), queries->shape.rank);
 }
@@ -186,7 +183,9 @@ static status *lower_attend(struct op_call *call)
     call->scratch_bytes = attention_scratch_bytes(sizes->key_count, sizes->depth, sizes->value_depth);
     call->implementation = "attention";
     op_add_phase(call, OP_PARALLEL, heads * attend->blocks,
-                 1.5 * query_flops * (double)attention_block_queries() * COST_FLOP_NS + 300 * COST_SCALAR_NS);
+                 1.5 * query_flops * (double)CLAMP(attend->query_count, 6, attention_block_queries()) *
+                         COST_FLOP_NS +
+                     300 * COST_SCALAR_NS);
     return NULL;
 }
 
@@ -244,8 +243,12 @@ static status *run_attend(const struct op_call *call, const struct op_work *work
         head.out =
             tensor_at(&call->outputs[0], matrix_stack_offset(&attend->out, &attend->heads, index, 0, 0));
         bind_edits(call, index, &head);
-        SIMD_PICK(attention_rows)
-        (&head, first, MIN(blocks * attention_block_queries(), attend->query_count - first), work->scratch);
+        int64_t count = MIN(blocks * attention_block_queries(), attend->query_count - first);
+        if (attend->query_count >= FEWEST_QUERIES)
+            SIMD_PICK(attention_rows)(&head, first, count, work->scratch);
+        else
+            for (int64_t query = 0; query < count; query++)
+                attention_query(&head, query, work->scratch);
     }
     return NULL;
 }

@@ -202,6 +202,8 @@ static void check_attention(void)
         void *scratch = guarded_bytes(
             align_up(attention_scratch_bytes(head.key_count, head.depth, head.value_depth), 64));
         SIMD_PICK(attention_rows)(&head, first, queries - first, scratch);
+        if (first > 0)
+            attention_query(&head, --first, scratch);
         for (int64_t query = first; query < queries; query++)
             check_query(&head, query);
     }

@@ -263,3 +263,14 @@ def test_a_step_names_the_nodes_in_it(daemon, rng):
     fused = steps(daemon, attention(rng, SCORE_EDITS["padding"]))[1]
     kinds = sorted(name.rstrip("0123456789") for name in {fused["node"], *fused["fused"]})
     assert kinds == ["Add", "Div", "MatMul", "MatMul", "Mul", "Softmax"]
+
+
+@pytest.mark.parametrize("queries", [1, 2])
+def test_a_decoders_step_is_one_step_too(plan, rng, queries):
+    graph = Graph()
+    q, k, v = (graph.input(random_array(rng, (2, 3, count, 20))) for count in (queries, 37, 37))
+    keys = graph.node("Mul", graph.node("Transpose", k, perm=[0, 1, 3, 2]), F(0.3))
+    scores = graph.node("Add", graph.node("MatMul", q, keys), graph.input(padding([0, 30], -np.inf)))
+    weights = graph.node("Softmax", scores, axis=-1)
+    guarded = graph.node("Where", graph.node("IsNaN", weights), F(0), weights)
+    assert plan(graph.output(graph.node("MatMul", guarded, v))) == ["Attend"]
