@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
-KERNEL_TESTS = re.compile("dense|attention|conv|bf16")
+KERNEL_TESTS = re.compile("products|transformer|attention|conv|pool")
 SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "halt_on_error=1"}
 VALGRIND = [
     *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
