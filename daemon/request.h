@@ -8,7 +8,8 @@
 struct request {
     /* Set before request_submit(). */
     int priority;        /* 1 to 9, or 0 for the model's default. The user's cap applies. */
-    int64_t arrived_ns;  /* By clock_now_ns(), as the deadline is. Queue time counts from here; 0 for now. */
+    int64_t arrived_ns;  /* By clock_now_ns(), as the deadline is. Queue time counts from here; 0: on
+                            submission. */
     int64_t deadline_ns; /* 0 for none. */
     /* Called once, on the loop, and never from within a function of this header. */
     void (*done)(struct request *request);

@@ -15,7 +15,7 @@ RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
 .PHONY: test test-sanitized test-valgrind test-models fuzz soak coverage check-aarch64 lint lint-settings
 
-test: all deps-test ## Run every test that needs no model download
+test: deps-test all ## Run every test that needs no model download
 	@$(MAKE) c-tests installed-parts
 	@$(MAKE) $(VARIANT_TESTS) $(FUZZ_PROGRAMS) $(WIDE:%=%/inferd) $(WIDE:%=%/inferctl)
 	@$(RUN_TESTS) --programs $(VARIANT_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)

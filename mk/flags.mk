@@ -64,7 +64,7 @@ endif
 cpu_has = $(shell grep -qw $(1) /proc/cpuinfo && echo yes)
 CPU_SET := $(if $(call cpu_has,avx512f),avx512,$(if $(call cpu_has,avx2),avx2,portable))
 OTHER_SETS := $(foreach set,$(filter-out $(CPU_SET),$(SIMD_SETS)),%.$(set).o)
-borrowed_by_asan = $(if $(filter-out avx512,$(CPU_SET)),$(filter %.avx512.o,$(1)))
+borrowed_by_asan = $(filter $(OTHER_SETS),$(1))
 borrowed_by_fuzz = $(filter $(OTHER_SETS) client/inferctl/%,$(1))
 borrowed_by_tsan = $(filter client/inferctl/% engine/kernels/% engine/onnx/% engine/ops/% engine/passes/%,$(1))
 borrowed_by_wide = $(filter-out %.avx512.o engine/kernels/isa.o,$(1))

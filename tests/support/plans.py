@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -31,3 +32,9 @@ def steps(daemon: Daemon, graph: Graph, **options: Any) -> list[dict[str, Any]]:
 
 def operators(daemon: Daemon, graph: Graph, **options: Any) -> list[str]:
     return [step["operator"] for step in steps(daemon, graph, **options)]
+
+
+def has_own_convolutions(daemon: Daemon) -> bool:
+    """Without AVX2, oneDNN runs every convolution of floats but the depthwise ones."""
+    version = subprocess.check_output([daemon.build / "inferd", "--version"], text=True)
+    return "avx2" in version or "avx512" in version

@@ -5,7 +5,7 @@ import pytest
 
 from support.draw import draws
 from support.graphs import Graph, check, constant, loaded, refusal, run, run_onnxruntime, single
-from support.plans import steps
+from support.plans import has_own_convolutions, steps
 from support.windows import draw_channels, draw_weights, draw_window
 
 ATOL = 1e-4
@@ -87,7 +87,11 @@ def test_depth_of_several_slices(client):
 )
 def test_method_follows_from_the_shapes(daemon, x, weights, attributes, method):
     graph = single("Conv", np.ones(x, "float32"), constant(np.ones(weights, "float32")), **attributes)
-    assert [each["implementation"] for each in steps(daemon, graph) if each["operator"] == "Conv"] == [method]
+    (chosen,) = (each["implementation"] for each in steps(daemon, graph) if each["operator"] == "Conv")
+    if has_own_convolutions(daemon) or method == "depthwise":
+        assert chosen == method
+    else:
+        assert ":" in chosen and "ref" not in chosen
 
 
 def test_the_general_method_runs_generated_code_that_serves_every_size(daemon, client):

@@ -5,7 +5,7 @@ import pytest
 
 from support.draw import Draw, draws
 from support.graphs import Graph, check, run, run_onnxruntime
-from support.plans import operators
+from support.plans import has_own_convolutions, operators
 from support.windows import draw_weights
 
 ATOL = 1e-4
@@ -141,13 +141,13 @@ def bottleneck(draw, size, stride, taps, residual):
     return net.output(net.node("Add", x, y) if residual else y)
 
 
-def test_bottlenecks_run_as_one_step(checked_steps):
+def test_bottlenecks_run_as_one_step(daemon, checked_steps):
     for draw in draws(12):
         stride = draw.choice([1, 1, 2, 4])
         net = bottleneck(
             draw, draw.integer(33, 44), stride, draw.choice([3, 3, 5]), stride == 1 and draw.chance()
         )
-        assert checked_steps(net) == ["Bottleneck"]
+        assert (checked_steps(net) == ["Bottleneck"]) == has_own_convolutions(daemon)
 
 
 def test_a_tiny_bottleneck_runs_as_its_parts(checked_steps):
