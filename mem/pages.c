@@ -5,15 +5,16 @@
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 #define REGION_BYTES (32 * MIB)
+/* What a recycler holds is charged to nobody, so it comes out of the budget's headroom. */
+#define MAX_RECYCLED_BYTES (32 * MIB)
 
 /* The unused end of the region that each use is filling. Uses stay apart because freeing a block splits
  * the huge page that its neighbours live in. */
-static struct region {
-    char *start;
-    size_t bytes;
-} regions[MEMORY_USE_COUNT];
+static struct page_span regions[MEMORY_USE_COUNT];
 
 static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Thread_local struct page_recycler *active;
 
 static size_t whole_pages(size_t bytes)
 {
@@ -35,18 +36,59 @@ static char *map_aligned(size_t bytes)
     return mapped + lead_bytes;
 }
 
-static void drop_region(struct region *region)
+static void drop_region(struct page_span *region)
 {
     if (region->bytes)
         munmap(region->start, region->bytes);
-    *region = (struct region){ 0 };
+    *region = (struct page_span){ 0 };
+}
+
+static void *cut_block(struct page_span *span, size_t bytes)
+{
+    char *block = span->start;
+
+    span->start += bytes;
+    span->bytes -= bytes;
+    return block;
+}
+
+static struct page_span *find_tightest(size_t bytes)
+{
+    struct page_span *tightest = NULL;
+
+    for (struct page_span *span = active->spans; span < active->spans + RECYCLER_SPANS; span++) {
+        if (span->bytes >= bytes && (!tightest || span->bytes < tightest->bytes))
+            tightest = span;
+    }
+    return tightest;
+}
+
+/* Joins the block to its neighbours. It takes the place of the smallest span, which is usually empty. */
+static void recycle(struct page_span freed)
+{
+    size_t held_bytes = freed.bytes;
+
+    for (struct page_span *span = active->spans; span < active->spans + RECYCLER_SPANS; span++) {
+        held_bytes += span->bytes;
+        if (span->bytes &&
+            (span->start + span->bytes == freed.start || freed.start + freed.bytes == span->start)) {
+            freed = (struct page_span){ MIN(span->start, freed.start), span->bytes + freed.bytes };
+            span->bytes = 0;
+        }
+    }
+    struct page_span *place = held_bytes <= MAX_RECYCLED_BYTES ? find_tightest(0) : &freed;
+    drop_region(place);
+    *place = freed;
 }
 
 void *pages_map(enum memory_use use, size_t bytes)
 {
-    struct region *region = &regions[use];
+    struct page_span *region = &regions[use];
 
     bytes = whole_pages(bytes);
+    struct page_span *recycled = active ? find_tightest(bytes) : NULL;
+    if (recycled)
+        return cut_block(recycled, bytes);
     if (bytes > REGION_BYTES / 2)
         return map_aligned(bytes);
 
@@ -56,18 +98,17 @@ void *pages_map(enum memory_use use, size_t bytes)
         region->start = map_aligned(REGION_BYTES);
         region->bytes = region->start ? REGION_BYTES : 0;
     }
-    char *block = region->start;
-    if (block) {
-        region->start += bytes;
-        region->bytes -= bytes;
-    }
+    void *block = region->start ? cut_block(region, bytes) : NULL;
     pthread_mutex_unlock(&regions_lock);
     return block;
 }
 
 void pages_unmap(void *block, size_t bytes)
 {
-    munmap(block, whole_pages(bytes));
+    if (active)
+        recycle((struct page_span){ block, whole_pages(bytes) });
+    else
+        munmap(block, whole_pages(bytes));
 }
 
 void pages_trim(void)
@@ -76,4 +117,17 @@ void pages_trim(void)
     for (int use = 0; use < MEMORY_USE_COUNT; use++)
         drop_region(&regions[use]);
     pthread_mutex_unlock(&regions_lock);
+}
+
+void page_recycler_init(struct page_recycler *recycler)
+{
+    *recycler = (struct page_recycler){ 0 };
+    active = recycler;
+}
+
+void page_recycler_fini(struct page_recycler *recycler)
+{
+    active = NULL;
+    for (int index = 0; index < RECYCLER_SPANS; index++)
+        drop_region(&recycler->spans[index]);
 }

@@ -6,6 +6,7 @@
 #include "engine/load/source.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/program.h"
+#include "mem/pages.h"
 
 static status *import_graph(struct model *model)
 {
@@ -33,6 +34,8 @@ status *model_load_take(struct engine *engine, struct model_source *source,
         .info = source->file.info,
         .source = TAKE(taken),
     };
+    SCOPED_FINI(page_recycler_fini) struct page_recycler recycler;
+    page_recycler_init(&recycler);
     TRY(passes_check_cancel(options->cancel));
     TRY(import_graph(model));
     TRY(passes_run(model->graph, &model->env, options->cancel));
