@@ -89,50 +89,72 @@ SIMD_INLINE void tile_start(struct tile *tile, enum element element, int rows, i
     }
 }
 
+struct cursor {
+    const char *inputs[MAX_ROWS];
+    int64_t offset; /* In each of the inputs. */
+    const float *weights;
+    const char *ahead;
+    int64_t ahead_step;
+};
+
+/* One word of the depth. */
+SIMD_INLINE void tile_step(struct tile *tile, enum element element, int rows, int vectors,
+                           struct cursor *cursor)
+{
+    vf column[PANEL_VECTORS];
+
+    UNROLLED
+    for (int vector = 0; vector < vectors; vector++)
+        column[vector] = vf_load(cursor->weights + vector * LANES);
+    if (vectors * LANES > PANEL_COLUMNS / 2) {
+        __builtin_prefetch(cursor->ahead, 0, 2);
+        if (vectors * LANES > 48)
+            __builtin_prefetch(cursor->ahead + 64, 0, 2);
+        cursor->ahead += cursor->ahead_step;
+    }
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        vf input = splat_word(cursor->inputs[row] + cursor->offset);
+
+        UNROLLED
+        for (int vector = 0; vector < vectors; vector++)
+            tile->sums[row][vector] = multiply_add(element, tile->sums[row][vector], input, column[vector]);
+    }
+    cursor->weights += PANEL_COLUMNS;
+    cursor->offset += PANEL_WORD_BYTES;
+}
+
 SIMD_INLINE void tile_multiply(struct tile *tile, enum element element, int rows, int vectors,
                                struct slice *slice, int64_t first)
 {
-    const float *weights = slice->weights;
-    const char *ahead = slice->ahead;
-    const char *inputs[MAX_ROWS];
+    struct cursor cursor = { .weights = slice->weights,
+                             .ahead = slice->ahead,
+                             .ahead_step = slice->ahead_step };
 
     UNROLLED
     for (int row = 0; row < rows; row++)
-        inputs[row] = panel_row(&slice->rows, first + row);
+        cursor.inputs[row] = panel_row(&slice->rows, first + row);
 
     /* If this loop could be skipped, GCC would keep a second copy of the sums, and spill it. */
     int64_t segment = 0;
 
     do {
-        int64_t offset = slice->rows.segments_bytes[segment];
-        int64_t end = offset + slice->rows.segment_words * PANEL_WORD_BYTES;
+        cursor.offset = slice->rows.segments_bytes[segment];
+        int64_t end = cursor.offset + slice->rows.segment_words * PANEL_WORD_BYTES;
 
-        do {
-            vf column[PANEL_VECTORS];
-
-            UNROLLED
-            for (int vector = 0; vector < vectors; vector++)
-                column[vector] = vf_load(weights + vector * LANES);
-            if (vectors * LANES > PANEL_COLUMNS / 2) {
-                __builtin_prefetch(ahead, 0, 2);
-                if (vectors * LANES > 48)
-                    __builtin_prefetch(ahead + 64, 0, 2);
-                ahead += slice->ahead_step;
-            }
-            UNROLLED
-            for (int row = 0; row < rows; row++) {
-                vf input = splat_word(inputs[row] + offset);
-
-                UNROLLED
-                for (int vector = 0; vector < vectors; vector++)
-                    tile->sums[row][vector] =
-                        multiply_add(element, tile->sums[row][vector], input, column[vector]);
-            }
-            weights += PANEL_COLUMNS;
-            offset += PANEL_WORD_BYTES;
-        } while (offset != end);
+        /* A tile of AVX2 is small enough for the loop's own instructions to show. */
+        if (element == ELEMENT_F32 && LANES == 8) {
+#pragma GCC unroll 4
+            do
+                tile_step(tile, element, rows, vectors, &cursor);
+            while (cursor.offset != end);
+        } else {
+            do
+                tile_step(tile, element, rows, vectors, &cursor);
+            while (cursor.offset != end);
+        }
     } while (++segment < slice->rows.segment_count);
-    slice->ahead = ahead;
+    slice->ahead = cursor.ahead;
 }
 
 SIMD_INLINE void tile_store_bare(const struct tile *tile, int rows, int vectors, struct pixels out,
