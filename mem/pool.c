@@ -9,6 +9,8 @@ enum {
     /* A request may take an idle buffer up to this many classes larger than its own, so that a stream of
      * varied sizes keeps a few buffers warm and not one of every class. */
     LARGER_CLASSES = 4,
+    /* A workspace is soon given back, so any idle buffer up to this size is better than fresh pages. */
+    SMALL_WORKSPACE_BYTES = 4 << 20,
     /* Bounds the bookkeeping of a pool full of tiny buffers. */
     MAX_IDLE_ENTRIES = 4096,
 };
@@ -107,14 +109,14 @@ static void recycle(struct buffer *buffer)
     shrink_and_unlock(pool.limit_bytes);
 }
 
-static struct buffer *take_idle(size_t class_bytes)
+static struct buffer *take_idle(enum memory_use use, size_t class_bytes)
 {
     int first = class_of(class_bytes);
+    int last = MAX(first + LARGER_CLASSES, use == MEMORY_WORKSPACE ? class_of(SMALL_WORKSPACE_BYTES) : 0);
     struct buffer *buffer = NULL;
 
     pthread_mutex_lock(&pool.lock);
-    for (int size_class = first; !buffer && size_class <= MIN(first + LARGER_CLASSES, CLASS_COUNT - 1);
-         size_class++)
+    for (int size_class = first; !buffer && size_class <= MIN(last, CLASS_COUNT - 1); size_class++)
         buffer = LIST_FIRST(&pool.idle[size_class], struct buffer, link);
     if (buffer) {
         unlink_idle(buffer);
@@ -129,7 +131,7 @@ static struct buffer *take_idle(size_t class_bytes)
 status *pool_acquire(enum memory_use use, size_t bytes, struct buffer **out_buffer)
 {
     size_t class_bytes = pool_class_bytes(bytes);
-    struct buffer *buffer = take_idle(class_bytes);
+    struct buffer *buffer = take_idle(use, class_bytes);
 
     if (buffer) {
         budget_transfer(MEMORY_POOLED, use, buffer->bytes);
