@@ -11,7 +11,7 @@ from typing import Any
 import onnxruntime
 
 from zoo import Feed, Model
-from zoo.compare import MAX_RELATIVE_ERROR, judge, relative_error
+from zoo.compare import judge, relative_error
 
 MAX_SLACK = 1e-2
 
@@ -39,13 +39,10 @@ def check_answer(model: Model, feed: Feed, answer: Feed, precision: str = "f32")
     matches, figure = judge(actual, expected, standard)
     if matches or standard != "f32":
         return matches, figure
-    # Where rounding sets even the peers apart, an answer may be as far off as they are, or match the other.
-    other = openvino_call(model.path, 1)(feed)
-    between_peers, from_other = relative_error(other, expected), relative_error(actual, other)
-    matches = MAX_RELATIVE_ERROR < between_peers < MAX_SLACK and (
-        relative_error(actual, expected) <= between_peers or from_other <= MAX_RELATIVE_ERROR
-    )
-    return matches, f"{figure} (OpenVINO's is {between_peers:.1e}; {from_other:.1e} from it)"
+    # Where rounding sets even the peers apart, an answer may be as far off as they are.
+    between_peers = relative_error(openvino_call(model.path, 1)(feed), expected)
+    matches = relative_error(actual, expected) <= between_peers < MAX_SLACK
+    return matches, f"{figure} (OpenVINO's is {between_peers:.1e})"
 
 
 @lru_cache(maxsize=1)

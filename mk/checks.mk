@@ -52,7 +52,7 @@ check-aarch64: deps-aarch64 ## Compile every source of the product for aarch64
 		CPPFLAGS='-idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)'
 
 lint: ## Check format, include direction, types and common faults
-	@scripts/lint.sh
+	+@scripts/lint.sh
 
 lint-settings: deps-lint deps-test
 	@echo '$(VENV)'
