@@ -156,10 +156,8 @@ SIMD_INLINE vu vf_round_to_bf16(vf vector)
     return (vu)vf_select(vector == vector, (vf)rounded, (vf)(bits | 0x400000));
 }
 
-SIMD_INLINE void vf_store_bf16_part(uint16_t *to, vf vector, int64_t count)
+SIMD_INLINE void vu16_store(uint16_t *to, vu16 halves, int64_t count)
 {
-    vu16 halves = __builtin_convertvector(vf_round_to_bf16(vector) >> 16, vu16);
-
     if (count >= LANES)
         memcpy(to, &halves, sizeof halves);
     else
@@ -168,6 +166,11 @@ SIMD_INLINE void vf_store_bf16_part(uint16_t *to, vf vector, int64_t count)
 #else
         memcpy(to, &halves, (size_t)count * sizeof *to);
 #endif
+}
+
+SIMD_INLINE void vf_store_bf16_part(uint16_t *to, vf vector, int64_t count)
+{
+    vu16_store(to, __builtin_convertvector(vf_round_to_bf16(vector) >> 16, vu16), count);
 }
 
 /* Elements from `index` on, of an array that is f32 or, when `narrow`, bf16. */

@@ -52,18 +52,6 @@ SIMD_INLINE void vi_store_bytes(uint8_t *to, vi vector, int64_t count)
 #endif
 }
 
-SIMD_INLINE void vu16_store(uint16_t *to, vu16 halves, int64_t count)
-{
-    if (count >= LANES)
-        memcpy(to, &halves, sizeof halves);
-    else
-#if defined(SIMD_AVX512)
-        _mm256_mask_storeu_epi16(to, (__mmask16)((1U << count) - 1), (__m256i)halves);
-#else
-        memcpy(to, &halves, (size_t)count * sizeof *to);
-#endif
-}
-
 /* The engine uses bf16 only on a CPU that has its instructions. */
 SIMD_INLINE vu16 vf_narrow(vf vector)
 {
