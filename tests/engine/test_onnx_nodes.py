@@ -7,20 +7,18 @@ To see each failure in one line, listed or not:
 """
 
 import fnmatch
-import json
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import inferd
 from support.daemon_process import ROOT, Daemon
 from support.graphs import assert_close, loaded
-from support.node_cases import CASES, NAMES, read_tensors
+from support.node_cases import CASES
 
 # Unseeded, so now and then they match by luck.
 LOTTERY = "bernoulli"
@@ -45,25 +43,16 @@ def reason_for(name):
 
 
 def run_case(client, name):
-    folder = CASES / f"test_{name}"
-    data = (folder / "model.onnx").read_bytes()
-    graph = onnx.load_from_string(data).graph
-    tolerance = {"rtol": 1e-3, "atol": 1e-7}
-    if (folder / "data.json").exists():
-        tolerance = {key: json.loads((folder / "data.json").read_text())[key] for key in tolerance}
-
-    with loaded(client, data) as model:
-        for data_set in sorted(folder.glob("test_data_set_*")):
-            results = client.infer(model, read_tensors(data_set, "input", graph.input))
-            for output, expected in read_tensors(data_set, "output", graph.output).items():
-                # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
-                rtol = (
-                    max(tolerance["rtol"], 2**-6) if expected.dtype.name == "bfloat16" else tolerance["rtol"]
-                )
-                assert_close(np.asarray(results[output]), expected, rtol, tolerance["atol"], f"in {output}")
+    case = CASES[name]
+    with loaded(client, case.model_bytes) as model:
+        results = client.infer(model, case.inputs)
+        for output, expected in case.outputs.items():
+            # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
+            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+            assert_close(np.asarray(results[output]), expected, rtol, case.atol, f"in {output}")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 def test_node(client, name):
     reason = reason_for(name)
     if reason is None:
@@ -77,16 +66,16 @@ def test_node(client, name):
 
 
 def test_each_known_failure_names_a_test():
-    assert [pattern for pattern in KNOWN_FAILURES if not fnmatch.filter(NAMES, pattern)] == []
+    assert [pattern for pattern in KNOWN_FAILURES if not fnmatch.filter(CASES, pattern)] == []
 
 
 def test_the_list_cannot_grow_behind_the_back_of_the_docs():
-    passing = sum(reason_for(name) is None for name in NAMES)
-    assert f"{passing:,} of the {len(NAMES):,}" in (ROOT / "docs/operators.md").read_text()
+    passing = sum(reason_for(name) is None for name in CASES)
+    assert f"{passing:,} of the {len(CASES):,}" in (ROOT / "docs/operators.md").read_text()
 
 
 def report(pattern):
-    names = [name for name in NAMES if re.search(pattern, name)]
+    names = [name for name in CASES if re.search(pattern, name)]
     passed = 0
     daemon = Daemon()
     for name in names:

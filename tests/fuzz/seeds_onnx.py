@@ -10,19 +10,19 @@ from pathlib import Path
 
 import onnx
 import onnx.parser
+from onnx import numpy_helper
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+from support.node_cases import CASES, NodeCase
+
 MAX_SEED_BYTES = 6000
 
 
-def with_constant_parameters(folder: Path) -> onnx.ModelProto:
+def with_constant_parameters(case: NodeCase) -> onnx.ModelProto:
     """All inputs but the first become initializers, since few would be valid with made-up content."""
-    model = onnx.load(folder / "model.onnx")
-    for index, port in list(enumerate(model.graph.input))[1:]:
+    model = case.model()
+    for port in list(model.graph.input)[1:]:
         if port.type.HasField("tensor_type"):
-            tensor = onnx.load_tensor(folder / f"test_data_set_0/input_{index}.pb")
-            tensor.name = port.name
-            model.graph.initializer.append(tensor)
+            model.graph.initializer.append(numpy_helper.from_array(case.inputs[port.name], port.name))
             model.graph.input.remove(port)
     model.graph.name = model.producer_name = ""
     return model
@@ -30,14 +30,14 @@ def with_constant_parameters(folder: Path) -> onnx.ModelProto:
 
 def node_seeds(per_operator: int) -> Iterator[tuple[str, onnx.ModelProto]]:
     taken: Counter[str] = Counter()
-    for folder in sorted(CASES.iterdir()):
-        kind = onnx.load(folder / "model.onnx").graph.node[-1].op_type
-        if taken[kind] >= per_operator or "expanded" in folder.name:
+    for name, case in CASES.items():
+        kind = case.model().graph.node[-1].op_type
+        if taken[kind] >= per_operator or "expanded" in name:
             continue
-        model = with_constant_parameters(folder)
+        model = with_constant_parameters(case)
         if model.ByteSize() <= MAX_SEED_BYTES:
             taken[kind] += 1
-            yield folder.name, model
+            yield f"test_{name}", model
 
 
 def written_seeds() -> Iterator[tuple[str, onnx.ModelProto]]:

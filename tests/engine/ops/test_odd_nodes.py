@@ -10,7 +10,7 @@ from onnx import AttributeProto, helper, numpy_helper
 import inferd
 from support.draw import ALL_TYPES, draws
 from support.graphs import loaded
-from support.node_cases import CASES, NAMES, read_tensors
+from support.node_cases import CASES
 
 ROUNDS = int(os.environ.get("ODD_NODE_ROUNDS", "1500"))
 INTEGERS = [0, 1, -1, 2, -2, 3, 7, 64, 2**31 - 1, 2**31, -(2**31), 2**40, 2**62, 2**63 - 1, -(2**63)]
@@ -21,11 +21,11 @@ TYPES = [*ALL_TYPES, ml_dtypes.int4, ml_dtypes.float8_e5m2]
 def single_node_cases():
     """By operator, so that each is drawn as often as any other."""
     cases = {}
-    for name in NAMES:
-        model = onnx.load(CASES / f"test_{name}/model.onnx")
+    for name, case in CASES.items():
+        model = case.model()
         ports = [*model.graph.input, *model.graph.output]
         if len(model.graph.node) == 1 and all(port.type.HasField("tensor_type") for port in ports):
-            cases.setdefault(model.graph.node[0].op_type, []).append((name, model))
+            cases.setdefault(model.graph.node[0].op_type, []).append(name)
     return list(cases.values())
 
 
@@ -78,10 +78,9 @@ def test_a_spoiled_node_harms_only_its_own_request(start_daemon):
     cases, answered = single_node_cases(), 0
     with daemon.client() as client, np.errstate(all="ignore"):
         for draw in draws(ROUNDS):
-            name, original = draw.choice(draw.choice(cases))
-            model = onnx.ModelProto.FromString(original.SerializeToString())
-            feeds = read_tensors(CASES / f"test_{name}/test_data_set_0", "input", model.graph.input)
-            if any(array.dtype == object for array in feeds.values()):
+            name = draw.choice(draw.choice(cases))
+            model, feeds = CASES[name].model(), dict(CASES[name].inputs)
+            if any(array.dtype.kind in "OU" for array in feeds.values()):
                 continue
             spoil(draw, model, feeds)
             try:
