@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <utf8proc.h>
 
 void text_fini(struct text *text)
 {
@@ -90,15 +91,15 @@ void text_append_json(struct text *text, const char *string)
 
     text_append(text, "\"", 1);
     for (size_t offset = 0; offset < bytes;) {
-        uint32_t character;
+        int32_t character;
         size_t length = utf8_decode(string + offset, bytes - offset, &character);
 
         if (!length)
             text_append_string(text, "\\ufffd");
         else if (character == '"' || character == '\\')
             text_printf(text, "\\%c", (char)character);
-        else if (character < 0x20 || (character >= 0x7f && character < 0xa0))
-            text_printf(text, "\\u%04x", character);
+        else if (utf8proc_category(character) == UTF8PROC_CATEGORY_CC)
+            text_printf(text, "\\u%04x", (unsigned)character);
         else
             text_append(text, string + offset, length);
         offset += MAX(length, 1);

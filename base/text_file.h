@@ -1,10 +1,9 @@
-/* Text files as editors save them. Whatever the encoding and the line ends were, the result is UTF-8 with
- * LF and no byte-order mark. */
+/* Text files, which are UTF-8. */
 #pragma once
 
 #include "base/text.h"
 
-/* Takes UTF-8, UTF-16 and UTF-32, with or without a mark. A file that is none of these is Windows-1252. */
+/* Drops byte-order marks, and makes each line end LF. Text in another encoding fails, with the line. */
 status *text_file_decode(const void *data, size_t bytes, struct text *out_text);
 
 /* Reads and decodes a regular file. It blocks. */

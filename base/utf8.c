@@ -2,65 +2,49 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <utf8proc.h>
 
-size_t utf8_decode(const char *text, size_t bytes, uint32_t *out_character)
+size_t utf8_decode(const char *text, size_t bytes, int32_t *out_character)
 {
-    static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-    uint8_t lead = (uint8_t)text[0];
+    utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)bytes, out_character);
 
-    *out_character = lead;
-    if (lead < 0x80)
-        return 1;
-    size_t length = (size_t)__builtin_clz(~((uint32_t)lead << 24));
-    if (length < 2 || length > 4 || length > bytes)
-        return 0;
-
-    uint32_t character = lead & (0x7fU >> length);
-    for (size_t index = 1; index < length; index++) {
-        if (((uint8_t)text[index] & 0xc0) != 0x80)
-            return 0;
-        character = character << 6 | ((uint8_t)text[index] & 0x3f);
-    }
-    if (character < smallest[length] || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
-        return 0;
-    *out_character = character;
-    return length;
-}
-
-size_t utf8_encode(uint32_t character, char out[4])
-{
-    if (character < 0x80) {
-        out[0] = (char)character;
-        return 1;
-    }
-    size_t length = 2 + (character >= 0x800) + (character >= 0x10000);
-    for (size_t index = length - 1; index > 0; index--) {
-        out[index] = (char)(0x80 | (character & 0x3f));
-        character >>= 6;
-    }
-    out[0] = (char)(0xff00U >> length | character);
-    return length;
+    return length < 0 ? 0 : (size_t)length;
 }
 
 bool utf8_is_valid(const char *text, size_t bytes)
 {
-    for (size_t offset = 0, length; offset < bytes; offset += length) {
-        uint32_t character;
-
-        length = utf8_decode(text + offset, bytes - offset, &character);
-        if (!length)
-            return false;
-    }
-    return true;
+    return utf8proc_decompose((const uint8_t *)text, (utf8proc_ssize_t)bytes, NULL, 0, 0) >= 0;
 }
 
-static bool is_printable(uint32_t character)
+size_t utf8_count(const char *text, size_t bytes)
 {
-    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);
-    bool layout =
-        (character >= 0x2028 && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+    size_t count = 0;
+    int32_t character;
 
-    return !control && !layout;
+    for (size_t offset = 0; offset < bytes; count++)
+        offset += utf8_decode(text + offset, bytes - offset, &character) ?: 1;
+    return count;
+}
+
+static bool is_printable(int32_t character)
+{
+    const utf8proc_property_t *property = utf8proc_get_property(character);
+
+    switch (property->bidi_class) {
+    case UTF8PROC_BIDI_CLASS_LRE:
+    case UTF8PROC_BIDI_CLASS_LRO:
+    case UTF8PROC_BIDI_CLASS_LRI:
+    case UTF8PROC_BIDI_CLASS_RLE:
+    case UTF8PROC_BIDI_CLASS_RLO:
+    case UTF8PROC_BIDI_CLASS_RLI:
+    case UTF8PROC_BIDI_CLASS_FSI:
+    case UTF8PROC_BIDI_CLASS_PDF:
+    case UTF8PROC_BIDI_CLASS_PDI:
+        return false;
+    default:
+        return property->category != UTF8PROC_CATEGORY_CC && property->category != UTF8PROC_CATEGORY_ZL &&
+               property->category != UTF8PROC_CATEGORY_ZP;
+    }
 }
 
 size_t utf8_printable(const char *text, size_t bytes, char *out, size_t out_capacity)
@@ -69,7 +53,7 @@ size_t utf8_printable(const char *text, size_t bytes, char *out, size_t out_capa
     size_t written = 0;
 
     while (offset < bytes && written + sizeof "\\xNN" <= out_capacity) {
-        uint32_t character;
+        int32_t character;
         size_t length = utf8_decode(text + offset, bytes - offset, &character);
 
         if (length && is_printable(character)) {

@@ -1,3 +1,4 @@
+/* utf8proc, for text that is held as char. */
 #pragma once
 
 #include <stdbool.h>
@@ -5,12 +6,12 @@
 #include <stdint.h>
 
 /* Decodes the first character of `bytes` > 0 bytes. Returns its length, or 0 if it is malformed. */
-size_t utf8_decode(const char *text, size_t bytes, uint32_t *out_character);
-
-/* Returns the length written. `character` is a Unicode scalar value. */
-size_t utf8_encode(uint32_t character, char out[4]);
+size_t utf8_decode(const char *text, size_t bytes, int32_t *out_character);
 
 bool utf8_is_valid(const char *text, size_t bytes);
+
+/* The number of characters. Each malformed byte counts as one. */
+size_t utf8_count(const char *text, size_t bytes);
 
 /* Copies `text` with control characters, direction overrides and malformed bytes spelt as \xNN, so that
  * it cannot forge a log line or steer a terminal. Stops when `out` is full. Returns the bytes of `text`

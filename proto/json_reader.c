@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <utf8proc.h>
 
 struct json_reader json_reader_over(const char *text, size_t bytes, struct arena *arena)
 {
@@ -153,7 +154,7 @@ status *json_read_string(struct json_reader *reader, const char **out_string)
         if (*position != '\\')
             *out++ = *position;
         else if (read_escape(&cursor, end, &character))
-            out += utf8_encode(character, out);
+            out += utf8proc_encode_char((int32_t)character, (uint8_t *)out);
         else
             return fail_at(reader, position,
                            INVALID("this escape is not allowed; a backslash is written \\\\"));

@@ -1,10 +1,10 @@
 #include "proto/pbtxt.h"
 
 #include "base/text_file.h"
-#include "base/utf8.h"
 
 #include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
 
 struct parser {
     const char *start;
@@ -79,11 +79,11 @@ static bool read_escape(struct parser *parser, struct text *content)
         return false;
     parser->cursor += !isdigit((unsigned char)letter);
     if (letter == 'u' || letter == 'U') {
-        uint32_t character = read_digits(parser, 16, letter == 'u' ? 4 : 8);
+        int32_t character = (int32_t)read_digits(parser, 16, letter == 'u' ? 4 : 8);
 
-        if (character == 0 || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
+        if (character == 0 || !utf8proc_codepoint_valid(character))
             return false;
-        text_append(content, encoded, utf8_encode(character, encoded));
+        text_append(content, encoded, (size_t)utf8proc_encode_char(character, (uint8_t *)encoded));
         return true;
     }
     if (simple)

@@ -1,6 +1,7 @@
 #include "client/inferctl/output.h"
 
 #include "base/arithmetic.h"
+#include "base/utf8.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -115,15 +116,6 @@ void columns_add_titles(struct columns *columns, const char *titles)
     }
 }
 
-static int character_count(const char *text)
-{
-    int count = 0;
-
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
 status *columns_print(const struct columns *columns, const char *indent)
 {
     const char *start = text_string(&columns->cells);
@@ -135,10 +127,10 @@ status *columns_print(const struct columns *columns, const char *indent)
 
     TRY(text_status(&columns->cells));
     for (const char *cell = start; cell < end; cell += strlen(cell) + 1, column = (column + 1) % count)
-        widths[column] = MAX(widths[column], character_count(cell));
+        widths[column] = MAX(widths[column], (int)utf8_count(cell, strlen(cell)));
     column = 0;
     for (const char *cell = start; cell < end; cell += strlen(cell) + 1, column = (column + 1) % count) {
-        int spare = widths[column] - character_count(cell);
+        int spare = widths[column] - (int)utf8_count(cell, strlen(cell));
         int before = columns->layout[column] == 'r' ? spare : 0;
 
         if (column == 0)

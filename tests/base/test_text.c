@@ -32,18 +32,6 @@ static void formatted_text_grows_to_any_length(void **state)
     assert_int_equal(strlen(text_string(&text)), length);
 }
 
-static void every_character_survives_utf8(void **state)
-{
-    for (uint32_t character = 0; character <= 0x10ffff; character++) {
-        bool is_surrogate = character >= 0xd800 && character < 0xe000;
-        char bytes[4];
-        size_t length = is_surrogate ? 0 : utf8_encode(character, bytes);
-        uint32_t decoded = 0;
-
-        assert_true(is_surrogate || (utf8_decode(bytes, length, &decoded) == length && decoded == character));
-    }
-}
-
 static void malformed_utf8_is_noticed(void **state)
 {
     const char *const malformed[] = { "\x80",         "\xc0\xaf",         "\xe0\x80\xaf",
@@ -75,7 +63,6 @@ int main(void)
         cmocka_unit_test(json_strings_cannot_break_out),
         cmocka_unit_test(printable_text_cannot_forge_a_line_or_steer_a_terminal),
         cmocka_unit_test(formatted_text_grows_to_any_length),
-        cmocka_unit_test(every_character_survives_utf8),
         cmocka_unit_test(malformed_utf8_is_noticed),
         cmocka_unit_test(only_near_names_are_suggested),
     };

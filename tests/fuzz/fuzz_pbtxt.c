@@ -1,4 +1,4 @@
-/* Reads a file, in any encoding, as config.pbtxt and as labels. A reshape that is accepted must keep the
+/* Reads a file as config.pbtxt and as labels. A reshape that is accepted must keep the
  * count of elements, or the engine would read past a tensor. */
 #include "base/text_file.h"
 #include "proto/triton_config.h"

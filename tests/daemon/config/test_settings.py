@@ -69,8 +69,8 @@ def test_wrong_files(file, text, fragment):
     [
         ("utf-8", "512M", 2**29),
         ("utf-8-sig", "2g", 2**31),
-        ("utf-16", "1.5GiB", 3 * 2**29),
-        ("utf-16-be", "2 GB", 2**31),
+        ("utf-8", "1.5GiB", 3 * 2**29),
+        ("utf-8-sig", "2 GB", 2**31),
     ],
 )
 def test_a_file_as_people_write_it(start_daemon, file, encoding, size, expected):

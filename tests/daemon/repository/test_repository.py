@@ -113,7 +113,7 @@ def test_a_scalar_is_configured_as_one_element(root, serve):
     assert (reply.json["outputs"][0]["shape"], reply.data) == ([1], [4])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_as_editors_save_them(root, serve, encoding):
     put(root / "m/1/model.onnx", 1)
     config = '# A comment\r\n\r\noutput [{ name: "y" label_filename: "l.txt" }]\r\n'
