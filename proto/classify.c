@@ -94,7 +94,7 @@ static void describe(struct text *text, const struct view *scores, int64_t first
     else
         text_printf(text, "%" PRIu64, tensor_integer_at(data, scores->dtype, first + index));
     text_printf(text, ":%" PRId64, index);
-    if (labels && (size_t)index < labels->count)
+    if (labels && (size_t)index < labels->count && *labels->names[index])
         text_printf(text, ":%s", labels->names[index]);
 }
 

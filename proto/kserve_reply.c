@@ -31,11 +31,11 @@ int64_t kserve_reply_elements(const struct kserve_reply *reply)
     return elements;
 }
 
-void kserve_append_shape(struct text *json, const struct shape *shape, int first_axis)
+void kserve_append_shape(struct text *json, const struct shape *shape)
 {
     text_append_string(json, "[");
-    for (int axis = first_axis; axis < shape->rank; axis++)
-        text_printf(json, "%s%" PRId64, axis > first_axis ? "," : "", shape->dims[axis]);
+    for (int axis = 0; axis < shape->rank; axis++)
+        text_printf(json, "%s%" PRId64, axis ? "," : "", shape->dims[axis]);
     text_append_string(json, "]");
 }
 
@@ -44,7 +44,7 @@ void kserve_open_tensor(struct text *json, const char *name, const char *type_na
     text_append_string(json, "{\"name\":");
     text_append_json(json, name);
     text_printf(json, ",\"datatype\":\"%s\",\"shape\":", type_name);
-    kserve_append_shape(json, shape, 0);
+    kserve_append_shape(json, shape);
 }
 
 static status *binary_form(const struct kserve_result *result, struct view *out_view)

@@ -28,8 +28,8 @@ int64_t kserve_reply_elements(const struct kserve_reply *reply);
  * others. */
 status *kserve_reply_write(const struct kserve_reply *reply, struct text *out_json, struct view *out_tail);
 
-/* "[1,3,224,224]", from `first_axis` on. */
-void kserve_append_shape(struct text *json, const struct shape *shape, int first_axis);
+/* "[1,3,224,224]". */
+void kserve_append_shape(struct text *json, const struct shape *shape);
 
 /* An object's opening brace, then its "name", "datatype" and "shape". */
 void kserve_open_tensor(struct text *json, const char *name, const char *type_name,

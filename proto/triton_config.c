@@ -11,6 +11,7 @@
 
 enum {
     MAX_TENSORS = 4096,
+    MAX_PARAMETERS = 4096,
     MAX_IGNORED_BYTES = 1024,
 };
 
@@ -302,13 +303,50 @@ static status *read_backend(struct reading *reading, const struct pbtxt_field *f
 
 static status *read_max_batch_size(struct reading *reading, const struct pbtxt_field *field)
 {
-    reading->config->states_batching = true;
     return integer_of(field, 0, INT32_MAX, &reading->config->max_batch_size);
 }
 
 static status *read_model_filename(struct reading *reading, const struct pbtxt_field *field)
 {
     return file_name_of(field, &reading->config->model_filename);
+}
+
+/* Other keys are the user's own notes for clients, such as the names of classes. */
+static bool tunes_onnx_runtime(const char *key)
+{
+    static const char *const prefixes[] = {
+        "intra_op_", "inter_op_", "execution_mode", "enable_mem_", "memory.", "session.",
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
+        if (strncmp(key, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static status *read_parameter(struct reading *reading, const struct pbtxt_field *field)
+{
+    struct triton_config *config = reading->config;
+    const struct pbtxt_field *key = pbtxt_find(field->children, "key");
+    const struct pbtxt_field *value = pbtxt_find(field->children, "value");
+    const struct pbtxt_field *string = value ? pbtxt_find(value->children, "string_value") : NULL;
+    bool is_empty = !value || (!value->value && !value->children);
+    size_t index = 0;
+
+    REQUIRE(key && key->value && (is_empty || (string && string->value)),
+            "expected a message such as { key: \"a\" value { string_value: \"b\" } }");
+    if (!config->parameters)
+        TRY_ALLOC(config->parameters = ARENA_NEW(&config->arena, struct triton_parameter,
+                                                 MIN(count_fields(field, field->name), MAX_PARAMETERS)));
+    /* It is a map, in which the last value of a key holds. */
+    while (index < config->parameter_count && strcmp(config->parameters[index].key, key->value) != 0)
+        index++;
+    REQUIRE(index < MAX_PARAMETERS, "there may be at most %d", MAX_PARAMETERS);
+    config->parameters[index] = (struct triton_parameter){ key->value, string ? string->value : "" };
+    config->parameter_count = MAX(config->parameter_count, index + 1);
+    if (tunes_onnx_runtime(key->value))
+        note_ignored(reading, key->value, "");
+    return NULL;
 }
 
 status *triton_config_parse(const char *text, struct triton_config *config)
@@ -326,7 +364,7 @@ status *triton_config_parse(const char *text, struct triton_config *config)
         { "dynamic_batching", ignore_batcher },
         { "instance_group", ignore_instances },
         { "optimization", ignore },
-        { "parameters", ignore },
+        { "parameters", read_parameter },
         { "model_warmup", ignore },
         { "response_cache", ignore },
         { "metric_tags", ignore },
@@ -349,8 +387,6 @@ status *triton_config_parse(const char *text, struct triton_config *config)
 
     if (failure)
         return text_file_locate(failure, text, reading.culprit->position);
-    /* Listed dims include the batch dimension unless max_batch_size says otherwise. */
-    config->states_batching |= config->inputs.count > 0 || config->outputs.count > 0;
     return text_status(&config->ignored);
 }
 
@@ -381,8 +417,8 @@ status *triton_reshape(const struct shape *from, const struct shape *to, int bat
         else
             matches = from->dims[axis] == shape->dims[batch_rank + axis];
     }
-    REQUIRE(matches, "config.pbtxt expects %s%s, got %s", batch_rank ? "a batch of " : "",
-            shape_text(from).text, shape_text(shape).text);
+    REQUIRE(matches, "expected %s%s, got %s", batch_rank ? "a batch of " : "", shape_text(from).text,
+            shape_text(shape).text);
     for (int axis = 0, used = 0; axis < to->rank; axis++)
         result.dims[batch_rank + axis] = to->dims[axis] < 0 ? variable[used++] : to->dims[axis];
     *shape = result;

@@ -17,7 +17,7 @@ struct triton_tensor {
     const char *format;
     bool is_optional;
     const char *label_filename; /* NULL for none. */
-    struct labels labels;       /* Left for the caller to fill. */
+    struct label_file labels;   /* Left for the caller to fill. */
 };
 
 struct triton_tensors {
@@ -25,11 +25,15 @@ struct triton_tensors {
     size_t count;
 };
 
+struct triton_parameter {
+    const char *key;
+    const char *value;
+};
+
 /* Zeroed storage stands for a model without a config. File names cannot lead out of the model's folder. */
 struct triton_config {
     const char *name;
     const char *model_filename;
-    bool states_batching; /* Else it is inferred from the model. */
     int64_t max_batch_size;
     struct triton_tensors inputs;
     struct triton_tensors outputs;
@@ -38,8 +42,10 @@ struct triton_config {
     int64_t *specific_versions; /* If not NULL, only these. */
     size_t specific_count;
 
-    struct labels labels; /* For outputs that name no file. Left for the caller to fill. */
-    struct text ignored;  /* The settings that do not apply, as a list for a warning. */
+    struct triton_parameter *parameters; /* Only reported. No key comes twice. */
+    size_t parameter_count;
+
+    struct text ignored; /* The settings that do not apply, as a list for a warning. */
     struct arena arena;
 };
 

@@ -14,17 +14,20 @@ static status *print_models(const cJSON *models)
         return NULL;
     }
     JSON_FOR_EACH(model, models)
-        has_reason |= *json_string(model, "reason") != '\0';
+        has_reason |= *json_string(model, "reason") || *json_string(model, "warning");
     columns_add_titles(&columns, "NAME VERSION STATE SCOPE PRECISION WEIGHTS");
     columns_add(&columns, "%s", has_reason ? "REASON" : "");
     JSON_FOR_EACH(model, models) {
+        const char *reason = json_string(model, "reason");
+        const char *warning = json_string(model, "warning");
+
         columns_add(&columns, "%s", json_string(model, "name"));
         columns_add(&columns, "%.0f", json_number(model, "version"));
         columns_add(&columns, "%s", json_string(model, "state"));
         columns_add(&columns, "%s", json_string(model, "scope"));
         columns_add(&columns, "%s", json_string(model, "precision"));
         columns_add(&columns, "%s", bytes_text((size_t)json_number(model, "weight_bytes")).text);
-        columns_add(&columns, "%s", json_string(model, "reason"));
+        columns_add(&columns, "%s%s%s", reason, *reason && *warning ? "; " : "", warning);
     }
     return columns_print(&columns, "");
 }

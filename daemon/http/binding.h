@@ -2,16 +2,16 @@
  * daemon/http. */
 #pragma once
 
-#include "daemon/http/signature.h"
+#include "daemon/models/served_model.h"
 #include "proto/kserve_reply.h"
 #include "proto/kserve_request.h"
 
 /* Start from zeroes. It borrows from the model and the request. */
 struct binding {
-    struct signature signature;
+    struct signature *signature;
     struct view *inputs; /* In the model's order, without references of their own. */
     bool *wanted;
-    size_t *output_indices; /* For each result. */
+    size_t *output_indices; /* For each result, in the signature. */
     struct kserve_reply reply;
 };
 

@@ -1,15 +1,13 @@
 /* What the server and a model say of themselves. */
 #include "daemon/http/lookup.h"
 #include "daemon/http/routes.h"
-#include "daemon/http/signature.h"
 #include "proto/kserve_reply.h"
 #include "proto/kserve_types.h"
 
 #include <inttypes.h>
 
 typedef void model_writer(struct text *json, const struct served_model *served);
-typedef void tensor_writer(struct text *json, const struct signature *signature, const struct port *port,
-                           const struct triton_tensor *configured);
+typedef void tensor_writer(struct text *json, const struct port *port, const struct triton_tensor *config);
 
 struct description {
     struct lookup lookup;
@@ -26,28 +24,21 @@ void serve_server_metadata(struct exchange *exchange)
     exchange_finish_take(exchange, NULL);
 }
 
-static void append_tensors(struct text *json, const char *key, const struct signature *signature,
-                           bool are_inputs, tensor_writer *write)
+static void append_tensors(struct text *json, const char *key, const struct signature_tensors *tensors,
+                           tensor_writer *write)
 {
-    const struct triton_tensors *configured =
-        are_inputs ? &signature->config->inputs : &signature->config->outputs;
-    const struct port *ports = are_inputs ? signature->info->inputs : signature->info->outputs;
-    size_t count = are_inputs ? signature->info->input_count : signature->info->output_count;
-
     text_printf(json, ",\"%s\":[", key);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < tensors->count; i++) {
         text_append_string(json, i ? "," : "");
-        write(json, signature, &ports[i], triton_tensor_find(configured, ports[i].name));
+        write(json, &tensors->ports[i], &tensors->items[i].config);
     }
     text_append_string(json, "]");
 }
 
-static void append_tensor_metadata(struct text *json, const struct signature *signature,
-                                   const struct port *port, const struct triton_tensor *configured)
+static void append_tensor_metadata(struct text *json, const struct port *port,
+                                   const struct triton_tensor *config)
 {
-    struct shape shape = signature_shape(signature, port, configured);
-
-    kserve_open_tensor(json, port->name, kserve_type_name(port->dtype), &shape);
+    kserve_open_tensor(json, port->name, kserve_type_name(port->dtype), &port->shape);
     text_append_string(json, "}");
 }
 
@@ -74,46 +65,54 @@ static void append_versions(struct text *json, const struct served_model *served
 
 static void write_metadata(struct text *json, const struct served_model *served)
 {
-    struct signature signature = signature_of(served);
-
     append_versions(json, served);
     text_append_string(json, ",\"platform\":\"onnx_onnxv1\"");
-    append_tensors(json, "inputs", &signature, true, append_tensor_metadata);
-    append_tensors(json, "outputs", &signature, false, append_tensor_metadata);
+    append_tensors(json, "inputs", &served->signature->inputs, append_tensor_metadata);
+    append_tensors(json, "outputs", &served->signature->outputs, append_tensor_metadata);
 }
 
-static void open_tensor_config(struct text *json, const struct signature *signature, const struct port *port,
-                               const struct triton_tensor *configured)
+static void open_tensor_config(struct text *json, const struct triton_tensor *config)
 {
-    struct shape shape = signature_shape(signature, port, configured);
-
     text_append_string(json, "{\"name\":");
-    text_append_json(json, port->name);
+    text_append_json(json, config->name);
     text_printf(json, ",\"data_type\":\"TYPE_%s\",\"is_shape_tensor\":false,\"dims\":",
-                kserve_type_name(port->dtype));
-    kserve_append_shape(json, &shape, signature->max_batch_size > 0);
-    if (configured && configured->has_reshape) {
+                kserve_type_name(config->dtype));
+    kserve_append_shape(json, &config->dims);
+    if (config->has_reshape) {
         text_append_string(json, ",\"reshape\":{\"shape\":");
-        kserve_append_shape(json, &configured->reshape, 0);
+        kserve_append_shape(json, &config->reshape);
         text_append_string(json, "}");
     }
 }
 
-static void append_input_config(struct text *json, const struct signature *signature, const struct port *port,
-                                const struct triton_tensor *configured)
+static void append_input_config(struct text *json, const struct port *port,
+                                const struct triton_tensor *config)
 {
-    open_tensor_config(json, signature, port, configured);
+    open_tensor_config(json, config);
     text_append_string(json, ",\"allow_ragged_batch\":false,\"optional\":false,\"format\":");
-    text_append_json(json, configured && configured->format ? configured->format : "FORMAT_NONE");
+    text_append_json(json, config->format ?: "FORMAT_NONE");
     text_append_string(json, "}");
 }
 
-static void append_output_config(struct text *json, const struct signature *signature,
-                                 const struct port *port, const struct triton_tensor *configured)
+static void append_output_config(struct text *json, const struct port *port,
+                                 const struct triton_tensor *config)
 {
-    open_tensor_config(json, signature, port, configured);
+    open_tensor_config(json, config);
     text_append_string(json, ",\"label_filename\":");
-    text_append_json(json, configured && configured->label_filename ? configured->label_filename : "");
+    text_append_json(json, config->label_filename ?: "");
+    text_append_string(json, "}");
+}
+
+static void append_parameters(struct text *json, const struct triton_config *config)
+{
+    text_append_string(json, ",\"parameters\":{");
+    for (size_t i = 0; i < config->parameter_count; i++) {
+        text_append_string(json, i ? "," : "");
+        text_append_json(json, config->parameters[i].key);
+        text_append_string(json, ":{\"string_value\":");
+        text_append_json(json, config->parameters[i].value);
+        text_append_string(json, "}");
+    }
     text_append_string(json, "}");
 }
 
@@ -135,17 +134,18 @@ static void append_version_policy(struct text *json, const struct triton_config 
 /* It names the platform and the backend as a Triton repository of ONNX models does. */
 static void write_config(struct text *json, const struct served_model *served)
 {
-    struct signature signature = signature_of(served);
+    const struct signature *signature = served->signature;
 
     text_printf(json,
                 ",\"platform\":\"onnxruntime_onnx\",\"backend\":\"onnxruntime\",\"max_batch_size\":%" PRId64,
-                signature.max_batch_size);
-    append_version_policy(json, signature.config);
-    append_tensors(json, "input", &signature, true, append_input_config);
-    append_tensors(json, "output", &signature, false, append_output_config);
+                signature->max_batch_size);
+    append_version_policy(json, &signature->config);
+    append_parameters(json, &signature->config);
+    append_tensors(json, "input", &signature->inputs, append_input_config);
+    append_tensors(json, "output", &signature->outputs, append_output_config);
     text_append_string(json, ",\"default_model_filename\":");
-    text_append_json(json, signature.config->model_filename ?: "model.onnx");
-    text_append_string(json, signature.max_batch_size ? ",\"dynamic_batching\":{}" : "");
+    text_append_json(json, signature->config.model_filename ?: "model.onnx");
+    text_append_string(json, signature->max_batch_size ? ",\"dynamic_batching\":{}" : "");
 }
 
 static void found(struct lookup *lookup, struct served_model *served, status *failure)

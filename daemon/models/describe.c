@@ -1,5 +1,7 @@
 #include "daemon/models/describe.h"
 
+#include "daemon/models/signature_labels.h"
+
 #include <inttypes.h>
 
 static void append_string(struct text *json, const char *key, const char *value)
@@ -15,6 +17,15 @@ static const char *scope_name(const struct model_entry *entry)
     return entry->owner ? "private" : "public";
 }
 
+static void append_warning(struct text *json, const struct served_model *served)
+{
+    SCOPED_FINI(text_fini) struct text warning = { 0 };
+
+    if (served)
+        signature_describe_misfits(served->signature, &warning);
+    append_string(json, "warning", text_string(&warning));
+}
+
 /* Leaves the object open. Without `served`, it shows the options that a load would use. */
 static void begin_entry(struct text *json, const struct model_entry *entry, const struct served_model *served)
 {
@@ -27,6 +38,7 @@ static void begin_entry(struct text *json, const struct model_entry *entry, cons
     text_printf(json, ",\"version\":%" PRId64, entry->version);
     append_string(json, "state", model_state_name(served ? MODEL_READY : model_entry_state(entry)));
     append_string(json, "reason", entry->failure ? status_message(entry->failure) : "");
+    append_warning(json, served);
     append_string(json, "scope", scope_name(entry));
     append_string(json, "precision", precision == PRECISION_BF16 ? "bf16" : "f32");
     append_string(json, "optimize", (served ? served->options.optimize : config->optimize) ? "all" : "none");

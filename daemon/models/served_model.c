@@ -6,13 +6,20 @@
 status *served_model_new_take(struct server *server, struct model *model, const struct model_options *options,
                               struct served_model **out_served)
 {
-    struct served_model *served = malloc(sizeof *served);
+    SCOPED(model_unref) struct model *owned = model;
+    SCOPED(signature_free) struct signature *signature = NULL;
+    struct served_model *served;
 
-    if (!served) {
-        model_unref(model);
-        return status_no_memory();
-    }
-    *served = (struct served_model){ .model = model, .options = *options, .server = server, .references = 1 };
+    TRY(signature_new(&signature));
+    TRY(signature_complete(signature, model_info(model)));
+    TRY_ALLOC(served = malloc(sizeof *served));
+    *served = (struct served_model){
+        .model = TAKE(owned),
+        .options = *options,
+        .signature = TAKE(signature),
+        .server = server,
+        .references = 1,
+    };
     served->options.cancel = NULL;
     *out_served = served;
     return NULL;
@@ -28,8 +35,7 @@ static void free_weights(struct chore *chore)
 {
     struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
 
-    if (served->attachment)
-        served->free_attachment(served->attachment);
+    signature_free(served->signature);
     model_unref(served->model);
     shared_trim();
     engine_trim(served->server->engine);

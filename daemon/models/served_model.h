@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/loop/offload.h"
+#include "daemon/models/signature.h"
 #include "daemon/sched/cost.h"
 #include "daemon/server.h"
 
@@ -12,10 +13,8 @@ struct served_model {
     /* A reference, from when it is published. Requests count towards this entry's statistics. */
     struct model_entry *entry;
 
-    /* What its publisher knows of it, such as labels. Immutable, so other threads may read it. It is
-     * freed with the model, off the loop. */
-    void *attachment;
-    void (*free_attachment)(void *attachment);
+    /* Its Triton config and labels. Never NULL; a loader may replace it until the model is published. */
+    struct signature *signature;
 
     /* The first inputs of its latest request, for warming up its replacement. */
     struct shape recent_shapes[8];

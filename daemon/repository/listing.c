@@ -165,8 +165,8 @@ static status *find_versions(struct walk *walk, struct listed_model *model,
         const char *name = names.entries[i]->d_name;
         int64_t version;
 
-        if (name[0] == '0' || name[strspn(name, "0123456789")] ||
-            !status_consume(parse_integer(name, 1, INT64_MAX, &version)) || !policy_allows(config, version))
+        if ((name[0] == '0' && name[1]) || name[strspn(name, "0123456789")] ||
+            !status_consume(parse_integer(name, 0, INT64_MAX, &version)) || !policy_allows(config, version))
             continue;
         TRY_ALLOC(folder = format_string(walk, "%s/%s", model->folder, name));
         TRY(find_file(walk, folder, config->model_filename, 0, &path));

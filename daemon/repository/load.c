@@ -1,13 +1,10 @@
 #include "daemon/repository/load.h"
 
 #include "base/external_file.h"
-#include "base/text_file.h"
-#include "proto/kserve_types.h"
+#include "daemon/models/signature_labels.h"
+#include "daemon/repository/signature_files.h"
 
-#include <stdio.h>
 #include <string.h>
-
-#define LABELS_MAX_BYTES (16 * MIB)
 
 struct load {
     struct server *server;
@@ -26,67 +23,6 @@ struct load {
     void (*done)(void *context, struct load_outcome outcome);
     void *context;
 };
-
-static void attachment_free(void *attachment)
-{
-    triton_config_fini(attachment);
-    free(attachment);
-}
-
-DEFINE_SCOPED(void *, attachment_free)
-
-static status *read_labels(struct load *load, const char *name, bool is_optional,
-                           struct triton_config *config, struct labels *out_labels)
-{
-    SCOPED_FINI(text_fini) struct text text = { 0 };
-    const char *path;
-
-    TRY(file_set_add(load->outcome.files, load->model_folder, name, &path));
-    if (is_optional && access(path, F_OK) < 0)
-        return NULL;
-    TRY_CONTEXT(text_file_read(path, LABELS_MAX_BYTES, &text), "labels \"%s\"", name);
-    return labels_parse(text_string(&text), &config->arena, out_labels);
-}
-
-static status *read_config(struct load *load, struct triton_config *config)
-{
-    char labels_name[MODEL_NAME_MAX_BYTES + sizeof ".labels.txt"] = "labels.txt";
-    const char *path;
-
-    if (load->owns_folder) {
-        TRY(file_set_add(load->outcome.files, load->model_folder, TRITON_CONFIG_NAME, &path));
-        TRY(listing_read_config(path, config));
-    } else {
-        snprintf(labels_name, sizeof labels_name, "%s.labels.txt", load->name);
-    }
-    for (size_t i = 0; i < config->outputs.count; i++) {
-        struct triton_tensor *output = &config->outputs.items[i];
-
-        if (output->label_filename)
-            TRY(read_labels(load, output->label_filename, false, config, &output->labels));
-    }
-    return config->outputs.count ? NULL : read_labels(load, labels_name, true, config, &config->labels);
-}
-
-static status *match_tensors(struct triton_tensors *tensors, const struct port *ports, size_t port_count,
-                             const char *role)
-{
-    for (size_t i = 0; i < tensors->count; i++) {
-        struct triton_tensor *tensor = &tensors->items[i];
-        size_t index;
-
-        if (tensor->is_optional)
-            continue;
-        TRY(port_find(ports, port_count, role, tensor->name, &index));
-        REQUIRE(tensor->dtype == DTYPE_NONE || tensor->dtype == ports[index].dtype,
-                "%s \"%s\" is TYPE_%s, but TYPE_%s in the model", role, tensor->name,
-                kserve_type_name(tensor->dtype), kserve_type_name(ports[index].dtype));
-        /* A config cannot give empty dims, so it writes [1] for a scalar. */
-        if (ports[index].has_shape && ports[index].shape.rank == 0 && shape_equal(&tensor->dims, &SHAPE(1)))
-            tensor->has_reshape = true;
-    }
-    return NULL;
-}
 
 /* Each file is stamped before it is read, so that a change meanwhile, or a late arrival, is noticed. */
 static status *read_source(struct load *load, const char *path, struct model_source **out_source)
@@ -111,16 +47,15 @@ static status *read_source(struct load *load, const char *path, struct model_sou
 
 static status *load_files(struct load *load)
 {
-    SCOPED(attachment_free) void *attachment = NULL;
+    SCOPED(signature_free) struct signature *signature = NULL;
     SCOPED(model_source_free) struct model_source *source = NULL;
     struct model_options options = load->options;
-    struct triton_config *config;
     struct model *model;
     const char *path;
 
     TRY(file_set_add(load->outcome.files, load->file_folder, load->file, &path));
-    TRY_ALLOC(config = attachment = calloc(1, sizeof *config));
-    TRY(read_config(load, config));
+    TRY(signature_files_read(load->outcome.files, load->model_folder, load->name, load->owns_folder,
+                             &signature));
     TRY(read_source(load, path, &source));
 
     const struct model_info *info = model_source_info(source);
@@ -128,14 +63,13 @@ static status *load_files(struct load *load)
 
     if (changed)
         return status_new(STATUS_UNAVAILABLE, "\"%s\" changed while it was being read", changed);
-    TRY_CONTEXT(match_tensors(&config->inputs, info->inputs, info->input_count, "input"), TRITON_CONFIG_NAME);
-    TRY_CONTEXT(match_tensors(&config->outputs, info->outputs, info->output_count, "output"),
-                TRITON_CONFIG_NAME);
+    TRY_CONTEXT(signature_complete(signature, info), TRITON_CONFIG_NAME);
     options.cancel = &load->is_cancelled;
     TRY(model_load_take(load->server->engine, TAKE(source), &options, &model));
     TRY(served_model_new_take(load->server, model, &load->options, &load->outcome.served));
-    load->outcome.served->attachment = TAKE(attachment);
-    load->outcome.served->free_attachment = attachment_free;
+    signature_log_misfits(signature, load->name);
+    signature_free(load->outcome.served->signature);
+    load->outcome.served->signature = TAKE(signature);
     return NULL;
 }
 

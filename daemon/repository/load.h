@@ -1,5 +1,4 @@
-/* Loads one version of a model in the background, with its config and labels, and warms it up. The model's
- * attachment is a struct triton_config. */
+/* Loads one version of a model in the background, with its config and labels, and warms it up. */
 #pragma once
 
 #include "daemon/repository/file_set.h"

@@ -32,6 +32,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         check_reshapes(&config.inputs);
         check_reshapes(&config.outputs);
     }
-    status_free(labels_parse(text_string(&text), &config.arena, &config.labels));
+    status_free(label_file_parse(text_string(&text), &config.arena, &(struct label_file){ 0 }));
     return 0;
 }

@@ -35,10 +35,10 @@ static void a_misspelt_setting_is_noted_with_the_nearest(void **state)
 {
     SCOPED_FINI(triton_config_fini) struct triton_config config = { 0 };
 
-    assert_ok(
-        triton_config_parse("max_bach_size: 1 parameters { key: 'a' } parameters { key: 'b' }", &config));
+    assert_ok(triton_config_parse(
+        "max_bach_size: 1 parameters { key: 'a' } parameters { key: 'execution_mode' }", &config));
     assert_string_equal(config.ignored.data,
-                        "max_bach_size (unknown; did you mean \"max_batch_size\"?), parameters");
+                        "max_bach_size (unknown; did you mean \"max_batch_size\"?), execution_mode");
 }
 
 static void faults_are_located(void **state)
