@@ -133,7 +133,7 @@ const struct model_info *model_source_info(const struct model_source *source);
 status *model_source_identity(struct model_source *source, uint8_t out_identity[MODEL_IDENTITY_BYTES]);
 
 struct unsupported_operator {
-    const char *name; /* With its domain, and its opset when that is the reason. */
+    const char *name; /* With its domain, and the opset or attribute when that is the reason. */
     size_t count;
 };
 

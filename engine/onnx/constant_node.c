@@ -52,3 +52,7 @@ status *onnx_constant_of_node(const struct scope *scope, const struct onnx_node 
     }
     return INVALID("it has no value");
 }
+
+/* The row only says what a file may hold: no graph ever has such a node. */
+OP_ROWS({ "", "Constant", 1, 29, &(const struct op){ 0 },
+          "sparse_value value value_float value_floats value_int value_ints value_string value_strings" });

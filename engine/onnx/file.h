@@ -77,7 +77,7 @@ struct onnx_node {
     struct onnx_names outputs;
     struct onnx_attributes attributes;
 
-    /* From the survey. A supported node has one of the first three. */
+    /* From the survey. A supported node has one of the first two. */
     const struct op_row *row;
     struct onnx_function *function;
     bool is_constant;

@@ -199,8 +199,9 @@ static status *pass_captures(struct branches *branches, struct node *node)
 
 /* ---- Nodes ---- */
 
-static status *lower_attributes(struct scope *scope, const struct onnx_attributes *sources, struct node *node)
+static status *lower_attributes(struct scope *scope, const struct onnx_node *origin, struct node *node)
 {
+    const struct onnx_attributes *sources = &origin->attributes;
     struct arena *arena = &scope->graph->arena;
     SCOPED_FINI(branches_fini) struct branches branches = { 0 };
 
@@ -215,6 +216,9 @@ static status *lower_attributes(struct scope *scope, const struct onnx_attribute
 
         *attribute = source->value;
         attribute->name = sources->items[index].name->text;
+        /* The survey cannot see a value that comes from the caller of a function. */
+        if (!op_row_knows_attribute(origin->row, origin->opset, attribute->name, attribute))
+            return UNSUPPORTED("this value of attribute \"%s\" is not supported", attribute->name);
         if (attribute->kind == ATTRIBUTE_TENSOR) {
             TRY(onnx_tensor_constant(source->tensor, &attribute->tensor));
             TRY(graph_hold_constant(scope->graph, attribute->tensor));
@@ -270,7 +274,7 @@ static status *lower_operator(struct scope *scope, const struct onnx_node *sourc
         TRY(scope_find(scope, source->outputs.items[index], &output));
         attach_output(node, index, output);
     }
-    TRY(lower_attributes(scope, &source->attributes, node));
+    TRY(lower_attributes(scope, source, node));
     return half_widen_node(node, !scope->lowering->is_half_model);
 }
 

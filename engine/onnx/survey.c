@@ -7,6 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    SHOWN_NAME_BYTES = 128,
+    DETAIL_BYTES = SHOWN_NAME_BYTES + 64,
+};
+
 struct survey {
     struct onnx_file *file;
     struct table functions;
@@ -64,34 +69,78 @@ static status *survey_tensor(struct survey *survey, const struct onnx_tensor *te
     return tensor->indices ? survey_dtype(survey, tensor->indices->dtype) : NULL;
 }
 
-static bool has_other_version(const char *domain, const char *kind)
-{
-    /* Every operator has a row for one of these. */
-    static const int opsets[] = { OPSET_MAX, 9, 17 };
-
-    for (size_t index = 0; index < ARRAY_COUNT(opsets); index++) {
-        if (op_table_find(domain, kind, opsets[index]))
-            return true;
-    }
-    return false;
-}
-
-static status *note_unsupported_node(struct survey *survey, const struct onnx_node *node, bool is_reserved)
+/* Lists the node's operator, followed by `detail`. */
+static status *note_unsupported_node(struct survey *survey, const struct onnx_node *node, const char *detail)
 {
     const char *domain = onnx_text(node->callee.domain);
-    const char *kind = node->callee.kind->text;
-    char version[40] = "";
-    char name[320];
+    char name[2 * SHOWN_NAME_BYTES + DETAIL_BYTES + 2];
 
-    if (!is_reserved && has_other_version(domain, kind))
-        snprintf(version, sizeof version, " in opset %" PRId64, node->opset);
-    snprintf(name, sizeof name, "%.128s%s%.128s%s", domain, domain[0] ? "." : "", kind, version);
+    snprintf(name, sizeof name, "%.*s%s%.*s%s", SHOWN_NAME_BYTES, domain, domain[0] ? "." : "",
+             SHOWN_NAME_BYTES, node->callee.kind->text, detail);
     /* A node without a name goes by its first output. */
     if (!survey->file->first_unsupported_node)
         survey->file->first_unsupported_node = node->name
                                                    ?: node->outputs.count ? node->outputs.items[0]
                                                                           : NULL;
     return note_lack(survey, name);
+}
+
+/* `newest` is the operator's last row, if it has any. */
+static status *note_unknown_operator(struct survey *survey, const struct onnx_node *node,
+                                     const struct op_row *newest)
+{
+    char detail[DETAIL_BYTES] = "";
+
+    if (newest && node->opset > newest->last_opset)
+        snprintf(detail, sizeof detail, " in opset %" PRId64 " (known up to %d)", node->opset,
+                 newest->last_opset);
+    else if (newest)
+        snprintf(detail, sizeof detail, " in opset %" PRId64, node->opset);
+    return note_unsupported_node(survey, node, detail);
+}
+
+static status *note_unknown_attributes(struct survey *survey, const struct onnx_node *node)
+{
+    for (size_t index = 0; index < node->attributes.count; index++) {
+        const struct onnx_attribute *attribute = &node->attributes.items[index];
+        const char *name = attribute->name->text;
+        const struct attribute *value = attribute->reference ? NULL : &attribute->value;
+        char number[24] = "";
+        char detail[DETAIL_BYTES];
+
+        if (op_row_knows_attribute(node->row, node->opset, name, value))
+            continue;
+        if (value && value->kind == ATTRIBUTE_INT &&
+            op_row_knows_attribute(node->row, node->opset, name, NULL))
+            snprintf(number, sizeof number, "=%" PRId64, value->integer);
+        snprintf(detail, sizeof detail, " with attribute %.*s%s", SHOWN_NAME_BYTES, name, number);
+        TRY(note_unsupported_node(survey, node, detail));
+    }
+    return NULL;
+}
+
+/* Lists the first of the node's inputs or outputs after the `known` ones. Exporters pad with empty names. */
+static status *note_unknown_port(struct survey *survey, const struct onnx_node *node, const char *role,
+                                 const struct onnx_names *ports, size_t known)
+{
+    for (size_t index = known; index < ports->count; index++) {
+        char detail[DETAIL_BYTES];
+
+        if (!ports->items[index])
+            continue;
+        snprintf(detail, sizeof detail, " with more than %zu %s%s", known, role, known == 1 ? "" : "s");
+        return note_unsupported_node(survey, node, detail);
+    }
+    return NULL;
+}
+
+static status *note_unknown_parts(struct survey *survey, const struct onnx_node *node)
+{
+    const struct op *op = node->row->op;
+
+    TRY(note_unknown_attributes(survey, node));
+    TRY(note_unknown_port(survey, node, "input", &node->inputs, op->max_inputs));
+    return note_unknown_port(survey, node, "output", &node->outputs, MAX(op->max_outputs, 1));
 }
 
 /* 0 if the domain is not imported. */
@@ -109,26 +158,35 @@ static bool function_matches(const void *entry, const void *key)
     return memcmp(&((const struct onnx_function *)entry)->callee, key, sizeof(struct onnx_callee)) == 0;
 }
 
+/* No file can name the engine's own operators. */
+static const struct op_row *find_row(const struct onnx_callee *callee, int64_t opset)
+{
+    const char *domain = onnx_text(callee->domain);
+
+    return strcmp(domain, DOMAIN_INTERNAL) == 0 ? NULL : op_table_find(domain, callee->kind->text, opset);
+}
+
 static status *resolve_node(struct survey *survey, struct onnx_node *node)
 {
     const struct onnx_callee *callee = &node->callee;
-    bool is_reserved = strcmp(onnx_text(callee->domain), DOMAIN_INTERNAL) == 0;
 
     node->opset = survey->function ? opset_version(&survey->function->opsets, callee->domain) : 0;
     if (node->opset == 0)
         node->opset = opset_version(&survey->file->opsets, callee->domain);
     if (node->opset == 0 && callee->domain)
         node->opset = 1;
-    node->is_constant = !callee->domain && strcmp(callee->kind->text, "Constant") == 0;
-    if (!is_reserved && !node->is_constant)
-        node->row = op_table_find(onnx_text(callee->domain), callee->kind->text, node->opset);
-    if (node->row || node->is_constant)
-        return NULL;
+
+    const struct op_row *row = find_row(callee, node->opset);
+    if (row && node->opset <= row->last_opset) {
+        node->row = row;
+        node->is_constant = !callee->domain && strcmp(row->kind, "Constant") == 0;
+        return note_unknown_parts(survey, node);
+    }
 
     node->function =
         table_find(&survey->functions, hash_bytes(callee, sizeof *callee), function_matches, callee);
     if (!node->function)
-        return note_unsupported_node(survey, node, is_reserved);
+        return note_unknown_operator(survey, node, find_row(callee, OPSET_MAX));
     if (!node->function->is_called)
         TRY_APPEND(survey->file, survey->called, node->function);
     node->function->is_called = true;

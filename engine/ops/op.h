@@ -236,16 +236,23 @@ void op_name_kernel(const struct op_call *call, const char *name);
 
 /* ---- The table ---- */
 
+/* The opset of the nodes that the engine builds itself, and the last one of its own operators. */
 enum {
     OPSET_MAX = 1000
 };
 
+/* A file's node is refused unless a row covers its opset, its attributes, and the counts of its inputs and
+ * outputs. tests/engine/ops/test_schemas.py holds the rows to ONNX's and ONNX Runtime's schemas. */
 struct op_row {
     const char *domain;
     const char *kind;
     int first_opset;
-    int last_opset;
+    int last_opset; /* The last whose meaning was checked. */
     const struct op *op;
+
+    /* Those that the operator honours or that cannot change its result, with spaces between; NULL for none.
+     * "axis<7" is known only before opset 7, and "spatial=1" only with that integer. */
+    const char *attributes;
 };
 
 struct op_family {
@@ -253,7 +260,7 @@ struct op_family {
     size_t count;
 };
 
-/* Ends a family's file:  OP_ROWS({ "", "Softmax", 1, 12, &op_softmax_flattened }, { ... });
+/* Ends a family's file:  OP_ROWS({ "", "Softmax", 1, 12, &op_softmax_flattened, "axis" }, { ... });
  * The linker gathers the families into one table, so a new operator touches no other file. */
 #define OP_ROWS(...)                                                                  \
     static const struct op_row family_rows[] = { __VA_ARGS__ };                       \
@@ -261,8 +268,12 @@ struct op_family {
     __attribute__((used, retain,                                                      \
                    section("op_families"))) static const struct op_family *const family_entry = &family
 
-/* NULL if there is no such row. */
+/* The last row that starts at or before `opset`, or NULL. It can also end before `opset`. */
 const struct op_row *op_table_find(const char *domain, const char *kind, int64_t opset);
+
+/* `value` is NULL while it is not known. */
+bool op_row_knows_attribute(const struct op_row *row, int64_t opset, const char *name,
+                            const struct attribute *value);
 
 /* Every row, sorted by domain, kind and opset. */
 const struct op_row *const *op_table_rows(size_t *out_count);

@@ -114,4 +114,4 @@ static const struct op op_determinant = {
     .min_inputs = 1, .max_inputs = 1, .infer = infer, .lower = lower, .run = run
 };
 
-OP_ROWS({ "", "Det", 11, OPSET_MAX, &op_determinant });
+OP_ROWS({ "", "Det", 11, 29, &op_determinant });

@@ -147,4 +147,4 @@ static status *expand(struct node *node)
     return BUILD_REPLACE(&builder, arrange(&builder, result, equation.output).value);
 }
 
-OP_ROWS({ "", "Einsum", 12, OPSET_MAX, FORMULA(1, EQUATION_MAX_INPUTS, expand) });
+OP_ROWS({ "", "Einsum", 12, 29, FORMULA(1, EQUATION_MAX_INPUTS, expand), "equation" });

@@ -231,9 +231,14 @@ static const struct op op_projection_bias = {
     .run = run_projection_bias,
 };
 
-OP_ROWS({ "", "Attention", 23, OPSET_MAX, FORMULA(3, 7, expand_standard, .max_outputs = 4) },
-        { DOMAIN_MICROSOFT, "Attention", 1, OPSET_MAX, FORMULA(2, 7, expand_packed, .max_outputs = 2) },
-        { DOMAIN_MICROSOFT, "QAttention", 1, OPSET_MAX, FORMULA(5, 9, expand_quantized, .max_outputs = 2) },
-        { DOMAIN_MICROSOFT, "MultiHeadAttention", 1, OPSET_MAX,
-          FORMULA(1, 10, expand_multi_head, .max_outputs = 4) },
+OP_ROWS({ "", "Attention", 23, 29, FORMULA(3, 7, expand_standard, .max_outputs = 4),
+          "is_causal kv_num_heads left_window_size=-1 q_num_heads qk_matmul_output_mode right_window_size=-1 "
+          "scale softcap softmax_precision" },
+        { DOMAIN_MICROSOFT, "Attention", 1, 1, FORMULA(2, 7, expand_packed, .max_outputs = 2),
+          "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+          "rotary_embedding_dim scale unidirectional" },
+        { DOMAIN_MICROSOFT, "QAttention", 1, 1, FORMULA(5, 9, expand_quantized, .max_outputs = 2),
+          "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional" },
+        { DOMAIN_MICROSOFT, "MultiHeadAttention", 1, 1, FORMULA(1, 10, expand_multi_head, .max_outputs = 4),
+          "mask_filter_value num_heads scale unidirectional" },
         { DOMAIN_INTERNAL, "ProjectionBias", 1, OPSET_MAX, &op_projection_bias });

@@ -209,6 +209,9 @@ static const struct op op_append = {
     .run = run_append,
 };
 
-OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, OPSET_MAX, FORMULA(1, 16, expand, .max_outputs = 3) },
+OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, 1, FORMULA(1, 16, expand, .max_outputs = 3),
+          "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
+          "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale "
+          "sliding_window_cache=0 smooth_softmax softcap v_quant_type" },
         { DOMAIN_INTERNAL, "CachePositions", 1, OPSET_MAX, &op_positions },
         { DOMAIN_INTERNAL, "CacheAppend", 1, OPSET_MAX, &op_append });

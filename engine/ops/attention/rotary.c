@@ -194,5 +194,6 @@ static status *run(const struct op_call *call, const struct op_work *work)
 static const struct op op_standard = ROTARY_OP(3, .cosines = 1, .sines = 2, .positions = 3);
 static const struct op op_microsoft = ROTARY_OP(4, .positions = 1, .cosines = 2, .sines = 3);
 
-OP_ROWS({ "", "RotaryEmbedding", 23, OPSET_MAX, &op_standard },
-        { DOMAIN_MICROSOFT, "RotaryEmbedding", 1, OPSET_MAX, &op_microsoft });
+OP_ROWS({ "", "RotaryEmbedding", 23, 29, &op_standard, "interleaved num_heads rotary_embedding_dim" },
+        { DOMAIN_MICROSOFT, "RotaryEmbedding", 1, 1, &op_microsoft,
+          "interleaved is_packed_batching num_heads rotary_embedding_dim scale" });

@@ -108,13 +108,16 @@ static status *expand_matmul(struct node *node)
         &builder, build_scaled(&builder, BUILD(&builder, "MatMul", a, b), node_float(node, "alpha", 1)));
 }
 
-OP_ROWS({ DOMAIN_MICROSOFT, "Gelu", 1, OPSET_MAX, FORMULA(1, 1, expand_gelu, .variant = "none") },
-        { DOMAIN_MICROSOFT, "BiasGelu", 1, OPSET_MAX, FORMULA(2, 2, expand_gelu, .variant = "none") },
-        { DOMAIN_MICROSOFT, "FastGelu", 1, OPSET_MAX, FORMULA(1, 2, expand_gelu, .variant = "tanh") },
-        { DOMAIN_MICROSOFT, "QuickGelu", 1, OPSET_MAX, FORMULA(1, 1, expand_quick_gelu) },
-        { DOMAIN_MICROSOFT, "FusedConv", 1, OPSET_MAX, FORMULA(2, 4, expand_conv) },
-        { DOMAIN_MICROSOFT, "FusedGemm", 1, OPSET_MAX, FORMULA(2, 3, expand_gemm) },
-        { DOMAIN_MICROSOFT, "FusedMatMul", 1, OPSET_MAX, FORMULA(2, 2, expand_matmul) },
-        { DOMAIN_MICROSOFT, "TransposeMatMul", 1, OPSET_MAX, FORMULA(2, 2, expand_matmul) },
-        { DOMAIN_MICROSOFT, "QuantizeLinear", 1, OPSET_MAX, FORMULA(2, 3, expand_twin) },
-        { DOMAIN_MICROSOFT, "DequantizeLinear", 1, OPSET_MAX, FORMULA(2, 3, expand_twin) });
+OP_ROWS({ DOMAIN_MICROSOFT, "Gelu", 1, 1, FORMULA(1, 1, expand_gelu, .variant = "none") },
+        { DOMAIN_MICROSOFT, "BiasGelu", 1, 1, FORMULA(2, 2, expand_gelu, .variant = "none") },
+        { DOMAIN_MICROSOFT, "FastGelu", 1, 1, FORMULA(1, 2, expand_gelu, .variant = "tanh") },
+        { DOMAIN_MICROSOFT, "QuickGelu", 1, 1, FORMULA(1, 1, expand_quick_gelu), "alpha" },
+        { DOMAIN_MICROSOFT, "FusedConv", 1, 1, FORMULA(2, 4, expand_conv),
+          "activation activation_params auto_pad dilations group kernel_shape pads strides" },
+        { DOMAIN_MICROSOFT, "FusedGemm", 1, 1, FORMULA(2, 3, expand_gemm),
+          "activation activation_alpha activation_beta activation_gamma alpha beta transA transB" },
+        { DOMAIN_MICROSOFT, "FusedMatMul", 1, 1, FORMULA(2, 2, expand_matmul),
+          "alpha transA transB transBatchA transBatchB" },
+        { DOMAIN_MICROSOFT, "TransposeMatMul", 1, 1, FORMULA(2, 2, expand_matmul), "alpha transA transB" },
+        { DOMAIN_MICROSOFT, "QuantizeLinear", 1, 1, FORMULA(2, 3, expand_twin), "axis" },
+        { DOMAIN_MICROSOFT, "DequantizeLinear", 1, 1, FORMULA(2, 3, expand_twin), "axis" });

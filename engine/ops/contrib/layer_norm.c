@@ -134,13 +134,13 @@ static status *expand_simplified(struct node *node)
     return BUILD_REPLACE(&builder, result, result);
 }
 
-OP_ROWS({ DOMAIN_MICROSOFT, "SkipLayerNormalization", 1, OPSET_MAX,
-          FORMULA(3, 5, expand_skip, .max_outputs = 4) },
-        { DOMAIN_MICROSOFT, "SkipSimplifiedLayerNormalization", 1, OPSET_MAX,
-          FORMULA(3, 4, expand_skip_simplified, .max_outputs = 4) },
-        { DOMAIN_MICROSOFT, "EmbedLayerNormalization", 1, OPSET_MAX,
-          FORMULA(1, 9, expand_embed, .max_outputs = 3) },
-        { DOMAIN_MICROSOFT, "QEmbedLayerNormalization", 1, OPSET_MAX,
-          FORMULA(1, 18, expand_embed, .max_outputs = 2, .variant = "quantized") },
-        { "", "SimplifiedLayerNormalization", 1, OPSET_MAX,
-          FORMULA(2, 2, expand_simplified, .max_outputs = 2) });
+OP_ROWS({ DOMAIN_MICROSOFT, "SkipLayerNormalization", 1, 1, FORMULA(3, 5, expand_skip, .max_outputs = 4),
+          "epsilon" },
+        { DOMAIN_MICROSOFT, "SkipSimplifiedLayerNormalization", 1, 1,
+          FORMULA(3, 4, expand_skip_simplified, .max_outputs = 4), "epsilon" },
+        { DOMAIN_MICROSOFT, "EmbedLayerNormalization", 1, 1, FORMULA(1, 9, expand_embed, .max_outputs = 3),
+          "epsilon mask_index_type" },
+        { DOMAIN_MICROSOFT, "QEmbedLayerNormalization", 1, 1,
+          FORMULA(1, 18, expand_embed, .max_outputs = 2, .variant = "quantized"), "epsilon" },
+        { "", "SimplifiedLayerNormalization", 1, 29, FORMULA(2, 2, expand_simplified, .max_outputs = 2),
+          "axis epsilon stash_type" });

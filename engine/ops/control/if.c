@@ -40,4 +40,4 @@ static const struct op op_if = {
     .eval = eval_if,
 };
 
-OP_ROWS({ "", "If", 1, OPSET_MAX, &op_if });
+OP_ROWS({ "", "If", 1, 29, &op_if, "else_branch then_branch" });

@@ -150,4 +150,4 @@ static const struct op op_loop = {
     .eval_state_bytes = sizeof(struct loop_state),
 };
 
-OP_ROWS({ "", "Loop", 1, OPSET_MAX, &op_loop });
+OP_ROWS({ "", "Loop", 1, 29, &op_loop, "body" });

@@ -25,6 +25,6 @@ static const struct op op_optional = { .max_inputs = 1, .eval = eval_optional };
 static const struct op op_has_element = { .max_inputs = 1, .eval = eval_has_element };
 static const struct op op_get_element = { .min_inputs = 1, .max_inputs = 1, .eval = eval_get_element };
 
-OP_ROWS({ "", "Optional", 15, OPSET_MAX, &op_optional },
-        { "", "OptionalHasElement", 15, OPSET_MAX, &op_has_element },
-        { "", "OptionalGetElement", 15, OPSET_MAX, &op_get_element });
+OP_ROWS({ "", "Optional", 15, 29, &op_optional, "type" },
+        { "", "OptionalHasElement", 15, 29, &op_has_element },
+        { "", "OptionalGetElement", 15, 29, &op_get_element });

@@ -277,4 +277,6 @@ static const struct op op_scan = {
     .eval_state_bytes = sizeof(struct scan_state),
 };
 
-OP_ROWS({ "", "Scan", 8, OPSET_MAX, &op_scan });
+OP_ROWS({ "", "Scan", 8, 29, &op_scan,
+          "body directions<9 num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+          "scan_output_directions" });

@@ -143,8 +143,7 @@ static const struct op op_map = {
     .eval_state_bytes = sizeof(size_t),
 };
 
-OP_ROWS({ "", "SequenceEmpty", 11, OPSET_MAX, &op_empty },
-        { "", "SequenceConstruct", 11, OPSET_MAX, &op_construct },
-        { "", "SequenceInsert", 11, OPSET_MAX, &op_insert },
-        { "", "SequenceErase", 11, OPSET_MAX, &op_erase }, { "", "SequenceAt", 11, OPSET_MAX, &op_at },
-        { "", "SequenceLength", 11, OPSET_MAX, &op_length }, { "", "SequenceMap", 17, OPSET_MAX, &op_map });
+OP_ROWS({ "", "SequenceEmpty", 11, 29, &op_empty, "dtype" },
+        { "", "SequenceConstruct", 11, 29, &op_construct }, { "", "SequenceInsert", 11, 29, &op_insert },
+        { "", "SequenceErase", 11, 29, &op_erase }, { "", "SequenceAt", 11, 29, &op_at },
+        { "", "SequenceLength", 11, 29, &op_length }, { "", "SequenceMap", 17, 29, &op_map, "body" });

@@ -166,5 +166,5 @@ static const struct op op_concat = {
     .eval_state_bytes = sizeof(struct progress),
 };
 
-OP_ROWS({ "", "SplitToSequence", 11, OPSET_MAX, &op_split },
-        { "", "ConcatFromSequence", 11, OPSET_MAX, &op_concat });
+OP_ROWS({ "", "SplitToSequence", 11, 29, &op_split, "axis keepdims" },
+        { "", "ConcatFromSequence", 11, 29, &op_concat, "axis new_axis" });

@@ -64,5 +64,7 @@ static const struct op op_fused_conv = {
     .lower = conv_lower,      .run = run_conv,
 };
 
-OP_ROWS({ "", "Conv", 1, OPSET_MAX, &op_conv }, { "", "ConvTranspose", 1, OPSET_MAX, &op_conv },
+OP_ROWS({ "", "Conv", 1, 29, &op_conv, "auto_pad dilations group kernel_shape pads strides" },
+        { "", "ConvTranspose", 1, 29, &op_conv,
+          "auto_pad dilations group kernel_shape output_padding output_shape pads strides" },
         { DOMAIN_INTERNAL, "FusedConv", 1, OPSET_MAX, &op_fused_conv });

@@ -181,6 +181,7 @@ static const struct op op_quantized_add = {
     .lower = conv_lower,    .run = run_quantized,
 };
 
-OP_ROWS({ "", "QLinearConv", 10, OPSET_MAX, &op_linear }, { "", "ConvInteger", 10, OPSET_MAX, &op_integer },
+OP_ROWS({ "", "QLinearConv", 10, 29, &op_linear, "auto_pad dilations group kernel_shape pads strides" },
+        { "", "ConvInteger", 10, 29, &op_integer, "auto_pad dilations group kernel_shape pads strides" },
         { DOMAIN_INTERNAL, "QuantizedConv", 1, OPSET_MAX, &op_quantized },
         { DOMAIN_INTERNAL, "QuantizedConvAdd", 1, OPSET_MAX, &op_quantized_add });

@@ -55,6 +55,6 @@ static const struct op op_cast_like = {
     .shape_inputs = OP_INPUT(1),
 };
 
-OP_ROWS({ "", "Cast", 6, OPSET_MAX, ELEMENT_OP(1, 1, parse_target, .emit = emit_cast) },
-        { "", "CastLike", 15, OPSET_MAX, &op_cast_like },
-        { "", "BitCast", 26, OPSET_MAX, ELEMENT_OP(1, 1, parse_target, .emit = emit_bit_cast) });
+OP_ROWS({ "", "Cast", 6, 29, ELEMENT_OP(1, 1, parse_target, .emit = emit_cast), "round_mode saturate to" },
+        { "", "CastLike", 15, 29, &op_cast_like, "round_mode saturate" },
+        { "", "BitCast", 26, 29, ELEMENT_OP(1, 1, parse_target, .emit = emit_bit_cast), "to" });

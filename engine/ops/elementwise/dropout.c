@@ -58,4 +58,4 @@ static const struct op op_dropout = {
     .min_inputs = 1, .max_inputs = 3, .max_outputs = 2, .expand = expand_dropout
 };
 
-OP_ROWS({ "", "Dropout", 1, OPSET_MAX, &op_dropout });
+OP_ROWS({ "", "Dropout", 1, 29, &op_dropout, "consumed_inputs is_test ratio seed" });

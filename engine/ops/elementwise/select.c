@@ -59,8 +59,9 @@ static status *emit_clip(struct program *program, const struct node *node,
     return NULL;
 }
 
-OP_ROWS({ "", "Where", 9, OPSET_MAX, ELEMENT_OP(3, 3, element_parse, .emit = emit_where) },
+OP_ROWS({ "", "Where", 9, 29, ELEMENT_OP(3, 3, element_parse, .emit = emit_where) },
         { "", "Clip", 1, 10,
           ELEMENT_OP(1, 1, element_parse, MAP_CLIP, TYPES_FLOAT, element_emit_function, "min", -FLT_MAX,
-                     "max", FLT_MAX) },
-        { "", "Clip", 11, OPSET_MAX, ELEMENT_OP(1, 3, element_parse, .emit = emit_clip) });
+                     "max", FLT_MAX),
+          "consumed_inputs max min" },
+        { "", "Clip", 11, 29, ELEMENT_OP(1, 3, element_parse, .emit = emit_clip) });

@@ -57,5 +57,5 @@ static const struct op op_min = {
     .expand = expand_extreme,
 };
 
-OP_ROWS({ "", "Sum", 1, OPSET_MAX, &op_sum }, { "", "Mean", 1, OPSET_MAX, &op_mean },
-        { "", "Max", 1, OPSET_MAX, &op_max }, { "", "Min", 1, OPSET_MAX, &op_min });
+OP_ROWS({ "", "Sum", 1, 29, &op_sum, "consumed_inputs" }, { "", "Mean", 1, 29, &op_mean, "consumed_inputs" },
+        { "", "Max", 1, 29, &op_max, "consumed_inputs" }, { "", "Min", 1, 29, &op_min, "consumed_inputs" });

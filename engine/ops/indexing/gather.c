@@ -246,5 +246,5 @@ static const struct op op_gather_elements = {
     .run = run_gather_elements,
 };
 
-OP_ROWS({ "", "Gather", 1, OPSET_MAX, &op_gather }, { "", "GatherND", 11, OPSET_MAX, &op_gather_nd },
-        { "", "GatherElements", 11, OPSET_MAX, &op_gather_elements });
+OP_ROWS({ "", "Gather", 1, 29, &op_gather, "axis" }, { "", "GatherND", 11, 29, &op_gather_nd, "batch_dims" },
+        { "", "GatherElements", 11, 29, &op_gather_elements, "axis" });

@@ -107,4 +107,4 @@ static const struct op op_non_zero = {
 
 static const struct op op_compress = { .min_inputs = 2, .max_inputs = 2, .expand = expand_compress };
 
-OP_ROWS({ "", "NonZero", 9, OPSET_MAX, &op_non_zero }, { "", "Compress", 9, OPSET_MAX, &op_compress });
+OP_ROWS({ "", "NonZero", 9, 29, &op_non_zero }, { "", "Compress", 9, 29, &op_compress, "axis" });

@@ -102,4 +102,4 @@ static const struct op op_one_hot = {
     .run = run_one_hot,
 };
 
-OP_ROWS({ "", "OneHot", 9, OPSET_MAX, &op_one_hot });
+OP_ROWS({ "", "OneHot", 9, 29, &op_one_hot, "axis" });

@@ -68,4 +68,4 @@ static const struct op op_reverse_sequence = {
     .run = run_reverse_sequence,
 };
 
-OP_ROWS({ "", "ReverseSequence", 10, OPSET_MAX, &op_reverse_sequence });
+OP_ROWS({ "", "ReverseSequence", 10, 29, &op_reverse_sequence, "batch_axis time_axis" });

@@ -317,7 +317,7 @@ static const struct op op_scatter_elements = SCATTERING(3, parse_scatter, elemen
 static const struct op op_scatter_nd = SCATTERING(3, parse_scatter, nd);
 static const struct op op_tensor_scatter = SCATTERING(2, parse_stretches, stretches);
 
-OP_ROWS({ "", "Scatter", 9, OPSET_MAX, &op_scatter_elements },
-        { "", "ScatterElements", 11, OPSET_MAX, &op_scatter_elements },
-        { "", "ScatterND", 11, OPSET_MAX, &op_scatter_nd },
-        { "", "TensorScatter", 24, OPSET_MAX, &op_tensor_scatter });
+OP_ROWS({ "", "Scatter", 9, 29, &op_scatter_elements, "axis" },
+        { "", "ScatterElements", 11, 29, &op_scatter_elements, "axis reduction" },
+        { "", "ScatterND", 11, 29, &op_scatter_nd, "reduction" },
+        { "", "TensorScatter", 24, 29, &op_tensor_scatter, "axis mode" });

@@ -262,4 +262,4 @@ static status *run_top_k(const struct op_call *call, const struct op_work *work)
                          .lower = lower_top_k,                        \
                          .run = run_top_k })
 
-OP_ROWS({ "", "TopK", 1, 9, TOP_K(1) }, { "", "TopK", 10, OPSET_MAX, TOP_K(2) });
+OP_ROWS({ "", "TopK", 1, 9, TOP_K(1), "axis k" }, { "", "TopK", 10, 29, TOP_K(2), "axis largest sorted" });

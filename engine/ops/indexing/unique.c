@@ -257,5 +257,5 @@ static const struct op op_unique_positions = {
     .eval_state_bytes = sizeof(struct grouping),
 };
 
-OP_ROWS({ "", "Unique", 11, OPSET_MAX, &op_unique },
+OP_ROWS({ "", "Unique", 11, 29, &op_unique, "axis sorted" },
         { DOMAIN_INTERNAL, "UniquePositions", 1, OPSET_MAX, &op_unique_positions });

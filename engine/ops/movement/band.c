@@ -148,4 +148,4 @@ static const struct op op_eye_like = {
     .run = run_eye_like,
 };
 
-OP_ROWS({ "", "Trilu", 14, OPSET_MAX, &op_trilu }, { "", "EyeLike", 9, OPSET_MAX, &op_eye_like });
+OP_ROWS({ "", "Trilu", 14, 29, &op_trilu, "upper" }, { "", "EyeLike", 9, 29, &op_eye_like, "dtype k" });

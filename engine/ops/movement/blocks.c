@@ -86,4 +86,5 @@ static const struct op op_blocks = {
     .lower = lower_blocks, .run = op_run_as_copy,
 };
 
-OP_ROWS({ "", "DepthToSpace", 1, OPSET_MAX, &op_blocks }, { "", "SpaceToDepth", 1, OPSET_MAX, &op_blocks });
+OP_ROWS({ "", "DepthToSpace", 1, 29, &op_blocks, "blocksize mode" },
+        { "", "SpaceToDepth", 1, 29, &op_blocks, "blocksize mode" });

@@ -145,4 +145,4 @@ static const struct op op_concat = {
     .run = run_concat,
 };
 
-OP_ROWS({ "", "Concat", 4, OPSET_MAX, &op_concat });
+OP_ROWS({ "", "Concat", 4, 29, &op_concat, "axis" });

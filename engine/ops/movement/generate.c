@@ -214,6 +214,6 @@ static const struct op op_range = {
     .run = run_range,
 };
 
-OP_ROWS({ "", "Shape", 1, OPSET_MAX, &op_shape }, { "", "Size", 1, OPSET_MAX, &op_size },
-        { "", "ConstantOfShape", 9, OPSET_MAX, &op_constant_of_shape },
-        { "", "Range", 11, OPSET_MAX, &op_range });
+OP_ROWS({ "", "Shape", 1, 29, &op_shape, "end start" }, { "", "Size", 1, 29, &op_size },
+        { "", "ConstantOfShape", 9, 29, &op_constant_of_shape, "value" },
+        { "", "Range", 11, 29, &op_range, "stash_type" });

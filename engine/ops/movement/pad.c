@@ -332,6 +332,6 @@ static status *run_pad(const struct op_call *call, const struct op_work *work)
                          .lower = lower_pad,                        \
                          .run = run_pad })
 
-OP_ROWS({ "", "Pad", 2, 10, PADDING(1, 1, parse_pad) },
-        { "", "Pad", 11, OPSET_MAX, PADDING(2, 4, parse_pad) },
-        { "", "CenterCropPad", 18, OPSET_MAX, PADDING(2, 2, parse_center_crop_pad) });
+OP_ROWS({ "", "Pad", 2, 10, PADDING(1, 1, parse_pad), "mode pads value" },
+        { "", "Pad", 11, 29, PADDING(2, 4, parse_pad), "mode" },
+        { "", "CenterCropPad", 18, 29, PADDING(2, 2, parse_center_crop_pad), "axes" });

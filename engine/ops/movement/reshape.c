@@ -137,10 +137,10 @@ static status *lower_reshape(struct op_call *call)
     (&(const struct op){ VIEW_MEMBERS(least, most), .params_bytes = sizeof(struct reshape_params), \
                          .parse = parse_reshape, .infer = (infer_function), .lower = lower_reshape })
 
-OP_ROWS({ "", "Identity", 1, OPSET_MAX, RESHAPING(1, 1, infer_identity) },
-        { "", "Reshape", 5, OPSET_MAX, RESHAPING(2, 2, infer_reshape) },
-        { "", "Flatten", 1, OPSET_MAX, RESHAPING(1, 1, infer_flatten) },
-        { "", "Squeeze", 1, 12, RESHAPING(1, 1, infer_squeeze) },
-        { "", "Squeeze", 13, OPSET_MAX, RESHAPING(1, 2, infer_squeeze) },
-        { "", "Unsqueeze", 1, 12, RESHAPING(1, 1, infer_unsqueeze) },
-        { "", "Unsqueeze", 13, OPSET_MAX, RESHAPING(2, 2, infer_unsqueeze) });
+OP_ROWS({ "", "Identity", 1, 29, RESHAPING(1, 1, infer_identity) },
+        { "", "Reshape", 5, 29, RESHAPING(2, 2, infer_reshape), "allowzero" },
+        { "", "Flatten", 1, 29, RESHAPING(1, 1, infer_flatten), "axis" },
+        { "", "Squeeze", 1, 12, RESHAPING(1, 1, infer_squeeze), "axes" },
+        { "", "Squeeze", 13, 29, RESHAPING(1, 2, infer_squeeze), "axes" },
+        { "", "Unsqueeze", 1, 12, RESHAPING(1, 1, infer_unsqueeze), "axes" },
+        { "", "Unsqueeze", 13, 29, RESHAPING(2, 2, infer_unsqueeze) });

@@ -182,5 +182,5 @@ static const struct op op_split = {
     .lower = lower_split,
 };
 
-OP_ROWS({ "", "Slice", 1, 9, SLICE(1, 1) }, { "", "Slice", 10, OPSET_MAX, SLICE(3, 5) },
-        { "", "Split", 2, OPSET_MAX, &op_split });
+OP_ROWS({ "", "Slice", 1, 9, SLICE(1, 1), "axes ends starts" }, { "", "Slice", 10, 29, SLICE(3, 5) },
+        { "", "Split", 2, 29, &op_split, "axis num_outputs split" });

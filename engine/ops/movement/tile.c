@@ -79,4 +79,4 @@ static const struct op op_tile = {
     .run = op_run_as_copy,
 };
 
-OP_ROWS({ "", "Tile", 6, OPSET_MAX, &op_tile });
+OP_ROWS({ "", "Tile", 6, 29, &op_tile });

@@ -74,4 +74,4 @@ static const struct op op_transpose = {
 
 static const struct op op_expand = { VIEW_MEMBERS(2, 2), .infer = infer_expand, .lower = lower_expand };
 
-OP_ROWS({ "", "Transpose", 1, OPSET_MAX, &op_transpose }, { "", "Expand", 8, OPSET_MAX, &op_expand });
+OP_ROWS({ "", "Transpose", 1, 29, &op_transpose, "perm" }, { "", "Expand", 8, 29, &op_expand });

@@ -342,7 +342,10 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .lower = lower,                        \
                          .run = run })
 
-OP_ROWS({ "", "BatchNormalization", 6, 13, CHANNEL_NORM(5, 5, parse_batch) },
-        { "", "BatchNormalization", 14, OPSET_MAX, CHANNEL_NORM(5, 3, parse_batch) },
-        { "", "InstanceNormalization", 6, OPSET_MAX, CHANNEL_NORM(3, 1, parse_instance) },
-        { "", "GroupNormalization", 18, OPSET_MAX, CHANNEL_NORM(3, 1, parse_group) });
+OP_ROWS({ "", "BatchNormalization", 6, 13, CHANNEL_NORM(5, 5, parse_batch),
+          "consumed_inputs epsilon is_test momentum spatial training_mode=0" },
+        { "", "BatchNormalization", 14, 29, CHANNEL_NORM(5, 3, parse_batch),
+          "epsilon momentum spatial=1 training_mode" },
+        { "", "InstanceNormalization", 6, 29, CHANNEL_NORM(3, 1, parse_instance), "epsilon" },
+        { "", "GroupNormalization", 18, 29, CHANNEL_NORM(3, 1, parse_group),
+          "epsilon num_groups stash_type" });

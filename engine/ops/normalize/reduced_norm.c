@@ -26,10 +26,11 @@ static status *expand_mean_variance(struct node *node)
     struct value *centred = BUILD(&builder, "Sub", x, BUILD(&builder, "ReduceMean", x, axes));
     struct value *variance = BUILD(&builder, "ReduceMean", BUILD(&builder, "Mul", centred, centred), axes);
     struct value *deviation = BUILD(&builder, "Sqrt", variance);
-    struct value *divisor = BUILD(&builder, "Add", deviation, build_scalar_like(&builder, 1e-9, x));
+    struct value *divisor =
+        BUILD(&builder, "Add", deviation, build_scalar_like(&builder, node_float(node, "epsilon", 1e-9F), x));
 
     return BUILD_REPLACE(&builder, BUILD(&builder, "Div", centred, divisor));
 }
 
-OP_ROWS({ "", "LpNormalization", 1, OPSET_MAX, FORMULA(1, 1, expand_lp) },
-        { "", "MeanVarianceNormalization", 9, OPSET_MAX, FORMULA(1, 1, expand_mean_variance) });
+OP_ROWS({ "", "LpNormalization", 1, 29, FORMULA(1, 1, expand_lp), "axis p" },
+        { "", "MeanVarianceNormalization", 9, 29, FORMULA(1, 1, expand_mean_variance), "axes epsilon" });

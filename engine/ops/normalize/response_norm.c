@@ -84,4 +84,4 @@ static const struct op op_response_norm = {
     .run = run,
 };
 
-OP_ROWS({ "", "LRN", 1, OPSET_MAX, &op_response_norm });
+OP_ROWS({ "", "LRN", 1, 29, &op_response_norm, "alpha beta bias size" });

@@ -133,5 +133,5 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .run = run,                            \
                          __VA_ARGS__ })
 
-OP_ROWS({ "", "RMSNormalization", 23, OPSET_MAX, RMS_NORM(2) },
+OP_ROWS({ "", "RMSNormalization", 23, 29, RMS_NORM(2), "axis epsilon stash_type" },
         { DOMAIN_INTERNAL, "RmsNorm", 1, OPSET_MAX, RMS_NORM(1, .accepts = accepts) });

@@ -129,9 +129,12 @@ struct pool_span pool_span_of(const struct pool_plan *plan, int axis_index, int6
         .lower = lower_pool, .run = run_pool,                                                        \
     }
 
-OP_ROWS({ "", "MaxPool", 1, OPSET_MAX, POOL_OP(POOL_MAX, false, 2) },
-        { "", "AveragePool", 1, OPSET_MAX, POOL_OP(POOL_AVERAGE, false, 1) },
-        { "", "LpPool", 2, OPSET_MAX, POOL_OP(POOL_LP, false, 1) },
-        { "", "GlobalMaxPool", 1, OPSET_MAX, POOL_OP(POOL_MAX, true, 1) },
-        { "", "GlobalAveragePool", 1, OPSET_MAX, POOL_OP(POOL_AVERAGE, true, 1) },
-        { "", "GlobalLpPool", 2, OPSET_MAX, POOL_OP(POOL_LP, true, 1) });
+OP_ROWS({ "", "MaxPool", 1, 29, POOL_OP(POOL_MAX, false, 2),
+          "auto_pad ceil_mode dilations kernel_shape pads storage_order strides" },
+        { "", "AveragePool", 1, 29, POOL_OP(POOL_AVERAGE, false, 1),
+          "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides" },
+        { "", "LpPool", 2, 29, POOL_OP(POOL_LP, false, 1),
+          "auto_pad ceil_mode dilations kernel_shape p pads strides" },
+        { "", "GlobalMaxPool", 1, 29, POOL_OP(POOL_MAX, true, 1) },
+        { "", "GlobalAveragePool", 1, 29, POOL_OP(POOL_AVERAGE, true, 1) },
+        { "", "GlobalLpPool", 2, 29, POOL_OP(POOL_LP, true, 1), "p" });

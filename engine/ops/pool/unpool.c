@@ -91,4 +91,4 @@ static const struct op op_max_unpool = {
     .run = run_unpool,
 };
 
-OP_ROWS({ "", "MaxUnpool", 9, OPSET_MAX, &op_max_unpool });
+OP_ROWS({ "", "MaxUnpool", 9, 29, &op_max_unpool, "kernel_shape pads strides" });

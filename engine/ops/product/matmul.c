@@ -304,6 +304,6 @@ static status *expand_gemm(struct node *node)
                          .lower = lower_matmul,           \
                          .run = run_matmul })
 
-OP_ROWS({ "", "MatMul", 1, OPSET_MAX, PRODUCT(2, infer_matmul) },
-        { "", "MatMulInteger", 10, OPSET_MAX, PRODUCT(4, infer_matmul_integer) },
-        { "", "Gemm", 1, OPSET_MAX, FORMULA(2, 3, expand_gemm) });
+OP_ROWS({ "", "MatMul", 1, 29, PRODUCT(2, infer_matmul) },
+        { "", "MatMulInteger", 10, 29, PRODUCT(4, infer_matmul_integer) },
+        { "", "Gemm", 1, 29, FORMULA(2, 3, expand_gemm), "alpha beta broadcast transA transB" });

@@ -215,6 +215,9 @@ static status *expand_gather(struct node *node)
                                                  node->inputs[1]));
 }
 
-OP_ROWS({ DOMAIN_MICROSOFT, "MatMulNBits", 1, OPSET_MAX, FORMULA(3, 6, expand_n_bits) },
-        { DOMAIN_MICROSOFT, "MatMulBnb4", 1, OPSET_MAX, FORMULA(3, 3, expand_bnb4) },
-        { DOMAIN_MICROSOFT, "GatherBlockQuantized", 1, OPSET_MAX, FORMULA(3, 4, expand_gather) });
+OP_ROWS({ DOMAIN_MICROSOFT, "MatMulNBits", 1, 1, FORMULA(3, 6, expand_n_bits),
+          "K N accuracy_level bits block_size weight_prepacked=0" },
+        { DOMAIN_MICROSOFT, "MatMulBnb4", 1, 1, FORMULA(3, 3, expand_bnb4),
+          "K N block_size quant_type training_mode transB" },
+        { DOMAIN_MICROSOFT, "GatherBlockQuantized", 1, 1, FORMULA(3, 4, expand_gather),
+          "bits block_size gather_axis quantize_axis" });

@@ -93,4 +93,4 @@ static const struct op op_dynamic_quantize = {
     .run = run,
 };
 
-OP_ROWS({ "", "DynamicQuantizeLinear", 11, OPSET_MAX, &op_dynamic_quantize });
+OP_ROWS({ "", "DynamicQuantizeLinear", 11, 29, &op_dynamic_quantize });

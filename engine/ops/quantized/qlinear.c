@@ -158,17 +158,18 @@ static status *expand_dynamic_matmul(struct node *node)
     return BUILD_REPLACE(&builder, build_optional_add(&builder, product, node_input(node, 4)));
 }
 
-OP_ROWS({ "", "QLinearMatMul", 10, OPSET_MAX, FORMULA(8, 8, expand_matmul) },
-        { DOMAIN_MICROSOFT, "QGemm", 1, OPSET_MAX, FORMULA(2, 9, expand_gemm) },
-        { DOMAIN_MICROSOFT, "QLinearAdd", 1, OPSET_MAX, FORMULA(2, 8, expand_binary) },
-        { DOMAIN_MICROSOFT, "QLinearMul", 1, OPSET_MAX, FORMULA(2, 8, expand_binary) },
-        { DOMAIN_MICROSOFT, "QLinearAveragePool", 1, OPSET_MAX, FORMULA(2, 5, expand_unary) },
-        { DOMAIN_MICROSOFT, "QLinearGlobalAveragePool", 1, OPSET_MAX, FORMULA(2, 5, expand_unary) },
-        { DOMAIN_MICROSOFT, "QLinearLeakyRelu", 1, OPSET_MAX, FORMULA(2, 5, expand_unary) },
-        { DOMAIN_MICROSOFT, "QLinearSigmoid", 1, OPSET_MAX, FORMULA(2, 5, expand_unary) },
-        { DOMAIN_MICROSOFT, "QLinearReduceMean", 1, OPSET_MAX, FORMULA(2, 5, expand_reduce_mean) },
-        { DOMAIN_MICROSOFT, "QLinearSoftmax", 1, OPSET_MAX, FORMULA(2, 5, expand_softmax) },
-        { DOMAIN_MICROSOFT, "QLinearWhere", 1, OPSET_MAX, FORMULA(9, 9, expand_where) },
-        { DOMAIN_MICROSOFT, "QLinearConcat", 1, OPSET_MAX, FORMULA(5, OP_ANY_COUNT, expand_concat) },
-        { DOMAIN_MICROSOFT, "MatMulIntegerToFloat", 1, OPSET_MAX, FORMULA(4, 7, expand_integer_to_float) },
-        { DOMAIN_MICROSOFT, "DynamicQuantizeMatMul", 1, OPSET_MAX, FORMULA(3, 5, expand_dynamic_matmul) });
+OP_ROWS({ "", "QLinearMatMul", 10, 29, FORMULA(8, 8, expand_matmul) },
+        { DOMAIN_MICROSOFT, "QGemm", 1, 1, FORMULA(2, 9, expand_gemm), "alpha transA transB" },
+        { DOMAIN_MICROSOFT, "QLinearAdd", 1, 1, FORMULA(2, 8, expand_binary) },
+        { DOMAIN_MICROSOFT, "QLinearMul", 1, 1, FORMULA(2, 8, expand_binary) },
+        { DOMAIN_MICROSOFT, "QLinearAveragePool", 1, 1, FORMULA(2, 5, expand_unary),
+          "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides" },
+        { DOMAIN_MICROSOFT, "QLinearGlobalAveragePool", 1, 1, FORMULA(2, 5, expand_unary), "channels_last" },
+        { DOMAIN_MICROSOFT, "QLinearLeakyRelu", 1, 1, FORMULA(2, 5, expand_unary), "alpha" },
+        { DOMAIN_MICROSOFT, "QLinearSigmoid", 1, 1, FORMULA(2, 5, expand_unary) },
+        { DOMAIN_MICROSOFT, "QLinearReduceMean", 1, 1, FORMULA(2, 5, expand_reduce_mean), "axes keepdims" },
+        { DOMAIN_MICROSOFT, "QLinearSoftmax", 1, 1, FORMULA(2, 5, expand_softmax), "axis opset" },
+        { DOMAIN_MICROSOFT, "QLinearWhere", 1, 1, FORMULA(9, 9, expand_where) },
+        { DOMAIN_MICROSOFT, "QLinearConcat", 1, 1, FORMULA(5, OP_ANY_COUNT, expand_concat), "axis" },
+        { DOMAIN_MICROSOFT, "MatMulIntegerToFloat", 1, 1, FORMULA(4, 7, expand_integer_to_float) },
+        { DOMAIN_MICROSOFT, "DynamicQuantizeMatMul", 1, 1, FORMULA(3, 5, expand_dynamic_matmul) });

@@ -203,5 +203,6 @@ static status *run(const struct op_call *call, const struct op_work *work)
 static const struct op op_quantize = LINEAR_OP(infer_quantize);
 static const struct op op_dequantize = LINEAR_OP(infer_dequantize);
 
-OP_ROWS({ "", "QuantizeLinear", 10, OPSET_MAX, &op_quantize },
-        { "", "DequantizeLinear", 10, OPSET_MAX, &op_dequantize });
+OP_ROWS({ "", "QuantizeLinear", 10, 29, &op_quantize,
+          "axis block_size output_dtype precision=0 precision=1 saturate" },
+        { "", "DequantizeLinear", 10, 29, &op_dequantize, "axis block_size output_dtype" });

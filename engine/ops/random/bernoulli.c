@@ -19,4 +19,4 @@ static status *expand(struct node *node)
                          dtype ? build_cast(&builder, hits, dtype) : BUILD(&builder, "CastLike", hits, odds));
 }
 
-OP_ROWS({ "", "Bernoulli", 15, OPSET_MAX, FORMULA(1, 1, expand) });
+OP_ROWS({ "", "Bernoulli", 15, 29, FORMULA(1, 1, expand), "dtype seed" });

@@ -221,10 +221,11 @@ static status *run_multinomial(const struct op_call *call, const struct op_work 
     RANDOM_OP(inputs, .shape_inputs = OP_ALL_INPUTS, .parse = (parse_function), .infer = infer_samples, \
               .lower = lower_samples, .run = run_samples)
 
-OP_ROWS({ "", "RandomNormal", 1, OPSET_MAX, SAMPLER(0, parse_normal) },
-        { "", "RandomNormalLike", 1, OPSET_MAX, SAMPLER(1, parse_normal) },
-        { "", "RandomUniform", 1, OPSET_MAX, SAMPLER(0, parse_uniform) },
-        { "", "RandomUniformLike", 1, OPSET_MAX, SAMPLER(1, parse_uniform) },
-        { "", "Multinomial", 7, OPSET_MAX,
+OP_ROWS({ "", "RandomNormal", 1, 29, SAMPLER(0, parse_normal), "dtype mean scale seed shape" },
+        { "", "RandomNormalLike", 1, 29, SAMPLER(1, parse_normal), "dtype mean scale seed" },
+        { "", "RandomUniform", 1, 29, SAMPLER(0, parse_uniform), "dtype high low seed shape" },
+        { "", "RandomUniformLike", 1, 29, SAMPLER(1, parse_uniform), "dtype high low seed" },
+        { "", "Multinomial", 7, 29,
           RANDOM_OP(1, .parse = parse_multinomial, .infer = infer_multinomial, .lower = lower_multinomial,
-                    .run = run_multinomial) });
+                    .run = run_multinomial),
+          "dtype sample_size seed" });

@@ -166,8 +166,14 @@ static status *expand_quantized_lstm(struct node *node)
     FORMULA(3, inputs, expand_layer, .max_outputs = (outputs), .optional_outputs = true, \
             .variant = &(const int64_t){ gates })
 
-OP_ROWS({ "", "RNN", 1, OPSET_MAX, LAYER(RNN_GATES, 6, 2) },
-        { "", "GRU", 1, OPSET_MAX, LAYER(GRU_GATES, 6, 2) },
-        { "", "LSTM", 1, OPSET_MAX, LAYER(LSTM_GATES, 8, 3) },
-        { DOMAIN_MICROSOFT, "DynamicQuantizeLSTM", 1, OPSET_MAX,
-          FORMULA(3, 12, expand_quantized_lstm, .max_outputs = 3, .optional_outputs = true) });
+OP_ROWS({ "", "RNN", 1, 29, LAYER(RNN_GATES, 6, 2),
+          "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence" },
+        { "", "GRU", 1, 29, LAYER(GRU_GATES, 6, 2),
+          "activation_alpha activation_beta activations clip direction hidden_size layout "
+          "linear_before_reset output_sequence" },
+        { "", "LSTM", 1, 29, LAYER(LSTM_GATES, 8, 3),
+          "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
+          "output_sequence" },
+        { DOMAIN_MICROSOFT, "DynamicQuantizeLSTM", 1, 1,
+          FORMULA(3, 12, expand_quantized_lstm, .max_outputs = 3, .optional_outputs = true),
+          "activation_alpha activation_beta activations clip direction hidden_size input_forget" });

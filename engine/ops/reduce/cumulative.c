@@ -123,4 +123,5 @@ static const struct op op_cumulative = {
     .run = run_cumulative,
 };
 
-OP_ROWS({ "", "CumSum", 11, OPSET_MAX, &op_cumulative }, { "", "CumProd", 26, OPSET_MAX, &op_cumulative });
+OP_ROWS({ "", "CumSum", 11, 29, &op_cumulative, "exclusive reverse" },
+        { "", "CumProd", 26, 29, &op_cumulative, "exclusive reverse" });

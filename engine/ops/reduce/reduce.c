@@ -101,16 +101,16 @@ static status *lower_reduce(struct op_call *call)
 
 /* clang-format off */
 OP_ROWS(
-    { "", "ReduceSum", 1, OPSET_MAX, REDUCE(FOLD_SUM, REDUCE_AS_IS) },
-    { "", "ReduceMean", 1, OPSET_MAX, REDUCE(FOLD_SUM, REDUCE_MEAN) },
-    { "", "ReduceLogSum", 1, OPSET_MAX, REDUCE(FOLD_SUM, REDUCE_LOG) },
-    { "", "ReduceL1", 1, OPSET_MAX, REDUCE(FOLD_SUM_OF_MAGNITUDES, REDUCE_AS_IS) },
-    { "", "ReduceL2", 1, OPSET_MAX, REDUCE(FOLD_SUM_OF_SQUARES, REDUCE_ROOT) },
-    { "", "ReduceSumSquare", 1, OPSET_MAX, REDUCE(FOLD_SUM_OF_SQUARES, REDUCE_AS_IS) },
-    { "", "ReduceProd", 1, OPSET_MAX, REDUCE(FOLD_PRODUCT, REDUCE_AS_IS) },
-    { "", "ReduceLogSumExp", 1, OPSET_MAX, REDUCE(FOLD_LOG_SUM_EXP, REDUCE_AS_IS) },
-    { "", "ReduceMax", 1, OPSET_MAX, EXTREME(FOLD_MAX) },
-    { "", "ReduceMin", 1, OPSET_MAX, EXTREME(FOLD_MIN) },
-    { "", "ArgMax", 1, OPSET_MAX, ARG(FOLD_MAX) },
-    { "", "ArgMin", 1, OPSET_MAX, ARG(FOLD_MIN) });
+    { "", "ReduceSum", 1, 29, REDUCE(FOLD_SUM, REDUCE_AS_IS), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceMean", 1, 29, REDUCE(FOLD_SUM, REDUCE_MEAN), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceLogSum", 1, 29, REDUCE(FOLD_SUM, REDUCE_LOG), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceL1", 1, 29, REDUCE(FOLD_SUM_OF_MAGNITUDES, REDUCE_AS_IS), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceL2", 1, 29, REDUCE(FOLD_SUM_OF_SQUARES, REDUCE_ROOT), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceSumSquare", 1, 29, REDUCE(FOLD_SUM_OF_SQUARES, REDUCE_AS_IS), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceProd", 1, 29, REDUCE(FOLD_PRODUCT, REDUCE_AS_IS), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceLogSumExp", 1, 29, REDUCE(FOLD_LOG_SUM_EXP, REDUCE_AS_IS), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceMax", 1, 29, EXTREME(FOLD_MAX), "axes keepdims noop_with_empty_axes" },
+    { "", "ReduceMin", 1, 29, EXTREME(FOLD_MIN), "axes keepdims noop_with_empty_axes" },
+    { "", "ArgMax", 1, 29, ARG(FOLD_MAX), "axis keepdims select_last_index" },
+    { "", "ArgMin", 1, 29, ARG(FOLD_MIN), "axis keepdims select_last_index" });
 /* clang-format on */

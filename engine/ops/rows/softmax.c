@@ -113,4 +113,4 @@ static const struct op op_softmax = {
     .run = run_softmax,
 };
 
-OP_ROWS({ "", "Softmax", 1, OPSET_MAX, &op_softmax }, { "", "LogSoftmax", 1, OPSET_MAX, &op_softmax });
+OP_ROWS({ "", "Softmax", 1, 29, &op_softmax, "axis" }, { "", "LogSoftmax", 1, 29, &op_softmax, "axis" });

@@ -125,4 +125,4 @@ static const struct op op_col2im = {
     .run = run,
 };
 
-OP_ROWS({ "", "Col2Im", 18, OPSET_MAX, &op_col2im });
+OP_ROWS({ "", "Col2Im", 18, 29, &op_col2im, "dilations pads strides" });

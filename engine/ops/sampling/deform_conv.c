@@ -201,4 +201,5 @@ static const struct op op_deform_conv = {
     .run = run,
 };
 
-OP_ROWS({ "", "DeformConv", 19, OPSET_MAX, &op_deform_conv });
+OP_ROWS({ "", "DeformConv", 19, 29, &op_deform_conv,
+          "dilations group kernel_shape offset_group pads strides" });

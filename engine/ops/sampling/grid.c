@@ -203,9 +203,10 @@ static status *run_affine(const struct op_call *call, const struct op_work *work
                          .parse = parse,                        \
                          __VA_ARGS__ })
 
-OP_ROWS({ "", "GridSample", 16, OPSET_MAX,
-          GRID_OP(.strided_inputs = OP_INPUT(0), .infer = infer_sample, .lower = lower_sample,
-                  .run = run_sample) },
-        { "", "AffineGrid", 20, OPSET_MAX,
-          GRID_OP(.value_inputs = OP_INPUT(1), .infer = infer_affine, .lower = lower_affine,
-                  .run = run_affine) });
+OP_ROWS(
+    { "", "GridSample", 16, 29,
+      GRID_OP(.strided_inputs = OP_INPUT(0), .infer = infer_sample, .lower = lower_sample, .run = run_sample),
+      "align_corners mode padding_mode" },
+    { "", "AffineGrid", 20, 29,
+      GRID_OP(.value_inputs = OP_INPUT(1), .infer = infer_affine, .lower = lower_affine, .run = run_affine),
+      "align_corners" });

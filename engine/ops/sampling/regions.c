@@ -273,5 +273,6 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .lower = lower,                        \
                          .run = run })
 
-OP_ROWS({ "", "RoiAlign", 10, OPSET_MAX, REGION_OP(3, parse_align) },
-        { "", "MaxRoiPool", 1, OPSET_MAX, REGION_OP(2, parse_pool) });
+OP_ROWS({ "", "RoiAlign", 10, 29, REGION_OP(3, parse_align),
+          "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale" },
+        { "", "MaxRoiPool", 1, 29, REGION_OP(2, parse_pool), "pooled_shape spatial_scale" });

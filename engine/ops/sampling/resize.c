@@ -312,5 +312,8 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .lower = lower,                               \
                          .run = run })
 
-OP_ROWS({ "", "Upsample", 1, 8, RESIZE_OP(1, 1) }, { "", "Upsample", 9, OPSET_MAX, RESIZE_OP(2, 2) },
-        { "", "Resize", 10, 10, RESIZE_OP(2, 2) }, { "", "Resize", 11, OPSET_MAX, RESIZE_OP(1, 4) });
+OP_ROWS({ "", "Upsample", 1, 8, RESIZE_OP(1, 1), "height_scale<7 mode scales width_scale<7" },
+        { "", "Upsample", 9, 29, RESIZE_OP(2, 2), "mode" }, { "", "Resize", 10, 10, RESIZE_OP(2, 2), "mode" },
+        { "", "Resize", 11, 29, RESIZE_OP(1, 4),
+          "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+          "keep_aspect_ratio_policy mode nearest_mode" });

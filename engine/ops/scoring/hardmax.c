@@ -31,5 +31,5 @@ static status *expand_flattened(struct node *node)
     return BUILD_REPLACE(&builder, build_with_int(&builder, "Reshape", "allowzero", 1, VALUES(marks, shape)));
 }
 
-OP_ROWS({ "", "Hardmax", 1, 12, FORMULA(1, 1, expand_flattened) },
-        { "", "Hardmax", 13, OPSET_MAX, FORMULA(1, 1, expand) });
+OP_ROWS({ "", "Hardmax", 1, 12, FORMULA(1, 1, expand_flattened), "axis" },
+        { "", "Hardmax", 13, 29, FORMULA(1, 1, expand), "axis" });

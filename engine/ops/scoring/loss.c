@@ -110,6 +110,7 @@ static const struct op op_target_loss = {
     .run = run,
 };
 
-OP_ROWS({ "", "NegativeLogLikelihoodLoss", 12, OPSET_MAX, FORMULA(2, 3, expand) },
-        { "", "SoftmaxCrossEntropyLoss", 12, OPSET_MAX, FORMULA(2, 3, expand, .max_outputs = 2) },
+OP_ROWS({ "", "NegativeLogLikelihoodLoss", 12, 29, FORMULA(2, 3, expand), "ignore_index reduction" },
+        { "", "SoftmaxCrossEntropyLoss", 12, 29, FORMULA(2, 3, expand, .max_outputs = 2),
+          "ignore_index reduction" },
         { DOMAIN_INTERNAL, "TargetLoss", 1, OPSET_MAX, &op_target_loss });

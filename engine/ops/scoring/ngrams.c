@@ -182,4 +182,6 @@ static const struct op op_ngrams = {
     .run = run,
 };
 
-OP_ROWS({ "", "TfIdfVectorizer", 9, OPSET_MAX, &op_ngrams });
+OP_ROWS({ "", "TfIdfVectorizer", 9, 29, &op_ngrams,
+          "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
+          "pool_strings weights" });

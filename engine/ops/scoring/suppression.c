@@ -233,4 +233,4 @@ static const struct op op_suppression = {
     .eval_state_bytes = sizeof(struct state),
 };
 
-OP_ROWS({ "", "NonMaxSuppression", 10, OPSET_MAX, &op_suppression });
+OP_ROWS({ "", "NonMaxSuppression", 10, 29, &op_suppression, "center_point_box" });

@@ -230,7 +230,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .lower = lower,                              \
                          .run = run })
 
-OP_ROWS({ "", "DFT", 17, 19, TRANSFORM(1, 2, OP_INPUTS_FROM(1), infer_dft) },
-        { "", "DFT", 20, OPSET_MAX, TRANSFORM(1, 3, OP_INPUTS_FROM(1), infer_dft) },
-        { "", "STFT", 17, OPSET_MAX,
-          TRANSFORM(2, 4, OP_INPUT(STFT_STEP) | OP_INPUT(STFT_LENGTH), infer_stft) });
+OP_ROWS({ "", "DFT", 17, 19, TRANSFORM(1, 2, OP_INPUTS_FROM(1), infer_dft), "axis inverse onesided" },
+        { "", "DFT", 20, 29, TRANSFORM(1, 3, OP_INPUTS_FROM(1), infer_dft), "inverse onesided" },
+        { "", "STFT", 17, 29, TRANSFORM(2, 4, OP_INPUT(STFT_STEP) | OP_INPUT(STFT_LENGTH), infer_stft),
+          "onesided" });

@@ -3,10 +3,12 @@
 #include "engine/ops/real.h"
 
 #include <math.h>
+#include <string.h>
 
 struct params {
     enum dtype dtype;
     bool periodic;
+    double terms[3]; /* Of a window: the weights of 1, -cos(x) and cos(2x). */
 };
 
 enum {
@@ -23,6 +25,18 @@ static status *parse(const struct node *node, void *storage)
 
     params->periodic = node_int(node, "periodic", 1) != 0;
     return node_widened_dtype(node, "output_datatype", DTYPE_F32, &params->dtype);
+}
+
+static status *parse_window(const struct node *node, void *storage)
+{
+    struct params *params = storage;
+
+    memcpy(params->terms, node->op->variant, sizeof params->terms);
+    if (node_attribute(node, "alpha"))
+        params->terms[0] = node_float(node, "alpha", 0);
+    if (node_attribute(node, "beta"))
+        params->terms[1] = node_float(node, "beta", 0);
+    return parse(node, params);
 }
 
 static void store_number(const struct tensor *tensor, int64_t index, double number)
@@ -47,8 +61,9 @@ static status *infer_window(struct op_call *call)
 
 static status *run_window(const struct op_call *call, const struct op_work *work)
 {
-    const double *terms = call->node->op->variant;
-    int64_t period = tensor_count(&call->outputs[0]) - !((const struct params *)call->params)->periodic;
+    const struct params *params = call->params;
+    const double *terms = params->terms;
+    int64_t period = tensor_count(&call->outputs[0]) - !params->periodic;
 
     for (int64_t index = work->begin; index < work->end; index++) {
         double angle = period > 0 ? 2 * M_PI * (double)index / (double)period : M_PI;
@@ -109,13 +124,15 @@ static status *run_mel(const struct op_call *call, const struct op_work *work)
                          .max_inputs = (inputs),                \
                          .value_inputs = OP_ALL_INPUTS,         \
                          .params_bytes = sizeof(struct params), \
-                         .parse = parse,                        \
                          .lower = lower,                        \
                          __VA_ARGS__ })
-#define WINDOW(...) \
-    TABLE_OP(1, .variant = (const double[3]){ __VA_ARGS__ }, .infer = infer_window, .run = run_window)
+#define WINDOW(...)                                                                                        \
+    TABLE_OP(1, .variant = (const double[3]){ __VA_ARGS__ }, .parse = parse_window, .infer = infer_window, \
+             .run = run_window)
 
-OP_ROWS({ "", "HannWindow", 17, OPSET_MAX, WINDOW(0.5, 0.5) },
-        { "", "HammingWindow", 17, OPSET_MAX, WINDOW(25.0 / 46, 21.0 / 46) },
-        { "", "BlackmanWindow", 17, OPSET_MAX, WINDOW(0.42, 0.5, 0.08) },
-        { "", "MelWeightMatrix", 17, OPSET_MAX, TABLE_OP(5, .infer = infer_mel, .run = run_mel) });
+OP_ROWS({ "", "HannWindow", 17, 29, WINDOW(0.5, 0.5), "output_datatype periodic" },
+        { "", "HammingWindow", 17, 28, WINDOW(25.0 / 46, 21.0 / 46), "output_datatype periodic" },
+        { "", "HammingWindow", 29, 29, WINDOW(0.54, 0.46), "alpha beta output_datatype periodic" },
+        { "", "BlackmanWindow", 17, 29, WINDOW(0.42, 0.5, 0.08), "output_datatype periodic" },
+        { "", "MelWeightMatrix", 17, 29, TABLE_OP(5, .parse = parse, .infer = infer_mel, .run = run_mel),
+          "output_datatype" });

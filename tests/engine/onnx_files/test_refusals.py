@@ -98,9 +98,9 @@ def test_a_file_may_not_use_the_engines_own_operators(client):
         ("y = Neg(x)  y = Abs(x)", '"y" is defined twice'),
         ("a = Add(x, y)  y = Neg(a)", "has a cycle"),
         ("y = Add(x)", "it has 1 inputs, expected at least 2"),
-        ("y, z = Neg(x)", "it has 2 outputs, expected at most 1"),
+        ("y, z = Neg(x)", "Neg with more than 1 output"),
         ('y = Flatten<axis = "one">(x)', 'attribute "axis" has the wrong type'),
-        ("y = Neg<body = b () => (float[2] x) {}>(x)", "it takes no graph"),
+        ("y = Elu<alpha = b () => (float[2] x) {}>(x)", "it takes no graph"),
     ],
 )
 def test_a_malformed_graph_names_its_fault(client, nodes, message):

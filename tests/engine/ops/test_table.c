@@ -33,10 +33,9 @@ static void append_lists(struct text *text)
             text_printf(text, "\n## %s\n\n| Operator | Opsets |\n|---|---|\n",
                         *row->domain ? row->domain : "ai.onnx");
         text_printf(text, "| %s | %d", row->kind, row->first_opset);
-        if (rows[last]->last_opset == OPSET_MAX)
-            text_printf(text, " on |\n");
-        else
-            text_printf(text, " to %d |\n", rows[last]->last_opset);
+        if (rows[last]->last_opset > row->first_opset)
+            text_printf(text, " to %d", rows[last]->last_opset);
+        text_printf(text, " |\n");
     }
 }
 
