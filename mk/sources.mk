@@ -9,7 +9,7 @@ objects = $(foreach name,$(call object_names,$(1)),$(if $(call borrowed_by_$(VAR
 objects_in = $(call objects,$(filter-out %/main.c,$(call find,$(1),%.c)))
 
 LLHTTP_OBJECTS := $(if $(LLHTTP_SOURCE_DIR),$(patsubst %,$(OUT)/obj/llhttp/%.o,api http llhttp))
-CORE_OBJECTS := $(call objects_in,base mem proto) $(LLHTTP_OBJECTS)
+CORE_OBJECTS := $(call objects_in,base mem proto text) $(LLHTTP_OBJECTS)
 ENGINE_OBJECTS := $(call objects_in,engine)
 DAEMON_OBJECTS := $(call objects_in,daemon)
 LIBRARY_OBJECTS := $(call objects_in,client/lib)

@@ -17,6 +17,8 @@ $(OUT)/tests/base/%: $(OUT)/obj/tests/base/%.o $(LOWER_PARTS)
 	$(link_test)
 $(OUT)/tests/proto/%: $(OUT)/obj/tests/proto/%.o $(LOWER_PARTS)
 	$(link_test)
+$(OUT)/tests/text/%: $(OUT)/obj/tests/text/%.o $(CORE_ARCHIVE)
+	$(link_test)
 $(OUT)/tests/engine/%: $(OUT)/obj/tests/engine/%.o $(ENGINE_PARTS)
 	$(link_test)
 # Without the engine, which ThreadSanitizer's build then need not compile.

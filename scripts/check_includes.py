@@ -11,17 +11,19 @@ MAY_INCLUDE = {
     "mem/": ("base/",),
     "engine/": ("base/", "mem/"),
     "proto/": ("base/", "mem/"),
-    "daemon/": ("base/", "mem/", "proto/", "engine/engine.h"),
+    "text/": ("base/", "mem/"),
+    "daemon/": ("base/", "mem/", "proto/", "text/", "engine/engine.h"),
     "client/include/": (),
     "client/examples/": ("client/include/",),
     "client/lib/": ("base/", "mem/", "proto/", "client/include/"),
-    "client/inferctl/": ("base/", "mem/", "proto/", "client/", "engine/engine.h"),
+    "client/inferctl/": ("base/", "mem/", "proto/", "text/", "client/", "engine/engine.h"),
 }
 
 # Libraries that stay behind one layer.
 CONFINED = {
     "dnnl": ("engine/dnnl/",),
     "oneapi/": ("engine/dnnl/",),
+    "oniguruma.h": ("text/",),
     "uv.h": ("daemon/", "client/inferctl/"),
     "systemd/": ("daemon/",),
     "sys/socket.h": ("proto/", "daemon/", "client/"),
