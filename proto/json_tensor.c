@@ -1,8 +1,8 @@
 #include "proto/json_tensor.h"
 
+#include "base/decimal.h"
 #include "base/half.h"
 #include "base/text_file.h"
-#include "proto/decimal.h"
 #include "proto/kserve_types.h"
 
 #include <inttypes.h>

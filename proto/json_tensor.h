@@ -1,9 +1,9 @@
 /* A tensor's elements as a JSON array, read straight into its memory and printed straight from it. */
 #pragma once
 
+#include "base/json_reader.h"
 #include "base/text.h"
 #include "mem/view.h"
-#include "proto/json_reader.h"
 
 /* Reads a flat or nested array into a pooled tensor, which needs view_fini() whatever the outcome. Nothing is
  * allocated for a shape that the text is too short to fill. */

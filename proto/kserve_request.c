@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "proto/decimal.h"
+#include "base/decimal.h"
 #include "proto/json_tensor.h"
 #include "proto/kserve_types.h"
 

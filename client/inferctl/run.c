@@ -1,11 +1,11 @@
 /* The command run: one request, from .npy files. */
 #include "base/arithmetic.h"
+#include "base/decimal.h"
 #include "base/half.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/files.h"
 #include "client/inferctl/inputs.h"
 #include "client/inferctl/output.h"
-#include "proto/decimal.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,8 +2,8 @@
  * still override. It opens no file. */
 #pragma once
 
+#include "base/json_reader.h"
 #include "daemon/config.h"
-#include "proto/json_reader.h"
 
 /* Bookmarks in the file's text. That of an absent section is zeroed. */
 struct config_sections {

@@ -1,9 +1,9 @@
 /* The model repository extension: index, load and unload. */
+#include "base/json_reader.h"
 #include "daemon/http/lookup.h"
 #include "daemon/http/routes.h"
 #include "daemon/repository/repository.h"
 #include "proto/inflate.h"
-#include "proto/json_reader.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "proto/decimal.h"
+#include "base/decimal.h"
 
 #include "base/arithmetic.h"
 #include "base/half.h"

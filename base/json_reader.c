@@ -1,9 +1,9 @@
-#include "proto/json_reader.h"
+#include "base/json_reader.h"
 
 #include "base/arithmetic.h"
+#include "base/decimal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
-#include "proto/decimal.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Against the C library, whose conversions are correctly rounded. */
+#include "base/decimal.h"
 #include "base/half.h"
-#include "proto/decimal.h"
 #include "tests/support/unit.h"
 
 #include <math.h>
