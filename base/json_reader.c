@@ -107,7 +107,7 @@ static bool read_escape(const char **cursor, const char *end, uint32_t *out_char
     if (letter != 'u' || !read_hex4(cursor, end, out_character))
         return false;
     if (*out_character < 0xd800 || *out_character > 0xdfff)
-        return *out_character != 0;
+        return true;
     if (*out_character > 0xdbff || end - *cursor < 2 || memcmp(*cursor, "\\u", 2) != 0)
         return false;
     *cursor += 2;
@@ -134,31 +134,50 @@ static status *skip_string(struct json_reader *reader, const char **out_content)
                    INVALID("this string is not closed, or holds a control character"));
 }
 
-status *json_read_string(struct json_reader *reader, const char **out_string)
+/* Writes the string that was just skipped, and moves *out past it. It is never longer than its spelling. */
+static status *unescape(const struct json_reader *reader, const char *cursor, bool allow_nul, char **out)
 {
-    const char *cursor = NULL;
-    char *out;
-
-    TRY(skip_string(reader, &cursor));
     const char *end = reader->cursor - 1;
 
-    if (end - cursor > JSON_MAX_STRING_BYTES)
-        return fail_at(reader, cursor,
-                       TOO_LARGE("a string may have at most %d bytes", JSON_MAX_STRING_BYTES));
-    TRY_ALLOC(out = arena_alloc(reader->arena, end - cursor + 1, 1));
-    *out_string = out;
     while (cursor < end) {
         const char *position = cursor++;
         uint32_t character;
 
         if (*position != '\\')
-            *out++ = *position;
-        else if (read_escape(&cursor, end, &character))
-            out += utf8proc_encode_char((int32_t)character, (uint8_t *)out);
+            *(*out)++ = *position;
+        else if (read_escape(&cursor, end, &character) && (character || allow_nul))
+            *out += utf8proc_encode_char((int32_t)character, (uint8_t *)*out);
         else
             return fail_at(reader, position,
                            INVALID("this escape is not allowed; a backslash is written \\\\"));
     }
+    return NULL;
+}
+
+status *json_read_string(struct json_reader *reader, const char **out_string)
+{
+    const char *content = NULL;
+    char *out;
+
+    TRY(skip_string(reader, &content));
+    if (reader->cursor - 1 - content > JSON_MAX_STRING_BYTES)
+        return fail_at(reader, content,
+                       TOO_LARGE("a string may have at most %d bytes", JSON_MAX_STRING_BYTES));
+    TRY_ALLOC(out = arena_alloc(reader->arena, reader->cursor - content, 1));
+    *out_string = out;
+    return unescape(reader, content, false, &out);
+}
+
+status *json_read_text(struct json_reader *reader, struct text *out_text)
+{
+    const char *content = NULL;
+    char *out;
+
+    TRY(skip_string(reader, &content));
+    text_truncate(out_text, 0);
+    TRY_ALLOC(out = text_reserve(out_text, reader->cursor - content));
+    TRY(unescape(reader, content, true, &out));
+    text_commit(out_text, out - out_text->data);
     return NULL;
 }
 
@@ -251,6 +270,15 @@ status *json_next_member(struct json_reader *reader, struct json_object *object)
     json_peek(reader);
     object->key_position = reader->cursor;
     TRY(json_read_string(reader, &object->key));
+    return expect_colon(reader);
+}
+
+status *json_next_member_text(struct json_reader *reader, struct json_object *object, struct text *out_key)
+{
+    TRY(next_element(reader, &braces, &object->opened, &object->ended));
+    if (object->ended)
+        return NULL;
+    TRY(json_read_text(reader, out_key));
     return expect_colon(reader);
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/arena.h"
 #include "base/shape.h"
+#include "base/text.h"
 
 enum {
     JSON_MAX_DEPTH = 64,
@@ -47,6 +48,11 @@ status *json_next_member(struct json_reader *reader, struct json_object *object)
 status *json_next_item(struct json_reader *reader, struct json_array *array);
 
 status *json_read_string(struct json_reader *reader, const char **out_string);
+
+/* For a string or a key of any length, which may hold NULs. They replace the text's content, take nothing
+ * from the arena, and do not check that it is UTF-8. */
+status *json_read_text(struct json_reader *reader, struct text *out_text);
+status *json_next_member_text(struct json_reader *reader, struct json_object *object, struct text *out_key);
 
 /* A string's content, or the spelling of a number, true, false or null. */
 status *json_read_scalar(struct json_reader *reader, const char **out_text);
