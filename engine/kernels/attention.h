@@ -4,6 +4,7 @@
 
 #include "engine/kernels/gemm.h"
 
+#include <math.h>
 #include <stddef.h>
 
 enum {
@@ -52,10 +53,21 @@ struct attention_head {
     float scale;
     struct score_edit edits[ATTENTION_MAX_EDITS];
     int edit_count;
-    bool zeroes_nan; /* A query whose weights are NaN gets zeroes. */
+    bool zeroes_nan;         /* Weights that are NaN become zero. */
+    bool zeroes_masked_rows; /* So do a query's, if the last edit adds minus infinity to all its scores. */
     float *out;
     int64_t out_stride;
 };
+
+/* For a query whose weights have come out as NaN, as those of a masked row do. */
+static inline bool attention_zeroes_weights(const struct attention_head *head, int64_t query)
+{
+    bool masked = head->zeroes_masked_rows;
+
+    for (int64_t key = 0; masked && key < head->key_count; key++)
+        masked = score_edit_value(&head->edits[head->edit_count - 1], query, key) == -INFINITY;
+    return masked || head->zeroes_nan;
+}
 
 static inline size_t attention_scratch_bytes(int64_t key_count, int64_t depth, int64_t value_depth)
 {

@@ -9,6 +9,10 @@
 #define HIDDEN (-1e30F)
 #define VISIBLE (-1e20F)
 
+/* Hidden keys are skipped only if all that bears on them is below this. A NaN, an infinity or a huge number
+ * there reaches the results of the operators that this stands for, and so must reach ours. */
+#define ORDINARY 1e15F
+
 /* Keys are summed in runs, which stay in L1 and keep the rounding error from growing with the length. */
 enum {
     KEY_RUN = 256,
@@ -21,7 +25,8 @@ struct block {
     struct matrix values;
     int64_t first;
     int64_t count;
-    float *queries; /* [depth][TILE_COLUMNS], and so on. */
+    int64_t ordinary_from; /* The keys and values from this one on are known to be ordinary. */
+    float *queries;        /* [depth][TILE_COLUMNS], and so on. */
     float *scores;
     float *results;
 };
@@ -56,6 +61,64 @@ static int64_t count_seen_keys(const struct block *block)
         seen = least;
     }
     return seen;
+}
+
+/* False for a NaN. */
+SIMD_INLINE bool all_below(struct matrix matrix, int64_t rows, int64_t columns, bool by_magnitude)
+{
+    vi below = ~(vi){ 0 };
+
+    if (matrix.column_stride != 1) {
+        int64_t lines = columns;
+
+        matrix = matrix_transposed(matrix);
+        columns = rows;
+        rows = lines;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        const float *line = matrix.data + row * matrix.row_stride;
+        int64_t column = 0;
+
+        for (; matrix.column_stride == 1 && column + LANES <= columns; column += LANES)
+            below &= (by_magnitude ? vf_abs(vf_load(line + column)) : vf_load(line + column)) < ORDINARY;
+        for (; column < columns; column++) {
+            vf element = vf_splat(line[column * matrix.column_stride]);
+
+            below &= (by_magnitude ? vf_abs(element) : element) < ORDINARY;
+        }
+    }
+    return vf_sum(vf_select(below, (vf){ 0 }, vf_splat(1))) == 0;
+}
+
+static bool keeps_keys_hidden(const struct block *block, const struct score_edit *edit, int64_t seen)
+{
+    if (edit->kind >= SCORES_FILL_WHERE_TRUE)
+        return edit->fill < ORDINARY;
+    if (edit->kind != SCORES_ADD)
+        return edit->key_stride == 0;
+
+    struct matrix terms = { edit->operand, edit->query_stride, edit->key_stride };
+    return all_below(matrix_at(terms, block->first, seen), edit->query_stride ? block->count : 1,
+                     block->head->key_count - seen, false);
+}
+
+static bool can_skip_keys(struct block *block, int64_t seen)
+{
+    const struct attention_head *head = block->head;
+    int64_t unchecked = block->ordinary_from - seen;
+
+    /* A lone edit is the mask itself. */
+    for (int index = 0; head->edit_count > 1 && index < head->edit_count; index++) {
+        if (!keeps_keys_hidden(block, &head->edits[index], seen))
+            return false;
+    }
+    if (unchecked <= 0)
+        return true;
+    if (!all_below(matrix_at(block->keys, seen, 0), unchecked, head->depth, true) ||
+        !all_below(matrix_at(block->values, seen, 0), unchecked, head->value_depth, true))
+        return false;
+    block->ordinary_from = seen;
+    return true;
 }
 
 SIMD_INLINE vf edited(enum score_edit_kind kind, float fill, vf scores, vf operand)
@@ -139,10 +202,9 @@ SIMD_INLINE bool find_scores(const struct block *block, int64_t keys, int vector
     return visible;
 }
 
-SIMD_INLINE void store_results(const struct block *block, int64_t query, vf total)
+SIMD_INLINE void store_results(const struct block *block, int64_t query)
 {
     const struct attention_head *head = block->head;
-    const vi spoilt = head->zeroes_nan ? ~(total >= 0) : (vi){ 0 };
     const int64_t queries = MIN(LANES, block->count - query);
     const int64_t depth = head->value_depth;
     const int64_t stride = head->out_stride;
@@ -152,11 +214,8 @@ SIMD_INLINE void store_results(const struct block *block, int64_t query, vf tota
         vf square[LANES];
 
 #pragma GCC unroll 16
-        for (int lane = 0; lane < LANES; lane++) {
-            vf sums = vf_load(block->results + MIN(first + lane, depth - 1) * TILE_COLUMNS + query);
-
-            square[lane] = vf_select(spoilt, (vf){ 0 }, sums);
-        }
+        for (int lane = 0; lane < LANES; lane++)
+            square[lane] = vf_load(block->results + MIN(first + lane, depth - 1) * TILE_COLUMNS + query);
         vf_transpose(square);
         for (int64_t lane = 0; lane < queries; lane++)
             vf_store_part(out + lane * stride + first, square[lane], depth - first);
@@ -178,6 +237,23 @@ SIMD_INLINE void exponentiate(float *scores, int64_t keys, int vectors, const vf
     }
     for (int vector = 0; vector < vectors; vector++)
         totals[vector] += sums[vector];
+}
+
+/* Returns the totals to divide by. The weights are zeroed, not the results, so a NaN among the values shows.
+ */
+static vf zero_nan_weights(const struct block *block, int64_t keys, int64_t first, vf totals)
+{
+    vi zeroed = { 0 };
+
+    for (int64_t lane = 0; lane < MIN(LANES, block->count - first); lane++)
+        zeroed[lane] =
+            -(isnan(totals[lane]) && attention_zeroes_weights(block->head, block->first + first + lane));
+    for (int64_t key = 0; key < keys; key++) {
+        float *weights = block->scores + key * TILE_COLUMNS + first;
+
+        vf_store(weights, vf_select(zeroed, (vf){ 0 }, vf_load(weights)));
+    }
+    return vf_select(zeroed, vf_splat(1), totals);
 }
 
 SIMD_INLINE void scale_lines(float *lines, int64_t count, int vectors, const vf *factors)
@@ -209,11 +285,10 @@ SIMD_INLINE void weigh_values(const struct block *block, int64_t keys, int vecto
     }
 }
 
-SIMD_INLINE void attend(const struct block *block, int vectors)
+SIMD_INLINE void attend(const struct block *block, int64_t keys, int vectors)
 {
     const struct attention_head *head = block->head;
     const vf scales[TILE_VECTORS] = { vf_splat(head->scale), vf_splat(head->scale) };
-    int64_t keys = count_seen_keys(block);
     vf peaks[TILE_VECTORS];
     vf totals[TILE_VECTORS] = { 0 };
 
@@ -225,9 +300,13 @@ SIMD_INLINE void attend(const struct block *block, int vectors)
         keys = head->key_count;
     for (int64_t key = 0; key < keys; key += TOTAL_RUN)
         exponentiate(block->scores + key * TILE_COLUMNS, MIN(TOTAL_RUN, keys - key), vectors, peaks, totals);
+    for (int64_t vector = 0; vector < vectors; vector++) {
+        if (isnan(vf_sum(totals[vector])))
+            totals[vector] = zero_nan_weights(block, keys, vector * LANES, totals[vector]);
+    }
     weigh_values(block, keys, vectors, totals);
     for (int64_t vector = 0; vector < vectors; vector++)
-        store_results(block, vector * LANES, totals[vector]);
+        store_results(block, vector * LANES);
 }
 
 /* Rows that lie far apart fall into few of the cache's sets, and would be fetched again for each block. */
@@ -246,7 +325,8 @@ static struct matrix gather_rows(float *to, struct matrix from, int64_t rows, in
 
 void SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first, int64_t count, void *scratch)
 {
-    struct block block = { head, head->keys, head->values, .queries = scratch };
+    struct block block = { head, head->keys, head->values, .ordinary_from = head->key_count,
+                           .queries = scratch };
 
     block.scores = block.queries + round_up(head->depth, LANES) * TILE_COLUMNS;
     block.results = block.scores + head->key_count * TILE_COLUMNS;
@@ -259,9 +339,13 @@ void SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first,
     }
     for (block.first = first; block.first < first + count; block.first += TILE_COLUMNS) {
         block.count = MIN(TILE_COLUMNS, first + count - block.first);
+
+        int64_t keys = count_seen_keys(&block);
+        if (keys < head->key_count && !can_skip_keys(&block, keys))
+            keys = head->key_count;
         if (block.count > LANES)
-            attend(&block, 2);
+            attend(&block, keys, 2);
         else
-            attend(&block, 1);
+            attend(&block, keys, 1);
     }
 }

@@ -39,8 +39,7 @@ void attention_query(const struct attention_head *head, int64_t query, void *scr
         apply_edit(&head->edits[index], query, scores, head->key_count);
     SIMD_PICK(softmax_row)(scores, scores, head->key_count, false);
     /* One NaN among the scores makes all the weights NaN. */
-    if (head->zeroes_nan && isnan(scores[0]))
-        memset(out, 0, (size_t)head->value_depth * sizeof *out);
-    else
-        SIMD_PICK(gemm_f32)(&weighing, scratch);
+    if (isnan(scores[0]) && attention_zeroes_weights(head, query))
+        memset(scores, 0, (size_t)head->key_count * sizeof *scores);
+    SIMD_PICK(gemm_f32)(&weighing, scratch);
 }

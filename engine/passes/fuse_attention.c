@@ -14,6 +14,7 @@ struct attention_match {
     int64_t edits[ATTENTION_MAX_EDITS];
     size_t edit_count;
     bool zeroes_nan;
+    bool zeroes_masked_rows;
 };
 
 static struct value *latest(const struct attention_match *match)
@@ -114,6 +115,18 @@ static void match_nan_guard(struct attention_match *match)
     }
 }
 
+static void match_masked_row_guard(struct attention_match *match)
+{
+    struct node *guard = value_sole_consumer(latest(match));
+    size_t edits = match->edit_count;
+
+    if (!node_is(guard, "ZeroMaskedRows") || edits == 0 || match->edits[edits - 1] != SCORES_ADD ||
+        guard->inputs[1] != match->inputs[ATTEND_EDITS + 2 * (edits - 1)])
+        return;
+    match->parts[match->part_count++] = guard;
+    match->zeroes_masked_rows = true;
+}
+
 static bool match_attention(struct node *product, struct attention_match *match)
 {
     struct node *next;
@@ -128,6 +141,7 @@ static bool match_attention(struct node *product, struct attention_match *match)
     }
     match->parts[match->part_count++] = next;
     match_nan_guard(match);
+    match_masked_row_guard(match);
     next = next_after_casts(match);
     if (!node_is(next, "MatMul") || next->inputs[0] != latest(match))
         return false;
@@ -218,6 +232,7 @@ status *pass_fuse_attention(struct graph *graph, const struct op_env *env)
                        &fused));
         TRY(node_set_ints(fused, "edits", (struct ints){ match.edits, match.edit_count }));
         TRY(node_set_int(fused, "zeroes_nan", match.zeroes_nan));
+        TRY(node_set_int(fused, "zeroes_masked_rows", match.zeroes_masked_rows));
     }
     return NULL;
 }

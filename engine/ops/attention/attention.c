@@ -6,37 +6,58 @@
 #include <math.h>
 #include <string.h>
 
+static status *check_standard(const struct node *node)
+{
+    int64_t stage = node_int(node, "qk_matmul_output_mode", 0);
+
+    REQUIRE(stage >= 0 && stage < ATTENTION_STAGE_COUNT, "qk_matmul_output_mode must be 0 to 3");
+    REQUIRE(node_int(node, "left_window_size", -1) >= -1 && node_int(node, "right_window_size", -1) >= -1,
+            "left_window_size and right_window_size must be -1 or more");
+    REQUIRE(node_float(node, "scale", 1) != 0, "scale may not be 0");
+    return NULL;
+}
+
+/* The attn_mask, and what is_causal, the windows and nonpad_kv_seqlen hide. NULL if there is none of them. */
+static struct value *build_standard_bias(struct builder *builder, const struct attention_formula *formula)
+{
+    const struct node *node = builder->anchor;
+    int64_t left = node_int(node, "left_window_size", -1);
+    int64_t right = node_int(node, "is_causal", 0) ? 0 : node_int(node, "right_window_size", -1);
+    struct value *lengths = node_input(node, 6);
+    struct value *mask = NULL;
+    struct value *band = NULL;
+
+    if (node_input(node, 3))
+        mask = BUILD(builder, "MaskBias", formula->queries, formula->keys, node->inputs[3]);
+    if (left >= 0 || right >= 0) {
+        band = BUILD(builder, "BandBias", formula->queries, formula->keys, lengths, node_input(node, 4));
+        build_set_int(builder, "left", left);
+        build_set_int(builder, "right", right);
+    } else if (lengths) {
+        band = build_padding_bias(builder, formula, lengths, -INFINITY);
+    }
+    return build_optional_add(builder, mask, band);
+}
+
 static status *expand_standard(struct node *node)
 {
+    TRY(check_standard(node));
+
     struct builder builder = builder_at(node);
     int64_t key_heads = node_int(node, "kv_num_heads", 0);
     int64_t stage = node_int(node, "qk_matmul_output_mode", 0);
-    struct value *past_keys = node_input(node, 4);
     struct attention_formula formula = {
         .queries = build_split_heads(&builder, node->inputs[0], node_int(node, "q_num_heads", 0)),
         .scale = node_float(node, "scale", 0),
         .softcap = node_float(node, "softcap", 0),
+        .zeroes_masked_rows = true,
     };
 
-    if (!builder.failure && (stage < 0 || stage >= ATTENTION_STAGE_COUNT))
-        return INVALID("qk_matmul_output_mode must be 0 to 3");
-    formula.keys =
-        build_with_past(&builder, past_keys, build_split_heads(&builder, node->inputs[1], key_heads));
+    formula.keys = build_with_past(&builder, node_input(node, 4),
+                                   build_split_heads(&builder, node->inputs[1], key_heads));
     formula.values = build_with_past(&builder, node_input(node, 5),
                                      build_split_heads(&builder, node->inputs[2], key_heads));
-
-    /* With a finite bias, a padding query that may see no key gives numbers that later layers ignore. Its
-     * NaN would spread to every position. */
-    bool shows_bias = node_output(node, 3) && (stage == ATTENTION_BIASED || stage == ATTENTION_CAPPED);
-    float hidden = shows_bias ? -INFINITY : -FLT_MAX / 4;
-    if (node_input(node, 3)) {
-        formula.bias = BUILD(&builder, "MaskBias", formula.queries, formula.keys, node->inputs[3]);
-        build_set_float(&builder, "hidden", hidden);
-    }
-    if (node_input(node, 6))
-        build_padding_bias(&builder, &formula, node->inputs[6], hidden);
-    if (node_int(node, "is_causal", 0))
-        build_causal_bias(&builder, &formula, past_keys);
+    formula.bias = build_standard_bias(&builder, &formula);
 
     struct value *result = build_merge_heads(&builder, build_attention(&builder, &formula), node->inputs[0]);
     struct value *scores = NULL;
@@ -53,24 +74,41 @@ struct extras {
     struct value *past_values;
 };
 
+/* As on ONNX Runtime's CPU: a later key has the lowest float in place of the padding's bias, and the last
+ * query sees every key, also where there are more new keys than queries. */
+static struct value *hide_later_keys(struct builder *builder, const struct attention_formula *formula,
+                                     struct value *past, struct value *padding)
+{
+    struct value *causal = BUILD(builder, "BandBias", formula->queries, formula->keys, NULL, past);
+
+    build_set_int(builder, "right", 0);
+    build_set_int(builder, "last_sees_all", 1);
+    build_set_float(builder, "hidden", -FLT_MAX);
+    if (!padding)
+        return causal;
+    return BUILD(builder, "Where", build_cast(builder, causal, DTYPE_BOOL), causal, padding);
+}
+
 /* `projections` are the queries, keys and values before they are split into heads. */
 static struct value *attend(struct builder *builder, struct value *const *projections, struct extras extras,
                             struct attention_formula *out_formula)
 {
     const struct node *node = builder->anchor;
     int64_t heads = node_int(node, "num_heads", 0);
+    struct value *mask = NULL;
 
-    *out_formula = (struct attention_formula){ .bias = extras.bias, .scale = node_float(node, "scale", 0) };
+    *out_formula = (struct attention_formula){ .scale = node_float(node, "scale", 0) };
     out_formula->queries = build_split_heads(builder, projections[0], heads);
     out_formula->keys =
         build_with_past(builder, extras.past_keys, build_split_heads(builder, projections[1], heads));
     out_formula->values =
         build_with_past(builder, extras.past_values, build_split_heads(builder, projections[2], heads));
     if (extras.padding)
-        build_padding_bias(builder, out_formula, extras.padding,
-                           node_float(node, "mask_filter_value", -10000));
+        mask = build_padding_bias(builder, out_formula, extras.padding,
+                                  node_float(node, "mask_filter_value", -10000));
     if (node_int(node, "unidirectional", 0))
-        build_causal_bias(builder, out_formula, extras.past_keys);
+        mask = hide_later_keys(builder, out_formula, extras.past_keys, mask);
+    out_formula->bias = build_optional_add(builder, extras.bias, mask);
     return build_merge_heads(builder, build_attention(builder, out_formula), projections[0]);
 }
 
@@ -232,7 +270,7 @@ static const struct op op_projection_bias = {
 };
 
 OP_ROWS({ "", "Attention", 23, 29, FORMULA(3, 7, expand_standard, .max_outputs = 4),
-          "is_causal kv_num_heads left_window_size=-1 q_num_heads qk_matmul_output_mode right_window_size=-1 "
+          "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
           "scale softcap softmax_precision" },
         { DOMAIN_MICROSOFT, "Attention", 1, 1, FORMULA(2, 7, expand_packed, .max_outputs = 2),
           "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "

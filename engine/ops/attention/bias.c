@@ -9,15 +9,31 @@ enum {
     INPUT_QUERIES,
     INPUT_KEYS,
     INPUT_MASK,
-    INPUT_PAST = INPUT_MASK,
+    INPUT_LENGTHS = INPUT_MASK,
+    INPUT_PAST,
     INPUT_POSITIONS = INPUT_MASK,
+    INPUT_LAST_POSITIONS,
 };
+
+/* Beyond any tensor's size, and safe to add to. */
+#define FAR (INT64_MAX / 4)
 
 struct params {
     float scale;
     float hidden; /* The bias of a key that a mask excludes. */
+    /* How many keys before and after its own a query sees. */
+    int64_t left;
+    int64_t right;
+    bool last_sees_all;
     int64_t window;
 };
+
+static int64_t parse_reach(const struct node *node, const char *name)
+{
+    int64_t reach = node_int(node, name, -1);
+
+    return reach < 0 ? FAR : MIN(reach, FAR);
+}
 
 static status *parse(const struct node *node, void *storage)
 {
@@ -25,7 +41,10 @@ static status *parse(const struct node *node, void *storage)
 
     params->scale = node_float(node, "scale", 0);
     params->hidden = node_float(node, "hidden", -INFINITY);
-    params->window = node_int(node, "window", -1);
+    params->left = parse_reach(node, "left");
+    params->right = parse_reach(node, "right");
+    params->window = parse_reach(node, "window");
+    params->last_sees_all = node_int(node, "last_sees_all", 0) != 0;
     return NULL;
 }
 
@@ -91,19 +110,48 @@ static status *run_scale(const struct op_call *call, const struct op_work *work)
     return NULL;
 }
 
-static status *infer_causal(struct op_call *call)
+/* Reads it once, as a client may be writing to it. */
+static int64_t read_length(const struct op_call *call, size_t input, int64_t sequence)
 {
-    return set_output(call, SHAPE(length_of(call, INPUT_QUERIES), length_of(call, INPUT_KEYS)));
+    int64_t length = tensor_int(&call->inputs[input], sequence);
+
+    return CLAMP(length, -1, FAR);
 }
 
-static status *run_causal(const struct op_call *call, const struct op_work *work)
+/* BandBias(queries, keys, lengths, past): each query sees the keys around its own position. The first query
+ * stands right after the past; without one, the last stands at the end of its sequence's length. */
+static status *infer_band(struct op_call *call)
 {
-    for (int64_t row = work->begin; row < work->end; row++)
-        show_span(call, row, 0, length_of(call, INPUT_PAST) + row + 1);
+    const struct tensor *lengths = op_input(call, INPUT_LENGTHS);
+    int64_t batch = tensor_dim_from_end(&call->inputs[INPUT_QUERIES], 4);
+    int64_t queries = length_of(call, INPUT_QUERIES);
+    int64_t keys = length_of(call, INPUT_KEYS);
+
+    TRY(expect_index_dtype(lengths, "nonpad_kv_seqlen"));
+    TRY(expect_count(lengths, "nonpad_kv_seqlen", batch));
+    return set_output(call, lengths ? SHAPE(batch, 1, queries, keys) : SHAPE(queries, keys));
+}
+
+static status *run_band(const struct op_call *call, const struct op_work *work)
+{
+    const struct params *params = call->params;
+    int64_t queries = length_of(call, INPUT_QUERIES);
+    bool has_lengths = op_input(call, INPUT_LENGTHS);
+
+    for (int64_t row = work->begin; row < work->end; row++) {
+        int64_t length = has_lengths ? read_length(call, INPUT_LENGTHS, row / queries) : FAR;
+        int64_t offset =
+            has_lengths && !op_input(call, INPUT_PAST) ? length - queries : length_of(call, INPUT_PAST);
+        int64_t position = offset + row % queries;
+        int64_t right = params->last_sees_all && row % queries == queries - 1 ? FAR : params->right;
+
+        show_span(call, row, position - params->left, MIN(position + right + 1, length));
+    }
     return NULL;
 }
 
-/* Each query sees the key at its own position and those before it, or only `window` of them. */
+/* WindowBias(queries, keys, positions, last positions): each query sees the `window` keys that end with its
+ * own. None sees the keys that pad a prompt. */
 static status *infer_window(struct op_call *call)
 {
     const struct shape *positions = &call->inputs[INPUT_POSITIONS].shape;
@@ -114,13 +162,21 @@ static status *infer_window(struct op_call *call)
 static status *run_window(const struct op_call *call, const struct op_work *work)
 {
     int64_t window = ((const struct params *)call->params)->window;
+    int64_t queries = call->outputs[0].shape.dims[2];
 
     for (int64_t row = work->begin; row < work->end; row++) {
-        int64_t end = tensor_int(&call->inputs[INPUT_POSITIONS], row) + 1;
+        int64_t position = tensor_int(&call->inputs[INPUT_POSITIONS], row);
+        int64_t last = read_length(call, INPUT_LAST_POSITIONS, row / queries);
 
-        show_span(call, row, window > 0 ? end - window : 0, end);
+        show_span(call, row, position + 1 - window, MIN(position, last) + 1);
     }
     return NULL;
+}
+
+/* The same bias on every key leaves the weights as they are, so such a mask hides nothing. */
+static bool is_one_flag_for_all(const struct tensor *mask)
+{
+    return mask->shape.rank == 2 && mask->shape.dims[1] == 1;
 }
 
 static status *infer_padding(struct op_call *call)
@@ -132,10 +188,12 @@ static status *infer_padding(struct op_call *call)
     TRY(expect_index_dtype(mask, "the mask"));
     TRY(expect_rank(mask, "the mask", 1, 3));
     if (mask->shape.rank == 1) {
-        if (tensor_count(mask) != 2 * batch)
+        if (tensor_count(mask) != 2 * batch && tensor_count(mask) != 3 * batch + 2)
             TRY(expect_count(mask, "the list of key lengths", batch));
         return set_output(call, SHAPE(batch, 1, 1, keys));
     }
+    if (is_one_flag_for_all(mask))
+        return set_output(call, SHAPE(1, 1, 1, keys));
     REQUIRE(tensor_dim_from_end(mask, 1) == keys, "the mask has shape %s, but there are %" PRId64 " keys",
             shape_text(&mask->shape).text, keys);
     return set_output(call,
@@ -150,9 +208,13 @@ static status *run_padding(const struct op_call *call, const struct op_work *wor
     int64_t batch = bias->shape.dims[0];
     int64_t keys = length_of(call, INPUT_KEYS);
 
+    if (is_one_flag_for_all(mask)) {
+        fill(bias, 0, keys, 0);
+        return NULL;
+    }
     if (mask->shape.rank == 1) {
         for (int64_t row = work->begin; row < work->end; row++) {
-            int64_t first = tensor_count(mask) > batch ? tensor_int(mask, batch + row) : 0;
+            int64_t first = tensor_count(mask) == 2 * batch ? tensor_int(mask, batch + row) : 0;
 
             show_span(call, row, first, tensor_int(mask, row));
         }
@@ -247,11 +309,11 @@ static status *run_mask(const struct op_call *call, const struct op_work *work)
 
 OP_ROWS({ DOMAIN_INTERNAL, "AttentionScale", 1, OPSET_MAX,
           BIAS_OP(1, 1, OP_ALL_INPUTS, OP_ALL_INPUTS, .infer = infer_scale, .run = run_scale) },
-        { DOMAIN_INTERNAL, "CausalBias", 1, OPSET_MAX,
-          BIAS_OP(2, 3, OP_ALL_INPUTS, OP_ALL_INPUTS, .infer = infer_causal, .lower = lower_rows,
-                  .run = run_causal) },
+        { DOMAIN_INTERNAL, "BandBias", 1, OPSET_MAX,
+          BIAS_OP(2, 4, ~OP_INPUT(INPUT_LENGTHS), ~OP_INPUT(INPUT_LENGTHS), .infer = infer_band,
+                  .lower = lower_rows, .run = run_band) },
         { DOMAIN_INTERNAL, "WindowBias", 1, OPSET_MAX,
-          BIAS_OP(3, 3, QUERIES_AND_KEYS, QUERIES_AND_KEYS, .infer = infer_window, .lower = lower_rows,
+          BIAS_OP(4, 4, QUERIES_AND_KEYS, QUERIES_AND_KEYS, .infer = infer_window, .lower = lower_rows,
                   .run = run_window) },
         { DOMAIN_INTERNAL, "PaddingBias", 1, OPSET_MAX,
           BIAS_OP(3, 3, QUERIES_AND_KEYS, QUERIES_AND_KEYS, .infer = infer_padding, .lower = lower_rows,

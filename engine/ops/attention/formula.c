@@ -1,8 +1,5 @@
 #include "engine/ops/attention/formula.h"
 
-/* A bias below this means that the key is hidden. */
-#define HIDING_BIAS (-1e9)
-
 struct value *build_split_heads(struct builder *builder, struct value *x, int64_t heads)
 {
     return build_with_int(builder, "SplitHeads", "heads", heads, VALUES(x));
@@ -18,20 +15,13 @@ struct value *build_with_past(struct builder *builder, struct value *past, struc
     return past ? BUILD_ON_AXIS(builder, "Concat", 2, past, recent) : recent;
 }
 
-void build_causal_bias(struct builder *builder, struct attention_formula *formula, struct value *past)
-{
-    struct value *bias = BUILD(builder, "CausalBias", formula->queries, formula->keys, past);
-
-    formula->bias = build_optional_add(builder, formula->bias, bias);
-}
-
-void build_padding_bias(struct builder *builder, struct attention_formula *formula, struct value *padding,
-                        float hidden)
+struct value *build_padding_bias(struct builder *builder, const struct attention_formula *formula,
+                                 struct value *padding, float hidden)
 {
     struct value *bias = BUILD(builder, "PaddingBias", formula->queries, formula->keys, padding);
 
     build_set_float(builder, "hidden", hidden);
-    formula->bias = build_optional_add(builder, formula->bias, bias);
+    return bias;
 }
 
 static struct value *group_heads(struct builder *builder, const struct attention_formula *formula,
@@ -41,15 +31,11 @@ static struct value *group_heads(struct builder *builder, const struct attention
                           VALUES(x, formula->queries, formula->keys));
 }
 
-/* Capping would lift a hidden key's score back into range, so those keep the score that they had. */
 static struct value *cap_scores(struct builder *builder, struct value *scores, float softcap)
 {
     struct value *cap = build_scalar_like(builder, softcap, scores);
-    struct value *capped =
-        BUILD(builder, "Mul", BUILD(builder, "Tanh", BUILD(builder, "Div", scores, cap)), cap);
-    struct value *hidden = BUILD(builder, "Less", scores, build_scalar_like(builder, HIDING_BIAS, scores));
 
-    return BUILD(builder, "Where", hidden, scores, capped);
+    return BUILD(builder, "Mul", BUILD(builder, "Tanh", BUILD(builder, "Div", scores, cap)), cap);
 }
 
 struct value *build_attention(struct builder *builder, struct attention_formula *formula)
@@ -64,12 +50,14 @@ struct value *build_attention(struct builder *builder, struct attention_formula 
 
     struct value *scores = BUILD(builder, "Mul", BUILD(builder, "MatMul", queries, keys), scale);
     formula->scores[ATTENTION_SCALED] = scores;
-    scores = build_optional_add(builder, scores, bias);
-    formula->scores[ATTENTION_BIASED] = scores;
     if (formula->softcap > 0)
         scores = cap_scores(builder, scores, formula->softcap);
     formula->scores[ATTENTION_CAPPED] = scores;
+    scores = build_optional_add(builder, scores, bias);
+    formula->scores[ATTENTION_BIASED] = scores;
     scores = BUILD_ON_AXIS(builder, "Softmax", -1, scores);
+    if (bias && formula->zeroes_masked_rows)
+        scores = BUILD(builder, "ZeroMaskedRows", scores, bias);
     formula->scores[ATTENTION_WEIGHTS] = scores;
     return BUILD(builder, "MatMul", scores, values);
 }

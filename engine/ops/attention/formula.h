@@ -4,10 +4,11 @@
 
 #include "engine/ops/formula.h"
 
+/* Numbered as by qk_matmul_output_mode. */
 enum attention_stage {
     ATTENTION_SCALED,
-    ATTENTION_BIASED,
     ATTENTION_CAPPED,
+    ATTENTION_BIASED,
     ATTENTION_WEIGHTS,
     ATTENTION_STAGE_COUNT,
 };
@@ -17,9 +18,10 @@ struct attention_formula {
     struct value *queries;
     struct value *keys;
     struct value *values;
-    struct value *bias; /* Optional; broadcasts to [batch, query heads, queries, keys]. */
-    float scale;        /* 0 for one over the root of the head size. */
-    float softcap;      /* 0 for none. */
+    struct value *bias;      /* Optional; broadcasts to [batch, query heads, queries, keys]. */
+    float scale;             /* 0 for one over the root of the head size. */
+    float softcap;           /* 0 for none. */
+    bool zeroes_masked_rows; /* A query whose bias is all minus infinity gets zeroes, not NaN. */
 
     /* Set by build_attention(). Pass one to build_merge_heads() to read it. */
     struct value *scores[ATTENTION_STAGE_COUNT];
@@ -37,11 +39,8 @@ struct value *build_merge_heads(struct builder *builder, struct value *x, struct
 /* `past` may be NULL. */
 struct value *build_with_past(struct builder *builder, struct value *past, struct value *recent);
 
-/* Adds to formula->bias what hides from each query the keys after it. The first query stands right after
- * the keys of `past`, which may be NULL. */
-void build_causal_bias(struct builder *builder, struct attention_formula *formula, struct value *past);
-
-/* Adds `hidden` to formula->bias at each key that the integers of `padding` exclude. They are lengths
- * [batch], ends and then starts [2 * batch], or flags [batch, keys] or [batch, queries, keys]. */
-void build_padding_bias(struct builder *builder, struct attention_formula *formula, struct value *padding,
-                        float hidden);
+/* A bias of `hidden` at each key that the integers of `padding` exclude. They are lengths
+ * [batch], ends and then starts [2 * batch], or flags [batch, keys] or [batch, queries, keys]. Of
+ * [3 * batch + 2], only the lengths at the front count. */
+struct value *build_padding_bias(struct builder *builder, const struct attention_formula *formula,
+                                 struct value *padding, float hidden);

@@ -54,6 +54,35 @@ static status *run_positions(const struct op_call *call, const struct op_work *w
     return NULL;
 }
 
+/* RotaryPositions(positions, total length, position_ids): the ids. But a prompt counts on from the very first
+ * of them, in every sequence, as ONNX Runtime's schema has it. */
+static status *infer_rotary_positions(struct op_call *call)
+{
+    const struct shape *shape = &call->inputs[0].shape;
+    const struct tensor *ids = &call->inputs[2];
+
+    TRY(expect_dtype(ids, "position_ids", DTYPE_I64));
+    if (tensor_count(ids) != shape->dims[1])
+        TRY(expect_count(ids, "position_ids", shape_count(shape)));
+    op_set_output(call, 0, DTYPE_I64, shape);
+    return NULL;
+}
+
+static status *run_rotary_positions(const struct op_call *call, const struct op_work *work)
+{
+    const struct tensor *ids = &call->inputs[2];
+    int64_t *positions = call->outputs[0].data;
+    int64_t length = call->outputs[0].shape.dims[1];
+    bool is_prompt = tensor_int(&call->inputs[1], 0) == length;
+
+    for (int64_t token = 0; token < tensor_count(&call->outputs[0]); token++) {
+        int64_t id = tensor_int(ids, is_prompt ? 0 : token % tensor_count(ids));
+
+        positions[token] = is_prompt ? MIN(id, INT64_MAX - length) + token % length : id;
+    }
+    return NULL;
+}
+
 /* CacheAppend(recent, positions, total length, past): the past up to the first position, what is recent, and
  * then zeroes. */
 static status *infer_append(struct op_call *call)
@@ -69,6 +98,10 @@ static status *infer_append(struct op_call *call)
         TRY(expect_dtype(past, "the past", DTYPE_F32));
         TRY(expect_shape(past, "the past",
                          SHAPE(shape.dims[0], shape.dims[1], tensor_dim_from_end(past, 2), shape.dims[3])));
+        /* Until it is full, a windowed cache is laid out as any other. */
+        if (node_int(call->node, "windowed", 0) && shape.dims[2] > past->shape.dims[2])
+            return UNSUPPORTED("sliding_window_cache is not supported beyond the cache's %" PRId64 " tokens",
+                               past->shape.dims[2]);
         shape.dims[2] = MAX(shape.dims[2], past->shape.dims[2]);
     }
     op_set_output(call, 0, DTYPE_F32, &shape);
@@ -133,9 +166,40 @@ static struct value *rotate(struct builder *builder, struct value *x, struct val
 
     if (!node_int(node, "do_rotary", 0))
         return x;
-    return build_with_int(builder, "RotaryEmbedding", "interleaved", node_int(node, "rotary_interleaved", 0),
-                          VALUES(x, node_input(node, INPUT_COSINES), node_input(node, INPUT_SINES),
-                                 node_input(node, INPUT_POSITION_IDS) ?: positions));
+    return build_with_int(
+        builder, "RotaryEmbedding", "interleaved", node_int(node, "rotary_interleaved", 0),
+        VALUES(x, node_input(node, INPUT_COSINES), node_input(node, INPUT_SINES), positions));
+}
+
+static struct value *append(struct builder *builder, struct value *recent, struct value *positions,
+                            size_t past)
+{
+    const struct node *node = builder->anchor;
+
+    return build_with_int(
+        builder, "CacheAppend", "windowed", node_int(node, "sliding_window_cache", 0),
+        VALUES(recent, positions, node->inputs[INPUT_TOTAL_LENGTH], node_input(node, past)));
+}
+
+static status *refuse_unsupported(const struct node *node)
+{
+    static const char *const inputs[] = { "head_sink",     "k_scale",       "v_scale",
+                                          "q_norm_weight", "k_norm_weight", "query_seqlens" };
+
+    for (size_t index = 0; index < ARRAY_COUNT(inputs); index++) {
+        if (node_input(node, INPUT_FIRST_UNSUPPORTED + index))
+            return UNSUPPORTED("the input %s is not supported", inputs[index]);
+    }
+    if (node_int(node, "smooth_softmax", 0) == 1)
+        return UNSUPPORTED("smooth_softmax is not supported");
+    if (node_int(node, "causal", 1) == 0)
+        return UNSUPPORTED("causal=0 is not supported");
+    if (node_output(node, 3))
+        return UNSUPPORTED("qk_output is not supported");
+    if (strcmp(node_string(node, "k_quant_type", "NONE"), "NONE") != 0 ||
+        strcmp(node_string(node, "v_quant_type", "NONE"), "NONE") != 0)
+        return UNSUPPORTED("k_quant_type and v_quant_type other than NONE are not supported");
+    return NULL;
 }
 
 static status *check_node(const struct node *node, int64_t heads, int64_t key_heads)
@@ -145,13 +209,7 @@ static status *check_node(const struct node *node, int64_t heads, int64_t key_he
     REQUIRE(!node_input(node, 1) == !node_input(node, 2), "key and value must be given together");
     REQUIRE(node_input(node, INPUT_LAST_POSITIONS) && node_input(node, INPUT_TOTAL_LENGTH),
             "seqlens_k and total_sequence_length are required");
-    for (size_t input = INPUT_FIRST_UNSUPPORTED; input < node->input_count; input++) {
-        if (node->inputs[input])
-            return UNSUPPORTED("the inputs after attention_bias are not supported");
-    }
-    if (node_int(node, "smooth_softmax", 0) > 0 || node_int(node, "causal", 1) == 0)
-        return UNSUPPORTED("only causal attention with a plain softmax is supported");
-    return NULL;
+    return refuse_unsupported(node);
 }
 
 static status *expand(struct node *node)
@@ -167,22 +225,24 @@ static status *expand(struct node *node)
 
     struct value *positions =
         BUILD(&builder, "CachePositions", parts[0], node->inputs[INPUT_LAST_POSITIONS], total);
-    struct attention_formula formula = { .queries = rotate(&builder, parts[0], positions),
+    struct value *rotary_positions = positions;
+    if (node_input(node, INPUT_POSITION_IDS) && node_int(node, "do_rotary", 0))
+        rotary_positions =
+            BUILD(&builder, "RotaryPositions", positions, total, node->inputs[INPUT_POSITION_IDS]);
+
+    struct attention_formula formula = { .queries = rotate(&builder, parts[0], rotary_positions),
                                          .scale = node_float(node, "scale", 0),
-                                         .softcap = node_float(node, "softcap", 0) };
-    formula.keys = BUILD(&builder, "CacheAppend", rotate(&builder, parts[1], positions), positions, total,
-                         node_input(node, INPUT_PAST_KEYS));
-    formula.values =
-        BUILD(&builder, "CacheAppend", parts[2], positions, total, node_input(node, INPUT_PAST_VALUES));
-    formula.bias = build_with_int(&builder, "WindowBias", "window", node_int(node, "local_window_size", -1),
-                                  VALUES(formula.queries, formula.keys, positions));
-    if (node_input(node, INPUT_BIAS)) {
-        if (!builder.failure && formula.softcap > 0)
-            return UNSUPPORTED("attention_bias together with softcap is not supported");
+                                         .softcap = node_float(node, "softcap", 0),
+                                         .zeroes_masked_rows = true };
+    formula.keys = append(&builder, rotate(&builder, parts[1], rotary_positions), positions, INPUT_PAST_KEYS);
+    formula.values = append(&builder, parts[2], positions, INPUT_PAST_VALUES);
+    formula.bias =
+        build_with_int(&builder, "WindowBias", "window", node_int(node, "local_window_size", -1),
+                       VALUES(formula.queries, formula.keys, positions, node->inputs[INPUT_LAST_POSITIONS]));
+    if (node_input(node, INPUT_BIAS))
         formula.bias =
             BUILD(&builder, "Add", formula.bias,
                   BUILD(&builder, "MaskBias", formula.queries, formula.keys, node->inputs[INPUT_BIAS]));
-    }
 
     struct value *result = build_merge_heads(&builder, build_attention(&builder, &formula), node->inputs[0]);
     return BUILD_REPLACE(&builder, result, formula.keys, formula.values);
@@ -200,6 +260,15 @@ static const struct op op_positions = {
     .run = run_positions,
 };
 
+static const struct op op_rotary_positions = {
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .shape_inputs = OP_INPUT(0),
+    .value_inputs = OP_INPUT(1),
+    .infer = infer_rotary_positions,
+    .run = run_rotary_positions,
+};
+
 static const struct op op_append = {
     .min_inputs = 3,
     .max_inputs = 4,
@@ -209,9 +278,10 @@ static const struct op op_append = {
     .run = run_append,
 };
 
-OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, 1, FORMULA(1, 16, expand, .max_outputs = 3),
+OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, 1, FORMULA(1, 17, expand, .max_outputs = 4),
           "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
           "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale "
-          "sliding_window_cache=0 smooth_softmax softcap v_quant_type" },
+          "sliding_window_cache smooth_softmax softcap v_quant_type" },
         { DOMAIN_INTERNAL, "CachePositions", 1, OPSET_MAX, &op_positions },
+        { DOMAIN_INTERNAL, "RotaryPositions", 1, OPSET_MAX, &op_rotary_positions },
         { DOMAIN_INTERNAL, "CacheAppend", 1, OPSET_MAX, &op_append });

@@ -35,6 +35,7 @@ static status *parse(const struct node *node, void *storage)
     params->interleaved = node_int(node, "interleaved", 0) != 0;
     REQUIRE(params->heads >= 0 && params->turned >= 0,
             "num_heads and rotary_embedding_dim may not be negative");
+    REQUIRE(params->turned % 2 == 0, "rotary_embedding_dim must be even");
     if (node_int(node, "is_packed_batching", 0))
         return UNSUPPORTED("is_packed_batching is not supported");
     return NULL;

@@ -13,6 +13,7 @@ enum {
 struct attend_params {
     struct ints edits;
     bool zeroes_nan;
+    bool zeroes_masked_rows;
 };
 
 struct attend {
@@ -29,7 +30,8 @@ struct attend {
 static status *parse_attend(const struct node *node, void *params)
 {
     *(struct attend_params *)params =
-        (struct attend_params){ node_ints(node, "edits"), node_int(node, "zeroes_nan", 0) != 0 };
+        (struct attend_params){ node_ints(node, "edits"), node_int(node, "zeroes_nan", 0) != 0,
+                                node_int(node, "zeroes_masked_rows", 0) != 0 };
     return NULL;
 }
 
@@ -162,6 +164,7 @@ static status *lower_attend(struct op_call *call)
         .depth = tensor_dim_from_end(&call->inputs[ATTEND_QUERIES], 1),
         .value_depth = tensor_dim_from_end(&call->inputs[ATTEND_VALUES], 1),
         .zeroes_nan = params->zeroes_nan,
+        .zeroes_masked_rows = params->zeroes_masked_rows,
         .out_stride = attend->out.row_stride,
     };
     for (size_t input = ATTEND_QUERIES; input <= ATTEND_VALUES; input++)

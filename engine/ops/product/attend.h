@@ -1,5 +1,6 @@
 /* Attend: two products and the softmax between them as one step. It has the nodes that it stands for as its
- * parts, the attribute `edits` with an enum score_edit_kind for each edit of the scores, and `zeroes_nan`. */
+ * parts, the attribute `edits` with an enum score_edit_kind for each edit of the scores, and the flags
+ * `zeroes_nan` and `zeroes_masked_rows` of struct attention_head. */
 #pragma once
 
 #include "engine/kernels/attention.h"

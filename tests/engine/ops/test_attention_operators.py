@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.draw import draws
-from support.graphs import Graph, check, constant, refusal, run_reference, single
+from support.graphs import Graph, check, constant, refusal, run_onnxruntime, run_reference, single
 from support.plans import operators
 
 F32 = np.float32
@@ -41,6 +41,59 @@ def test_standard_attention(client):
         check(client, graph, run_reference(graph))
 
 
+def test_windows_lengths_and_softcap(client):
+    for draw in draws(60):
+        batch, key_heads, queries, size = draw_sizes(draw)
+        heads, keys, past = key_heads * draw.choice([1, 2]), draw.integer(1, 40), draw.choice([0, 0, 5])
+        dtype = draw.choice(["float32"] * 4 + ["float64"])
+        shapes = [batch, heads, queries, size], *[[batch, key_heads, keys, size]] * 2
+        pasts = [draw.array([batch, key_heads, past, size], dtype) if past else None for _ in range(2)]
+        lengths = draw.rng.integers(0, keys + 1, batch) if not past and draw.chance() else None
+        mask = None
+        if draw.chance():
+            mask = draw.array(
+                [*draw.broadcastable([batch, heads]), queries, draw.integer(1, past + keys)], "bool"
+            )
+            mask = mask if draw.chance() else np.where(mask, 0.5, -np.inf).astype(dtype)
+        softcap, outputs = draw.choice([None, None, 1.5]), draw.choice([1, 1, 4])
+        graph = single(
+            "Attention",
+            *(draw.array(shape, dtype) for shape in shapes),
+            mask,
+            *pasts,
+            lengths,
+            opset=25,
+            outputs=outputs,
+            is_causal=draw.integer(0, 1),
+            left_window_size=draw.choice([None, -1, 0, 3, 2**62]),
+            right_window_size=draw.choice([None, -1, 0, 2, 2**63 - 1]),
+            softcap=softcap,
+            qk_matmul_output_mode=draw.integer(1 if softcap else 0, 3),
+        )
+        check(client, graph, run_reference(graph))
+
+
+def test_the_raw_scores_are_not_capped(client):
+    """ONNX's evaluator caps them, against its own specification."""
+    for draw in draws(1):
+        check(client, single("Attention", *draw.array([3, 1, 2, 5, 8]), opset=23, outputs=4, softcap=0.5))
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(F32).min])
+def test_only_minus_infinity_masks_a_whole_row(client, queries, hidden):
+    """A NaN in a query shows, unless its row is masked."""
+    for draw in draws(1):
+        q, k, v = (draw.array([4, 1, count, 8]) for count in (queries, 20, 20))
+        mask = np.zeros([4, 1, queries, 20], F32)
+        mask[:2, :, 0], q[1:3, :, 0, 3] = hidden, np.nan
+        graph = single("Attention", q, k, v, mask, opset=23)
+        expected = run_reference(graph)
+        assert np.isnan(expected[0][2, 0, 0]).all()
+        assert (expected[0][:2, 0, 0] == 0).all() == (hidden == -np.inf)
+        check(client, graph, expected)
+
+
 def test_grouped_and_masked_attention_is_one_step(daemon):
     queries, keys = np.ones([2, 9, 64], F32), np.ones([2, 9, 32], F32)
     graph = single(
@@ -52,7 +105,8 @@ def test_grouped_and_masked_attention_is_one_step(daemon):
 def draw_padding(draw, batch, queries, keys):
     lengths = draw.rng.integers(1, keys + 1, batch)
     flags = np.arange(keys) < lengths[:, None]
-    return draw.choice([lengths, flags, flags[:, None].repeat(queries, 1)]).astype(np.int32)
+    with_offsets = np.concatenate([lengths, np.arange(batch + 1) * queries, np.arange(batch + 1) * keys])
+    return draw.choice([lengths, with_offsets, flags, flags[:, None].repeat(queries, 1)]).astype(np.int32)
 
 
 def test_packed_attention(client):
@@ -73,8 +127,20 @@ def test_packed_attention(client):
         check(client, single("Attention", *inputs, outputs=2 if past else 1, **attributes, **MICROSOFT))
 
 
+@pytest.mark.parametrize("mask", [[[1], [0]], [[0]], [3, 4, 1, 2], [[0, 0, 1, 1], [0, 0, 0, 0]]], ids=str)
+@pytest.mark.parametrize(("unidirectional", "hidden"), [(0, None), (1, None), (1, -1.0), (1, -np.inf)])
+def test_packed_attention_masks(client, mask, unidirectional, hidden):
+    if hidden == -np.inf and mask[-1] == [0] * 4:
+        mask = [mask[0], [0, 0, 0, 1]]  # What a row of only minus infinity gives is unspecified.
+    for draw in draws(1):
+        inputs = draw.array([2, 4, 6]), constant(draw.array([6, 24]) / 3), constant(draw.array([24]))
+        attributes = {"num_heads": 2, "unidirectional": unidirectional, "mask_filter_value": hidden}
+        # Scores beside the default -10000 keep only three decimals.
+        check(client, single("Attention", *inputs, np.int32(mask), **attributes, **MICROSOFT), atol=3e-3)
+
+
 def test_multi_head_attention(client):
-    for draw in draws(25):
+    for draw in draws(40):
         batch, heads, queries, size = draw_sizes(draw)
         keys, past, width = draw.integer(1, 30), draw.choice([0, 0, 3]), heads * size
         inputs = [
@@ -84,10 +150,8 @@ def test_multi_head_attention(client):
             draw.array([1, heads, queries, past + keys]) if draw.chance(0.3) else None,
             *(draw.array([batch, heads, past, size]) for _ in range(2) if past),
         ]
-        check(
-            client,
-            single("MultiHeadAttention", *inputs, outputs=3 if past else 1, num_heads=heads, **MICROSOFT),
-        )
+        attributes = {"num_heads": heads, "unidirectional": draw.integer(0, 1), **MICROSOFT}
+        check(client, single("MultiHeadAttention", *inputs, outputs=3 if past else 1, **attributes))
 
 
 def test_quantized_attention(client):
@@ -121,6 +185,15 @@ def test_rotary_embedding(client, domain):
         check(client, graph.output(graph.node("RotaryEmbedding", x, *others, domain=domain, **attributes)))
 
 
+def test_a_wider_rotary_cache_still_has_a_row_for_each_position(client):
+    """So says ONNX Runtime's schema. Its kernel reads such a cache as if the rows were narrower."""
+    for draw in draws(1):
+        x, positions, tables = draw.array([1, 2, 3, 8]), np.array([[4, 0, 2]]), draw.array([2, 5, 4])
+        attributes = {"num_heads": 2, "rotary_embedding_dim": 4, **MICROSOFT}
+        expected = run_onnxruntime(single("RotaryEmbedding", x, positions, *tables[..., :2], **attributes))
+        check(client, single("RotaryEmbedding", x, positions, *tables, **attributes), expected)
+
+
 HEADS, TABLE = np.ones([1, 2, 3, 4], F32), np.ones([5, 2], F32)
 
 
@@ -134,6 +207,8 @@ HEADS, TABLE = np.ones([1, 2, 3, 4], F32), np.ones([5, 2], F32)
         (single("Attention", HEADS[:, :1], HEADS, HEADS, opset=23), "do not divide among 2 key heads"),
         (single("Attention", *[HEADS] * 4, opset=23), "there are 3 keys"),
         (single("Attention", *[HEADS] * 3, opset=23, qk_matmul_output_mode=9), "must be 0 to 3"),
+        (single("Attention", *[HEADS] * 3, opset=25, left_window_size=-2), "must be -1 or more"),
+        (single("Attention", *[HEADS] * 3, opset=23, scale=0.0), "scale may not be 0"),
         (single("MultiHeadAttention", HEADS[0], None, HEADS[0], num_heads=2, **MICROSOFT), "no keys"),
         (
             single("RotaryEmbedding", HEADS, TABLE, TABLE, np.array([[0, 1, 5]]), opset=23),

@@ -63,7 +63,7 @@ def test_gather_block_quantized(client, kind):
 
 
 def test_group_query_attention(client):
-    for draw in draws(30):
+    for draw in draws(50):
         key_heads, size, past = draw.integer(1, 2), 16, draw.choice([0, 3, 40])
         heads, length = key_heads * draw.integer(1, 3), draw.choice([1, 1, 5, 20])
         batch = 1 if past and length > 1 else draw.integer(1, 3)
@@ -71,8 +71,12 @@ def test_group_query_attention(client):
         if draw.chance():
             projections = [np.concatenate(projections, -1), None, None]
         last = np.full(batch, past + length - 1, np.int32)
-        last[1:] -= draw.integer(0, past)
-        tables = list(map(constant, draw.array([2, 64, size // 2]))) if draw.chance() else []
+        window = draw.choice([None, None, 0, 1, 4])
+        # ONNX Runtime's kernels disagree on the window of a query that only pads a prompt.
+        last[1:] -= draw.integer(0, past or (0 if window else length - 1))
+        tables = list(map(constant, draw.array([2, 64, size // 2]))) if draw.chance() else [None] * 2
+        position_ids = draw.rng.integers(0, 40, [batch, length]) if draw.chance() else None
+        bias = draw.array([batch, 1, length, past + length]) if draw.chance(0.3) else None
         graph = single(
             "GroupQueryAttention",
             *projections,
@@ -80,12 +84,14 @@ def test_group_query_attention(client):
             last,
             np.int32(past + length),
             *tables,
+            position_ids,
+            bias,
             outputs=3,
             num_heads=heads,
             kv_num_heads=key_heads,
-            do_rotary=int(bool(tables)),
+            do_rotary=int(tables[0] is not None),
             rotary_interleaved=draw.integer(0, 1),
-            local_window_size=draw.choice([None, 4]),
+            local_window_size=window,
             softcap=draw.choice([None, None, 2.0]),
             **MICROSOFT,
         )
@@ -103,10 +109,14 @@ def test_packed_multi_head_attention(client, packed_from):
         check(client, single("MultiHeadAttention", *inputs, bias, num_heads=3, **MICROSOFT), expected)
 
 
-def cache_step(last: int, total: int) -> Graph:
-    token, past = np.ones([1, 1, 8], np.float32), np.ones([1, 1, 2, 8], np.float32)
-    inputs = token, token, token, past, past, np.int32([last]), np.int32(total)
-    return single("GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1, **MICROSOFT)
+def cache_step(last: int, total: int, *later_inputs, **attributes) -> Graph:
+    token, past = np.ones([1, 1, 8], np.float32), np.arange(16, dtype=np.float32).reshape(1, 1, 2, 8) / 9
+    inputs = token, token, token, past, past, np.int32([last]), np.int32(total), *later_inputs
+    return single("GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1, **attributes, **MICROSOFT)
+
+
+def test_a_windowed_cache_runs_until_it_is_full(client):
+    check(client, cache_step(1, 2, outputs=3, sliding_window_cache=1, local_window_size=2))
 
 
 def four_bit_product(columns: int) -> Graph:
@@ -121,6 +131,13 @@ def four_bit_product(columns: int) -> Graph:
         (cache_step(3, 3), "seqlens_k holds 3"),
         (cache_step(-1, 3), "seqlens_k holds -1"),
         (cache_step(8, 9), "a past of 8 tokens"),
+        (cache_step(2, 3, sliding_window_cache=1, local_window_size=2), "sliding_window_cache"),
+        (cache_step(2, 3, *[None] * 4, np.float32([1])), "head_sink"),
+        (cache_step(2, 3, *[None] * 9, np.int32([1])), "query_seqlens"),
+        (cache_step(2, 3, smooth_softmax=1), "smooth_softmax"),
+        (cache_step(2, 3, causal=0), "causal=0"),
+        (cache_step(2, 3, outputs=4, qk_output=1), "qk_output"),
+        (cache_step(2, 3, k_quant_type="PER_TENSOR"), "k_quant_type"),
         (four_bit_product(3), "the weights"),
         (four_bit_product(2**40), "out of range"),
     ],
