@@ -90,6 +90,14 @@ def test_errors_are_counted_by_code(daemon, route, forever):
     assert report["errors_by_code"] == {"deadline_exceeded": report["requests"]}
 
 
+def test_a_bound_on_latency_fails_on_errors_unless_they_are_allowed(daemon, forever):
+    mix = ["double:9", "counter", f"trips={forever}", "--timeout=50ms", "--clients=16", "--seconds=0.5"]
+    report = bench(daemon, *mix, "--max-p99=100", status=1)
+    assert min(report["answers"], report["errors"]) > 0
+    assert bench(daemon, *mix, "--max-p99=100", "--max-errors=1000000")["errors"] > 0
+    assert bench(daemon, *mix)["errors"] > 0
+
+
 def test_max_p99_sets_the_exit_status(daemon):
     assert bench(daemon, "double", "--max-p99=1us", status=1)["answers"] > 0
     result = daemon.ctl("bench", "double", BRIEF, "--max-p99=100")

@@ -32,7 +32,8 @@ static status *read_plan(const struct arguments *arguments, struct plan *plan)
     *plan = (struct plan){ .max_p99_ns = -1,
                            .sweeps = argument_value(arguments, "sweep"),
                            .as_json = arguments->json };
-    plan->max_errors = plan->sweeps ? 0 : -1;
+    /* Latencies are of answers alone, so a bound on them says nothing of a run that mostly failed. */
+    plan->max_errors = argument_value(arguments, "max-p99") ? 0 : -1;
     trial->duration_ns = (plan->sweeps ? 5 : 10) * NS_PER_S;
     trial->shows_progress = isatty(STDERR_FILENO);
     TRY(argument_number(arguments, "rate", 1e-3, 1e7, &trial->rate));
@@ -203,7 +204,7 @@ const struct command command_bench = {
             { "timeout", "S", "each request's deadline" },
             { "priority", "N", "from 1 (highest) to 9" },
             { "max-p99", "S", "exit with 1 past this p99, such as 50ms" },
-            { "max-errors", "N", "exit with 1 past this many errors" },
+            { "max-errors", "N", "exit with 1 past this many errors (default: 0 with --max-p99)" },
             { "sweep", NULL, "find the highest rate that stays within --max-p99" },
             { "url", "URL", "use HTTP, at http://HOST:PORT or unix:PATH" },
             { "encoding", "binary|json", "of the tensors over HTTP (default: binary)" },
