@@ -138,3 +138,15 @@ status *parse_shape(const char *text, struct shape *out_shape)
     return INVALID("expected a shape such as 1x128, of at most %d dimensions, got \"%s\"", SHAPE_MAX_RANK,
                    text);
 }
+
+int parse_find_choice(const char *text, const char *choices)
+{
+    for (int index = 0; *choices; index++) {
+        size_t length = strcspn(choices, "|");
+
+        if (strlen(text) == length && strncasecmp(choices, text, length) == 0)
+            return index;
+        choices += length + (choices[length] == '|');
+    }
+    return -1;
+}

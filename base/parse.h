@@ -20,3 +20,6 @@ status *parse_duration(const char *text, int64_t *out_ns);
 
 /* "1x3x224x224". The result has passed shape_check(). */
 status *parse_shape(const char *text, struct shape *out_shape);
+
+/* The index of `text` among `choices`, which is "a|b|c", in any case; -1 if it is not there. */
+int parse_find_choice(const char *text, const char *choices);

@@ -35,10 +35,16 @@ static const struct {
 };
 
 static status no_memory = { STATUS_OVERLOADED, "out of memory" };
+static status null_handle = { STATUS_INVALID_ARGUMENT, "the handle is NULL" };
 
 status *status_no_memory(void)
 {
     return &no_memory;
+}
+
+status *status_null_handle(void)
+{
+    return &null_handle;
 }
 
 /* "head: tail", or just the head. NULL without memory. */

@@ -36,6 +36,9 @@ status *status_from_errno(int error, const char *format, ...) PRINTF_LIKE(2) RET
 /* Allocates nothing. Its code is STATUS_OVERLOADED, since a later try can succeed. */
 status *status_no_memory(void) RETURNS_FAILURE;
 
+/* Static, for a function that lends a failure and has no object to keep it in. Never free it. */
+status *status_null_handle(void) RETURNS_FAILURE;
+
 /* Consumes `failure` and returns "<context>: <its message>". NULL passes through. */
 status *status_context(status *failure, const char *format, ...) PRINTF_LIKE(2)
     __attribute__((warn_unused_result));

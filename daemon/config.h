@@ -54,12 +54,13 @@ enum config_action {
     CONFIG_SERVE,
     CONFIG_HELP,
     CONFIG_VERSION,
-    CONFIG_CHECK, /* Only say whether the settings are valid. */
+    CONFIG_CHECK, /* Only say whether the daemon could start. */
 };
 
 struct config {
     enum config_action action;
-    const char *file; /* NULL without --config. */
+    const char *file;   /* NULL without --config. */
+    bool file_is_empty; /* It holds only blanks and comments. */
 
     struct config_strings models;
     const char *socket;       /* NULL: the default path. */
@@ -71,6 +72,7 @@ struct config {
     bool http_admin;
     const char *http_key_file;
     const char *http_key; /* The key that the file holds, or NULL. */
+    bool http_key_ends_line;
     size_t http_max_body_bytes;
     int64_t http_header_timeout_ns;
     int64_t http_body_timeout_ns;
@@ -121,8 +123,9 @@ const struct config_user *config_user_find(const struct config *config, uid_t ui
 /* What the file says of this model, over the daemon's defaults. The pointers are borrowed. */
 struct config_model config_model_settings(const struct config *config, const char *name);
 
-/* Warns about each setting that differs and that only a restart can change. */
-void config_warn_needs_restart(const struct config *running, const struct config *loaded);
+/* Gives `loaded` the running value of each setting that only a restart can change, and warns where they
+ * differed. The removal of the bearer key is such a change. */
+status *config_keep_until_restart(const struct config *running, struct config *loaded);
 
 struct config_address {
     char host[256]; /* Without the brackets of an IPv6 address; empty for every interface. */

@@ -1,5 +1,6 @@
 #include "daemon/lifecycle.h"
 
+#include "daemon/check.h"
 #include "daemon/host/supervisor.h"
 #include "daemon/loop/offload.h"
 #include "daemon/net/connection.h"
@@ -52,14 +53,22 @@ void lifecycle_hold_signals(void)
     pthread_sigmask(SIG_BLOCK, &set, NULL);
 }
 
+/* Only apply_config() replaces the running config, so this thread may read it. */
+static status *prepare_reload(struct lifecycle *lifecycle, struct reload *reload)
+{
+    const struct config *running = lifecycle->server->config;
+
+    TRY(config_load(lifecycle->argc, lifecycle->argv, &reload->config));
+    TRY(check_reload(running, reload->config));
+    TRY(server_resolve_admin_group(reload->config, &reload->admin_group));
+    return config_keep_until_restart(running, reload->config);
+}
+
 static void read_config(struct chore *chore)
 {
     struct lifecycle *lifecycle = CONTAINER_OF(chore, struct lifecycle, reload.chore);
-    struct reload *reload = &lifecycle->reload;
 
-    reload->failure = config_load(lifecycle->argc, lifecycle->argv, &reload->config);
-    if (!reload->failure)
-        reload->failure = server_resolve_admin_group(reload->config, &reload->admin_group);
+    lifecycle->reload.failure = prepare_reload(lifecycle, &lifecycle->reload);
 }
 
 static void begin_reload(struct lifecycle *lifecycle);

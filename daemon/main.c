@@ -1,3 +1,4 @@
+#include "daemon/check.h"
 #include "daemon/host/log_writer.h"
 #include "daemon/host/openmp.h"
 #include "daemon/lifecycle.h"
@@ -82,8 +83,6 @@ static status *print_help(void)
 
 static status *prepare_action(const struct config *config)
 {
-    gid_t admin_group;
-
     switch (config->action) {
     case CONFIG_HELP:
         return print_help();
@@ -92,7 +91,7 @@ static status *prepare_action(const struct config *config)
                engine_instruction_set());
         return NULL;
     case CONFIG_CHECK:
-        return server_resolve_admin_group(config, &admin_group);
+        return check_start(config);
     case CONFIG_SERVE:
         break;
     }

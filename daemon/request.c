@@ -38,6 +38,13 @@ static void count_success(const struct request *request, struct model_stats *sta
     request->served->server->requests_completed++;
 }
 
+static void remember_shapes(const struct request *request)
+{
+    request->served->recent_shape_count = request->shape_count;
+    for (size_t i = 0; i < request->shape_count; i++)
+        request->served->recent_shapes[i] = request->shapes[i];
+}
+
 static void conclude(struct task *task)
 {
     struct request *request = CONTAINER_OF(task, struct request, task);
@@ -51,6 +58,8 @@ static void conclude(struct task *task)
     request->batch_size = MAX(request->job.batch_size, 1);
     if (request->failure)
         request->failure = request_refuse(request->served, request->failure);
+    else
+        remember_shapes(request);
     if (entry) {
         entry->stats.in_flight--;
         entry->last_used_ns = now_ns;
@@ -134,9 +143,9 @@ static status *start(struct request *request, const struct peer *peer, const str
     const struct model_info *info = model_info(request->served->model);
 
     TRY(run_new(request->served->model, options, &request->run));
-    request->served->recent_shape_count = MIN(info->input_count, ARRAY_COUNT(request->served->recent_shapes));
-    for (size_t i = 0; i < request->served->recent_shape_count; i++)
-        request->served->recent_shapes[i] = options->inputs[i].shape;
+    request->shape_count = MIN(info->input_count, ARRAY_COUNT(request->shapes));
+    for (size_t i = 0; i < request->shape_count; i++)
+        request->shapes[i] = options->inputs[i].shape;
     request->rows = info->input_count && options->inputs[0].shape.rank ? options->inputs[0].shape.dims[0] : 1;
     if (!finish_on_loop(request))
         return schedule(request, peer, options->inputs);

@@ -27,6 +27,8 @@ struct request {
     struct task task;
     struct alarm alarm;
     struct model_entry *counted_in;
+    struct shape shapes[RECENT_SHAPES]; /* Of the first inputs. */
+    size_t shape_count;
     int64_t rows;
     bool is_scheduled;
 };

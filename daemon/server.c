@@ -1,5 +1,6 @@
 #include "daemon/server.h"
 
+#include "daemon/check.h"
 #include "daemon/host/openmp.h"
 #include "daemon/host/resources.h"
 #include "daemon/host/supervisor.h"
@@ -48,6 +49,7 @@ static status *start_engine(struct server *server)
                    &server->engine));
     TRY(scheduler_new(threads.threads, threads.threads, &server->scheduler));
     warn_about_threads(&threads);
+    warn_of_default_precision(config);
     return offload_new(server->loop, server->scheduler, threads.threads, &server->offload);
 }
 
@@ -97,7 +99,8 @@ void server_configure_take(struct server *server, struct config *config, gid_t a
 {
     SCOPED(config_free) struct config *previous = (struct config *)server->config;
 
-    config_warn_needs_restart(previous, config);
+    if (config->precision != previous->precision)
+        warn_of_default_precision(config);
     server->config = config;
     server->admin_group = admin_group;
     log_set_level(config->log_level);

@@ -97,8 +97,15 @@ enum precision {
     PRECISION_BF16,
 };
 
+#define PRECISION_CHOICES "f32|bf16" /* In the enum's order. */
+
+const char *precision_name(enum precision precision);
+
+/* What a model runs in when it asks for `wanted`: that, or f32 if the CPU lacks it. */
+enum precision precision_on_this_cpu(enum precision wanted);
+
 struct model_options {
-    enum precision precision; /* bf16 becomes f32 on a CPU without it: see model_precision(). */
+    enum precision precision; /* See precision_on_this_cpu(). */
     bool optimize;
     const atomic_bool *cancel; /* Optional. Setting it makes a load in progress fail soon. */
 };

@@ -46,6 +46,10 @@ enum native_flag {
     NATIVE_FLAG_TRACE = 2,
 };
 
+/* How users spell the values of the next two enums, from 1 on. */
+#define NATIVE_PRECISION_CHOICES "f32|bf16"
+#define NATIVE_OPTIMIZE_CHOICES "all|none"
+
 enum native_precision {
     NATIVE_PRECISION_DEFAULT,
     NATIVE_PRECISION_F32,

@@ -3,10 +3,11 @@
  * Errors.  A function that returns `inferd_error *` returns NULL on success. Otherwise the caller frees the
  *          error, and no `out_` argument was set. Once the connection is lost, every call fails with
  *          INFERD_UNAVAILABLE: close the client and connect again.
- * Threads. The library starts none. A client, with its tensors and results, has one user at a time.
- *          Different clients are independent.
- * Fork.    A child makes its own client. It may free what it inherited, which does not disturb the parent;
- *          any other use fails. Inherited tensors and results still share their bytes with the parent.
+ * NULL.    A NULL handle, or a NULL for an argument that is not optional, is INFERD_INVALID_ARGUMENT. A
+ * function that cannot fail gives 0 or NULL for it; inferd_result_error() gives that error. Threads. The
+ * library starts none. A client, with its tensors and results, has one user at a time. Different clients are
+ * independent. Fork.    A child makes its own client. It may free what it inherited, which does not disturb
+ * the parent; any other use fails. Inherited tensors and results still share their bytes with the parent.
  * Signals. It never raises SIGPIPE, and resumes calls that a signal interrupts.
  * Exec.    Its descriptors close on exec.
  * Growth.  A structure that starts with `size` can gain members. Set it to the structure's sizeof, and
@@ -74,6 +75,11 @@ struct inferd_load_options {
  * `name` from its own --models. `options` may be NULL. */
 inferd_error *inferd_load(inferd_client *client, const char *name, const char *path,
                           const struct inferd_load_options *options);
+
+/* What was amiss in the client's last load, though it succeeded: say, the CPU lacks the precision, or the
+ * name hides another model. NULL if nothing was. The text lasts until the next load or the close. */
+const char *inferd_load_warning(const inferd_client *client);
+
 inferd_error *inferd_unload(inferd_client *client, const char *name);
 
 /* Succeeds if the model, or with NULL the daemon, is ready. Waits at most `timeout_ms` for the daemon's

@@ -12,19 +12,13 @@ static const struct {
     const char *key;
     const char *title;
 } facts[] = {
-    { "file", "file" },
-    { "name", "name" },
-    { "version", "version" },
-    { "state", "state" },
-    { "reason", "reason" },
-    { "scope", "scope" },
-    { "precision", "precision" },
-    { "optimize", "optimize" },
-    { "weight_bytes", "weights" },
-    { "nodes", "nodes" },
-    { "opset", "opset" },
-    { "producer", "producer" },
-    { "description", "description" },
+    { "file", "file" },         { "name", "name" },
+    { "version", "version" },   { "state", "state" },
+    { "reason", "reason" },     { "warning", "warning" },
+    { "scope", "scope" },       { "precision", "precision" },
+    { "optimize", "optimize" }, { "weight_bytes", "weights" },
+    { "nodes", "nodes" },       { "opset", "opset" },
+    { "producer", "producer" }, { "description", "description" },
 };
 
 static void add_fact(struct columns *columns, const char *title, const cJSON *value)

@@ -1,6 +1,8 @@
 /* The commands list, info, load and unload. */
+#include "base/parse.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/describe.h"
+#include "proto/native.h"
 
 #include <string.h>
 
@@ -73,13 +75,13 @@ const struct command command_info = {
     .run = info,
 };
 
-static status *choice(const struct arguments *arguments, const char *name, const char *first,
-                      const char *second, const char **out_value)
+static status *choice(const struct arguments *arguments, const char *name, const char *choices,
+                      const char **out_value)
 {
     const char *value = *out_value = argument_value(arguments, name);
 
-    if (value && strcmp(value, first) != 0 && strcmp(value, second) != 0)
-        return USAGE("--%s: expected %s or %s, got \"%s\"", name, first, second, value);
+    if (value && parse_find_choice(value, choices) < 0)
+        return USAGE("--%s: expected one of %s, got \"%s\"", name, choices, value);
     return NULL;
 }
 
@@ -93,21 +95,17 @@ static status *load(const struct arguments *arguments)
 
     if (!path && strcasestr(name, ".onnx") && access(name, F_OK) == 0)
         return USAGE("give a name before the file, as in: inferctl load NAME %s", name);
-    TRY(choice(arguments, "precision", "f32", "bf16", &options.precision));
-    TRY(choice(arguments, "optimize", "all", "none", &options.optimize));
+    TRY(choice(arguments, "precision", NATIVE_PRECISION_CHOICES, &options.precision));
+    TRY(choice(arguments, "optimize", NATIVE_OPTIMIZE_CHOICES, &options.optimize));
     TRY(command_connect(arguments, &client));
     TRY_CLIENT(inferd_load(client, name, path, &options));
+    if (inferd_load_warning(client))
+        print_line(stderr, "inferctl: model \"%s\": %s", name, inferd_load_warning(client));
     TRY(json_fetch_info(client, name, 0, &model));
     if (arguments->json)
         return json_print(model);
-
-    const char *precision = json_string(model, "precision");
-
-    print_line(stdout, "loaded \"%s\" (%s, %s, %s)", name, json_string(model, "scope"), precision,
-               bytes_text((size_t)json_number(model, "weight_bytes")).text);
-    if (options.precision && strcmp(options.precision, precision) != 0)
-        print_line(stderr, "inferctl: this CPU has no %s, so the model runs in %s", options.precision,
-                   precision);
+    print_line(stdout, "loaded \"%s\" (%s, %s, %s)", name, json_string(model, "scope"),
+               json_string(model, "precision"), bytes_text((size_t)json_number(model, "weight_bytes")).text);
     return NULL;
 }
 
@@ -119,8 +117,8 @@ const struct command command_load = {
     .summary = "Serve FILE as NAME, or load NAME from the daemon's --models",
     .options =
         (const struct command_option[]){
-            { "precision", "f32|bf16", "the type to compute in (default: the daemon's)" },
-            { "optimize", "all|none", "none runs the graph as written (default: the daemon's)" },
+            { "precision", NATIVE_PRECISION_CHOICES, "the type to compute in (default: the daemon's)" },
+            { "optimize", NATIVE_OPTIMIZE_CHOICES, "none runs the graph as written (default: the daemon's)" },
             { 0 },
         },
     .run = load,

@@ -26,6 +26,7 @@ struct inferd_client {
     status *failure; /* Why the connection is of no more use. */
     uint32_t default_priority;
     uint64_t last_id;
+    char *load_warning;
 
     struct table pending;  /* Results that await a frame, by id. */
     struct list finished;  /* Submitted results that await inferd_collect(). */
@@ -74,12 +75,15 @@ struct inferd_result {
     struct inferd_value *values; /* One for each of reply.tensors. */
 };
 
+/* For a pointer that the caller supplies. The message names the parameter. */
+#define REQUIRE_GIVEN(pointer) REQUIRE(pointer, "`" #pointer "` is NULL")
+
 /* ---- connect.c ---- */
 
 inferd_client *client_ref(inferd_client *client);
 void client_unref(inferd_client *client);
 
-/* Fails if the connection is lost, closed or inherited. */
+/* Fails if `client` is NULL, or the connection is lost, closed or inherited. */
 status *client_check(const inferd_client *client);
 
 /* Copies a caller's sized structure, which may be of an older or a newer release, to ours. */

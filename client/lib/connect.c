@@ -96,6 +96,8 @@ static status *read_default_priority(uint32_t *out_priority)
 
 static status *client_new(const char *socket_path, inferd_client **out_client)
 {
+    REQUIRE_GIVEN(out_client);
+
     SCOPED(inferd_close) inferd_client *client = malloc(sizeof *client);
 
     TRY_ALLOC(client);
@@ -151,6 +153,7 @@ void client_unref(inferd_client *client)
     mappings_free(client);
     table_fini(&client->pending);
     status_free(client->failure);
+    free(client->load_warning);
     free(client->releases);
     free(client->outgoing);
     free(client->incoming);
@@ -159,6 +162,7 @@ void client_unref(inferd_client *client)
 
 status *client_check(const inferd_client *client)
 {
+    REQUIRE_GIVEN(client);
     REQUIRE(client->pid == getpid(), "this client belongs to the parent process; connect again after a fork");
     return client->failure ? status_clone(client->failure) : NULL;
 }

@@ -98,7 +98,10 @@ static status *start(inferd_client *client, const struct inferd_request *given, 
     struct inferd_request request;
 
     TRY(client_check(client));
+    REQUIRE(given, "`request` is NULL");
     TRY(copy_sized(given, &request, sizeof request));
+    REQUIRE(request.inputs || !request.input_count, "`inputs` is NULL, but `input_count` is not 0");
+    REQUIRE(request.outputs || !request.output_count, "`outputs` is NULL, but `output_count` is not 0");
     REQUIRE(request.model, "the request names no model");
     if (MAX(request.input_count, request.output_count) > NATIVE_MAX_TENSORS)
         return TOO_LARGE("a request holds at most %d inputs, and as many outputs", NATIVE_MAX_TENSORS);
@@ -127,6 +130,7 @@ static status *infer(inferd_client *client, const struct inferd_request *request
 {
     SCOPED(inferd_result_free) inferd_result *result = NULL;
 
+    REQUIRE_GIVEN(out_result);
     TRY(start(client, request, &result));
     TRY(result_wait(result, NO_DEADLINE));
     *out_result = TAKE(result);
@@ -154,6 +158,8 @@ inferd_error *inferd_submit(inferd_client *client, const struct inferd_request *
 
 static status *collect(inferd_client *client, int64_t deadline_ns, inferd_result **out_result)
 {
+    REQUIRE_GIVEN(client);
+    REQUIRE_GIVEN(out_result);
     if (client->pid != getpid())
         return client_check(client);
     while (list_is_empty(&client->finished)) {

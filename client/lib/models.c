@@ -1,18 +1,22 @@
 /* Loading, unloading, and asking about models. */
 #include "base/external_file.h"
+#include "base/parse.h"
 #include "client/lib/client.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
-/* Numbers the two spellings 1 and 2, as the protocol does; NULL is 0. */
-static status *choose(const char *option, const char *given, const char *first, const char *second,
-                      uint64_t *out_choice)
+/* Numbers the choices from 1, as the protocol does; NULL is 0. */
+static status *choose(const char *option, const char *given, const char *choices, uint64_t *out_choice)
 {
     if (!given)
         return NULL;
-    *out_choice = strcmp(given, first) == 0 ? 1 : 2;
-    REQUIRE(*out_choice == 1 || strcmp(given, second) == 0, "%s is \"%s\" or \"%s\", not \"%s\"", option,
-            first, second, given);
+
+    int index = parse_find_choice(given, choices);
+
+    REQUIRE(index >= 0, "%s is one of %s, not \"%s\"", option, choices, given);
+    *out_choice = (uint64_t)index + 1;
     return NULL;
 }
 
@@ -23,11 +27,23 @@ static status *read_options(const struct inferd_load_options *given, struct nati
     if (!given)
         return NULL;
     TRY(copy_sized(given, &options, sizeof options));
-    TRY(choose("precision", options.precision, "f32", "bf16", &request->precision));
-    return choose("optimize", options.optimize, "all", "none", &request->optimize);
+    TRY(choose("precision", options.precision, NATIVE_PRECISION_CHOICES, &request->precision));
+    return choose("optimize", options.optimize, NATIVE_OPTIMIZE_CHOICES, &request->optimize);
 }
 
-static status *send_files(inferd_result *load, const char *model_path)
+/* External data that is opened after an update does not belong to the model that was opened before it. */
+static status *require_unchanged(const char *path, const struct stat *opened)
+{
+    struct stat now;
+
+    REQUIRE(stat(path, &now) == 0 && now.st_ino == opened->st_ino &&
+                now.st_mtim.tv_sec == opened->st_mtim.tv_sec &&
+                now.st_mtim.tv_nsec == opened->st_mtim.tv_nsec,
+            "\"%s\" changed while it was being read; load it again once it is complete", path);
+    return NULL;
+}
+
+static status *send_files(inferd_result *load, const char *model_path, const struct stat *opened)
 {
     struct native_message answer = { .header = { .type = NATIVE_FILES, .id = load->id } };
     size_t *count = &answer.header.descriptor_count;
@@ -38,6 +54,8 @@ static status *send_files(inferd_result *load, const char *model_path)
         failure = external_file_open(model_path, load->reply.files.items[*count], &fds[*count]);
         *count += !failure;
     }
+    if (!failure)
+        failure = require_unchanged(model_path, opened);
     if (!failure)
         failure = result_rearm(load);
     if (!failure)
@@ -55,24 +73,37 @@ static status *load(inferd_client *client, const char *name, const char *path,
                                       .name = name };
     SCOPED(inferd_result_free) inferd_result *result = NULL;
     SCOPED(close) int fd = -1;
+    struct stat opened = { 0 };
 
+    REQUIRE_GIVEN(client);
+    free(TAKE(client->load_warning));
     REQUIRE(name && *name, "a model needs a name");
     TRY(read_options(options, &request));
     if (path)
         TRY_CONTEXT(regular_file_open(path, &fd), "model \"%s\"", name);
+    if (path && fstat(fd, &opened) < 0)
+        return status_from_errno(errno, "cannot examine \"%s\"", path);
     TRY(result_start(client, &request, &fd, &result));
     for (;;) {
         TRY(result_wait(result, NO_DEADLINE));
         if (result->reply.header.type != NATIVE_NEED_FILES)
-            return NULL;
-        TRY_CONTEXT(send_files(result, path), "model \"%s\"", name);
+            break;
+        TRY_CONTEXT(send_files(result, path, &opened), "model \"%s\"", name);
     }
+    if (result->reply.text)
+        TRY_ALLOC(client->load_warning = strdup(result->reply.text));
+    return NULL;
 }
 
 inferd_error *inferd_load(inferd_client *client, const char *name, const char *path,
                           const struct inferd_load_options *options)
 {
     return as_error(load(client, name, path, options));
+}
+
+const char *inferd_load_warning(const inferd_client *client)
+{
+    return client ? client->load_warning : NULL;
 }
 
 /* `out_text` may be NULL. */
@@ -89,6 +120,12 @@ static status *ask(inferd_client *client, struct native_message request, int64_t
 
     TRY_ALLOC(*out_text = strdup(text ? text : ""));
     return NULL;
+}
+
+static status *ask_for_text(inferd_client *client, struct native_message request, char **out_text)
+{
+    REQUIRE(out_text, "the pointer for the answer is NULL");
+    return ask(client, request, NO_DEADLINE, out_text);
 }
 
 static struct native_message about(enum native_type type, const char *model, uint64_t version)
@@ -108,20 +145,20 @@ inferd_error *inferd_ready(inferd_client *client, const char *model, int timeout
 
 inferd_error *inferd_list(inferd_client *client, char **out_json)
 {
-    return as_error(ask(client, about(NATIVE_LIST, NULL, 0), NO_DEADLINE, out_json));
+    return as_error(ask_for_text(client, about(NATIVE_LIST, NULL, 0), out_json));
 }
 
 inferd_error *inferd_stats(inferd_client *client, char **out_json)
 {
-    return as_error(ask(client, about(NATIVE_STATS, NULL, 0), NO_DEADLINE, out_json));
+    return as_error(ask_for_text(client, about(NATIVE_STATS, NULL, 0), out_json));
 }
 
 inferd_error *inferd_info(inferd_client *client, const char *model, uint64_t version, char **out_json)
 {
-    return as_error(ask(client, about(NATIVE_INFO, model, version), NO_DEADLINE, out_json));
+    return as_error(ask_for_text(client, about(NATIVE_INFO, model, version), out_json));
 }
 
 inferd_error *inferd_dump(inferd_client *client, const char *model, uint64_t version, char **out_text)
 {
-    return as_error(ask(client, about(NATIVE_DUMP, model, version), NO_DEADLINE, out_text));
+    return as_error(ask_for_text(client, about(NATIVE_DUMP, model, version), out_text));
 }

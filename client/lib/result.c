@@ -50,6 +50,7 @@ status *result_start(inferd_client *client, struct native_message *request, cons
 {
     SCOPED(inferd_result_free) inferd_result *result = NULL;
 
+    REQUIRE_GIVEN(client);
     request->header.id = ++client->last_id;
     TRY(result_new(client, request->header.id, &result));
     TRY(table_insert(&client->pending, hash_number(result->id), result));
@@ -185,37 +186,37 @@ status *result_deliver(inferd_client *client, const void *frame, size_t frame_by
 
 const inferd_error *inferd_result_error(const inferd_result *result)
 {
-    return as_error(result->failure);
+    return as_error(result ? result->failure : status_null_handle());
 }
 
 uint64_t inferd_result_id(const inferd_result *result)
 {
-    return result->id;
+    return result ? result->id : 0;
 }
 
 void *inferd_result_context(const inferd_result *result)
 {
-    return result->context;
+    return result ? result->context : NULL;
 }
 
 uint64_t inferd_result_queue_ns(const inferd_result *result)
 {
-    return result->reply.queue_ns;
+    return result ? result->reply.queue_ns : 0;
 }
 
 uint64_t inferd_result_compute_ns(const inferd_result *result)
 {
-    return result->reply.compute_ns;
+    return result ? result->reply.compute_ns : 0;
 }
 
 const char *inferd_result_trace(const inferd_result *result)
 {
-    return result->reply.json;
+    return result ? result->reply.json : NULL;
 }
 
 size_t inferd_result_count(const inferd_result *result)
 {
-    return result->reply.tensors.count;
+    return result ? result->reply.tensors.count : 0;
 }
 
 const struct inferd_value *inferd_result_output(const inferd_result *result, size_t index)
@@ -225,7 +226,7 @@ const struct inferd_value *inferd_result_output(const inferd_result *result, siz
 
 const struct inferd_value *inferd_result_find(const inferd_result *result, const char *name)
 {
-    for (size_t i = 0; i < inferd_result_count(result); i++)
+    for (size_t i = 0; name && i < inferd_result_count(result); i++)
         if (strcmp(result->values[i].name, name) == 0)
             return &result->values[i];
     return NULL;

@@ -132,6 +132,7 @@ static status *request_tensor(inferd_client *client, enum native_type type, stru
 {
     SCOPED(inferd_result_free) inferd_result *result = NULL;
 
+    REQUIRE_GIVEN(out_tensor);
     TRY(shape_from_dims(dims, rank, &wanted.shape));
     TRY(client_call(client, &(struct native_message){ .header.type = type, .tensors = { &wanted, 1 } },
                     &result));
@@ -157,6 +158,9 @@ inferd_error *inferd_tensor_new(inferd_client *client, enum inferd_dtype dtype, 
 inferd_error *inferd_tensor_reshape(const inferd_tensor *tensor, const int64_t *shape, size_t rank,
                                     inferd_tensor **out_tensor)
 {
+    if (!tensor)
+        return as_error(INVALID("`tensor` is NULL"));
+
     struct native_tensor wanted = { .place = NATIVE_PLACE_HANDLE, .handle = tensor->handle };
 
     return as_error(request_tensor(tensor->client, NATIVE_TENSOR_RESHAPE, wanted, shape, rank, out_tensor));
@@ -164,27 +168,27 @@ inferd_error *inferd_tensor_reshape(const inferd_tensor *tensor, const int64_t *
 
 void *inferd_tensor_data(const inferd_tensor *tensor)
 {
-    return tensor->data;
+    return tensor ? tensor->data : NULL;
 }
 
 size_t inferd_tensor_bytes(const inferd_tensor *tensor)
 {
-    return shape_bytes(&tensor->shape, tensor->dtype);
+    return tensor ? shape_bytes(&tensor->shape, tensor->dtype) : 0;
 }
 
 enum inferd_dtype inferd_tensor_dtype(const inferd_tensor *tensor)
 {
-    return (enum inferd_dtype)tensor->dtype;
+    return (enum inferd_dtype)(tensor ? tensor->dtype : DTYPE_NONE);
 }
 
 size_t inferd_tensor_rank(const inferd_tensor *tensor)
 {
-    return (size_t)tensor->shape.rank;
+    return tensor ? (size_t)tensor->shape.rank : 0;
 }
 
 const int64_t *inferd_tensor_shape(const inferd_tensor *tensor)
 {
-    return tensor->shape.dims;
+    return tensor ? tensor->shape.dims : NULL;
 }
 
 status *stage_acquire(inferd_client *client, size_t bytes, inferd_tensor **out_stage)

@@ -132,10 +132,11 @@ static status *write_frame(inferd_client *client, size_t frame_bytes, const int 
 
 status *client_send(inferd_client *client, struct native_message *message, const int *fds)
 {
+    TRY(client_check(client));
+
     size_t riding = MIN(client->release_count, (size_t)MAX_RIDING_RELEASES);
     size_t frame_bytes;
 
-    TRY(client_check(client));
     if (riding > 0)
         message->release =
             (struct native_numbers){ client->releases + client->release_count - riding, riding };
@@ -177,11 +178,17 @@ static status *open_poll_fd(inferd_client *client)
     return NULL;
 }
 
+static status *get_poll_fd(inferd_client *client, int *out_fd)
+{
+    REQUIRE_GIVEN(client);
+    REQUIRE_GIVEN(out_fd);
+    if (client->poll_fd < 0)
+        TRY(open_poll_fd(client));
+    *out_fd = client->poll_fd;
+    return NULL;
+}
+
 inferd_error *inferd_poll_fd(inferd_client *client, int *out_fd)
 {
-    status *failure = client->poll_fd < 0 ? open_poll_fd(client) : NULL;
-
-    if (!failure)
-        *out_fd = client->poll_fd;
-    return as_error(failure);
+    return as_error(get_poll_fd(client, out_fd));
 }

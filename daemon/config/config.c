@@ -45,6 +45,7 @@ static status *read_key(struct config *config)
 
     REQUIRE(length > 0, "the file is empty");
     REQUIRE(!key[length + strspn(key + length, " \t\n")], "the file must hold one key, with no spaces in it");
+    config->http_key_ends_line = key[length] != '\0';
     TRY_ALLOC(config->http_key = arena_string(&config->arena, key, length));
     return NULL;
 }
@@ -106,12 +107,21 @@ struct config_model config_model_settings(const struct config *config, const cha
     };
 }
 
-void config_warn_needs_restart(const struct config *running, const struct config *loaded)
+status *config_keep_until_restart(const struct config *running, struct config *loaded)
 {
     for (size_t row = 0; row < daemon_settings.count; row++) {
         const struct setting *setting = &daemon_settings.rows[row];
 
-        if (setting->kind != SETTING_SECTION && !setting->reloads && !setting_equal(setting, running, loaded))
-            log_warning("the new value of \"%s\" takes effect only after a restart", setting->key);
+        if (setting->kind == SETTING_SECTION || setting->reloads || setting_equal(setting, running, loaded))
+            continue;
+        log_warning("the new value of \"%s\" takes effect only after a restart", setting->key);
+        TRY(setting_copy(setting, running, &loaded->arena, loaded));
     }
+    if (running->http_key && !loaded->http_key) {
+        log_warning(
+            "the removal of \"http_key_file\" takes effect only after a restart; the key stays in force");
+        TRY_ALLOC(loaded->http_key =
+                      arena_string(&loaded->arena, running->http_key, strlen(running->http_key)));
+    }
+    return NULL;
 }

@@ -125,7 +125,8 @@ status *config_read_settings(const struct text *text, struct config *config,
     struct block block = { &daemon_settings, config, bookmark_section, config, out_sections };
 
     reader.lenient = true;
-    if (json_peek(&reader))
+    config->file_is_empty = !json_peek(&reader);
+    if (!config->file_is_empty)
         TRY(read_block(&reader, &block));
     return json_expect_end(&reader);
 }

@@ -17,7 +17,8 @@ static const struct command {
     enum config_action action;
     const char *help;
 } commands[] = {
-    { "--check-config", NULL, CONFIG_CHECK, "Check the settings and exit" },
+    { "--check-config", NULL, CONFIG_CHECK,
+      "Check that the daemon could start with these settings, and exit" },
     { "--version", "-V", CONFIG_VERSION, "Print the versions and the instruction set in use" },
     { "--help", "-h", CONFIG_HELP, "Print this" },
 };

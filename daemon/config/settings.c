@@ -28,7 +28,7 @@ static const struct setting daemon_rows[] = {
       "Close an HTTP connection that is idle for this long", .minimum = 1, .reloads = true },
     { "threads", "N", SETTING_INT, FIELD(threads), NULL,
       "The budget of cores (default: $OMP_NUM_THREADS, else the physical cores available)", 1, 1024 },
-    { "precision", "f32|bf16", SETTING_CHOICE, FIELD(precision), "f32",
+    { "precision", PRECISION_CHOICES, SETTING_CHOICE, FIELD(precision), "f32",
       "The precision of models that name none", .reloads = true },
     { "optimize", "all|none", SETTING_SWITCH, FIELD(optimize), "all",
       "With none, run each graph as written" },
@@ -75,7 +75,7 @@ static const struct setting user_rows[] = {
 #define MODEL_FIELD(name) offsetof(struct config_model, name)
 
 static const struct setting model_rows[] = {
-    { "precision", "f32|bf16", SETTING_CHOICE, MODEL_FIELD(precision) },
+    { "precision", PRECISION_CHOICES, SETTING_CHOICE, MODEL_FIELD(precision) },
     { "priority", "N", SETTING_INT, MODEL_FIELD(priority), .minimum = 1, .maximum = 9 },
     { "lazy", NULL, SETTING_BOOLEAN, MODEL_FIELD(lazy) },
     { "idle_unload", "S", SETTING_DURATION, MODEL_FIELD(idle_unload_ns) },

@@ -47,7 +47,10 @@ const struct setting *setting_find(const struct setting_table *table, const char
 status *setting_assign(const struct setting *setting, const char *text, struct arena *arena, void *target);
 
 status *settings_assign_defaults(const struct setting_table *table, struct arena *arena, void *target);
+
+/* These two are for a row of one value. */
 bool setting_equal(const struct setting *setting, const void *a, const void *b);
+status *setting_copy(const struct setting *setting, const void *source, struct arena *arena, void *target);
 
 struct flag_name {
     char text[40];

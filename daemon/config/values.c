@@ -66,15 +66,9 @@ static status *parse_choice(const char *text, const char *names, int *out_index)
     for (size_t i = 0; i < ARRAY_COUNT(synonyms); i++)
         if (strcasecmp(text, synonyms[i][0]) == 0)
             wanted = synonyms[i][1];
-    *out_index = 0;
-    for (const char *name = names; *name; ++*out_index) {
-        size_t length = strcspn(name, "|");
-
-        if (strlen(wanted) == length && strncasecmp(name, wanted, length) == 0)
-            return NULL;
-        name += length + (name[length] == '|');
-    }
-    return INVALID("expected one of %s, got \"%s\"", names, text);
+    *out_index = parse_find_choice(wanted, names);
+    REQUIRE(*out_index >= 0, "expected one of %s, got \"%s\"", names, text);
+    return NULL;
 }
 
 static status *parse_mode(const char *text, int *out_mode)
@@ -168,31 +162,52 @@ status *settings_assign_defaults(const struct setting_table *table, struct arena
     return NULL;
 }
 
+/* 0 for a kind that is not held by value. */
+static size_t value_bytes(enum setting_kind kind)
+{
+    switch (kind) {
+    case SETTING_BOOLEAN:
+    case SETTING_SWITCH:
+        return sizeof(bool);
+    case SETTING_INT:
+    case SETTING_MODE:
+    case SETTING_CHOICE:
+        return sizeof(int);
+    case SETTING_COUNT:
+    case SETTING_SIZE:
+        return sizeof(size_t);
+    case SETTING_DURATION:
+        return sizeof(int64_t);
+    case SETTING_STRING:
+    case SETTING_PATH:
+    case SETTING_ADDRESS:
+    case SETTING_PATHS:
+    case SETTING_SECTION:
+        break;
+    }
+    return 0;
+}
+
 bool setting_equal(const struct setting *setting, const void *a, const void *b)
 {
     const void *left = (const char *)a + setting->offset;
     const void *right = (const char *)b + setting->offset;
 
-    switch (setting->kind) {
-    case SETTING_STRING:
-    case SETTING_PATH:
-    case SETTING_ADDRESS:
-        return strcmp(*(const char *const *)left ?: "", *(const char *const *)right ?: "") == 0;
-    case SETTING_BOOLEAN:
-    case SETTING_SWITCH:
-        return *(const bool *)left == *(const bool *)right;
-    case SETTING_INT:
-    case SETTING_MODE:
-    case SETTING_CHOICE:
-        return *(const int *)left == *(const int *)right;
-    case SETTING_COUNT:
-    case SETTING_SIZE:
-        return *(const size_t *)left == *(const size_t *)right;
-    case SETTING_DURATION:
-        return *(const int64_t *)left == *(const int64_t *)right;
-    case SETTING_PATHS:
-    case SETTING_SECTION:
-        break;
-    }
-    return false;
+    if (value_bytes(setting->kind))
+        return memcmp(left, right, value_bytes(setting->kind)) == 0;
+    return strcmp(*(const char *const *)left ?: "", *(const char *const *)right ?: "") == 0;
+}
+
+status *setting_copy(const struct setting *setting, const void *source, struct arena *arena, void *target)
+{
+    const void *from = (const char *)source + setting->offset;
+    void *to = (char *)target + setting->offset;
+
+    if (value_bytes(setting->kind))
+        memcpy(to, from, value_bytes(setting->kind));
+    else if (*(const char *const *)from)
+        return copy_string(*(const char *const *)from, arena, to);
+    else
+        *(const char **)to = NULL;
+    return NULL;
 }

@@ -1,6 +1,6 @@
 #include "daemon/models/describe.h"
 
-#include "daemon/models/signature_labels.h"
+#include "daemon/models/warning.h"
 
 #include <inttypes.h>
 
@@ -17,30 +17,22 @@ static const char *scope_name(const struct model_entry *entry)
     return entry->owner ? "private" : "public";
 }
 
-static void append_warning(struct text *json, const struct served_model *served)
-{
-    SCOPED_FINI(text_fini) struct text warning = { 0 };
-
-    if (served)
-        signature_describe_misfits(served->signature, &warning);
-    append_string(json, "warning", text_string(&warning));
-}
-
 /* Leaves the object open. Without `served`, it shows the options that a load would use. */
 static void begin_entry(struct text *json, const struct model_entry *entry, const struct served_model *served)
 {
     const struct config *config = entry->server->config;
-    enum precision precision =
-        served ? model_precision(served->model) : config_model_settings(config, entry->name).precision;
+    enum precision precision = precision_on_this_cpu(model_wanted_precision(entry, served));
+    SCOPED_FINI(text_fini) struct text warnings = { 0 };
 
+    warning_append_all(&warnings, entry, served);
     text_append_string(json, "{\"name\":");
     text_append_json(json, entry->name);
     text_printf(json, ",\"version\":%" PRId64, entry->version);
     append_string(json, "state", model_state_name(served ? MODEL_READY : model_entry_state(entry)));
     append_string(json, "reason", entry->failure ? status_message(entry->failure) : "");
-    append_warning(json, served);
+    append_string(json, "warning", text_string(&warnings));
     append_string(json, "scope", scope_name(entry));
-    append_string(json, "precision", precision == PRECISION_BF16 ? "bf16" : "f32");
+    append_string(json, "precision", precision_name(precision));
     append_string(json, "optimize", (served ? served->options.optimize : config->optimize) ? "all" : "none");
     text_printf(json, ",\"weight_bytes\":%zu", served ? model_weight_bytes(served->model) : 0);
 }

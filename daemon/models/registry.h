@@ -39,7 +39,8 @@ struct model_entry {
 
     /* The publisher's. A client that loads over a repository's entry sets `origin` and clears `demand`. */
     enum model_origin origin;
-    int priority; /* For requests that name none; 0 for the daemon's default. */
+    bool displaces_repository; /* It is a client's, and the repository has a file for it. */
+    int priority;              /* For requests that name none; 0 for the daemon's default. */
     /* Optional: asked to begin a load when a request finds the entry MODEL_UNLOADED. */
     void (*demand)(struct model_entry *entry);
     void *context;

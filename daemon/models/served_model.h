@@ -6,6 +6,10 @@
 #include "daemon/sched/cost.h"
 #include "daemon/server.h"
 
+enum {
+    RECENT_SHAPES = 8
+};
+
 struct served_model {
     struct model *model;
     struct model_options options;           /* As asked for, without `cancel`. */
@@ -16,8 +20,8 @@ struct served_model {
     /* Its Triton config and labels. Never NULL; a loader may replace it until the model is published. */
     struct signature *signature;
 
-    /* The first inputs of its latest request, for warming up its replacement. */
-    struct shape recent_shapes[8];
+    /* The first inputs of the latest request that it answered, for warming up its replacement. */
+    struct shape recent_shapes[RECENT_SHAPES];
     size_t recent_shape_count;
 
     /* Private. */

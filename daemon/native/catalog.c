@@ -1,5 +1,6 @@
 /* LIST, INFO, DUMP, and LOAD of a model that the repository has. */
 #include "daemon/models/describe.h"
+#include "daemon/models/warning.h"
 #include "daemon/native/handlers.h"
 #include "daemon/repository/repository.h"
 
@@ -31,12 +32,16 @@ status *reply_with_info(struct native_client *client, uint64_t id, const struct 
                         uint64_t session)
 {
     SCOPED_FINI(text_fini) struct text json = { 0 };
+    SCOPED_FINI(text_fini) struct text warnings = { 0 };
 
     describe_model(served, &json);
+    warning_append_all(&warnings, served->entry, served);
     TRY(text_status(&json));
+    TRY(text_status(&warnings));
     return output_send(client,
                        &(struct native_message){ .header = { .type = NATIVE_REPLY, .id = id },
                                                  .json = json.data,
+                                                 .text = warnings.data,
                                                  .identity = served->identity,
                                                  .session = session },
                        NULL);

@@ -1,5 +1,6 @@
 /* LOAD with a file or an identity, and FILES. */
 #include "daemon/models/upload.h"
+#include "daemon/models/warning.h"
 #include "daemon/native/handlers.h"
 #include "daemon/native/sessions.h"
 
@@ -86,12 +87,14 @@ static void publish_take(struct load *load, struct served_model *served)
     if (entry->origin == MODEL_FROM_REPOSITORY) {
         entry->origin = MODEL_FROM_CLIENT;
         entry->demand = NULL;
+        entry->displaces_repository = true;
     }
     log_info("loaded model \"%s\" for user %u: %s of weights, in %.2f s", entry->name,
              (unsigned)load->upload.user->uid, bytes_text(model_weight_bytes(served->model)).text,
              (double)(clock_now_ns() - load->began_ns) / 1e9);
     load->served = served_model_ref(served);
     model_entry_publish_take(entry, served);
+    warning_log(entry);
 }
 
 static void built(struct upload *upload)
@@ -280,18 +283,26 @@ static status *begin(struct load *load, struct native_frame *frame)
     return upload_read(&load->upload, frame->fds, 1, was_read);
 }
 
+static enum precision requested_precision(const struct config *config, const struct native_message *message)
+{
+    switch ((enum native_precision)message->precision) {
+    case NATIVE_PRECISION_F32:
+        return PRECISION_F32;
+    case NATIVE_PRECISION_BF16:
+        return PRECISION_BF16;
+    case NATIVE_PRECISION_DEFAULT:
+        break;
+    }
+    return message->name ? config_model_settings(config, message->name).precision : config->precision;
+}
+
 static struct model_options requested_options(const struct config *config,
                                               const struct native_message *message)
 {
-    struct model_options options = {
-        .precision =
-            message->name ? config_model_settings(config, message->name).precision : config->precision,
+    return (struct model_options){
+        .precision = requested_precision(config, message),
         .optimize = message->optimize ? message->optimize == NATIVE_OPTIMIZE_ALL : config->optimize,
     };
-
-    if (message->precision)
-        options.precision = message->precision == NATIVE_PRECISION_BF16 ? PRECISION_BF16 : PRECISION_F32;
-    return options;
 }
 
 status *handle_load(struct native_client *client, struct native_frame *frame)

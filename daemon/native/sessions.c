@@ -12,7 +12,8 @@ static void append_name(struct text *name, const uint8_t *identity, const struct
     text_append_string(name, SESSION_NAME_PREFIX);
     for (size_t i = 0; i < NAMED_IDENTITY_BYTES; i++)
         text_printf(name, "%02x", identity[i]);
-    text_append_string(name, options->precision == PRECISION_BF16 ? "-bf16" : "");
+    if (options->precision != PRECISION_F32)
+        text_printf(name, "-%s", precision_name(options->precision));
     text_append_string(name, options->optimize ? "" : "-unoptimized");
 }
 

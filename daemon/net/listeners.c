@@ -148,7 +148,7 @@ static status *listen_locally(struct listeners *listeners, const struct config *
 }
 
 /* Returns the socket, or -1 with errno set. */
-static int listen_at(const struct addrinfo *address)
+static int bind_to(const struct addrinfo *address)
 {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
@@ -158,7 +158,7 @@ static int listen_at(const struct addrinfo *address)
     /* A name, or every interface, also yields an IPv4 address, which gets a socket of its own. */
     if (address->ai_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 1 }, sizeof(int));
-    if (bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, INT_MAX) == 0)
+    if (bind(fd, address->ai_addr, address->ai_addrlen) == 0)
         return fd;
 
     int error = errno;
@@ -177,29 +177,67 @@ static bool has_address(const struct listeners *listeners, const struct addrinfo
 
 DEFINE_SCOPED(struct addrinfo *, freeaddrinfo)
 
-static status *listen_remotely(struct listeners *listeners, const char *host_and_port)
+/* Succeeds, with *out_exists false, if the address is not one of this host's. */
+typedef status *address_user(void *context, const struct addrinfo *address, bool *out_exists);
+
+static status *use_addresses(const char *host_and_port, address_user *use, void *context)
 {
     const struct addrinfo hints = { .ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
     SCOPED(freeaddrinfo) struct addrinfo *addresses = NULL;
     struct config_address parts;
-    bool is_listening = false;
+    bool any_exists = false;
 
     TRY(config_split_address(host_and_port, &parts));
     int error = getaddrinfo(*parts.host ? parts.host : NULL, parts.port, &hints, &addresses);
     REQUIRE(!error, "%s", gai_strerror(error));
     for (const struct addrinfo *address = addresses; address; address = address->ai_next) {
-        if (!has_address(listeners, address)) {
-            int fd = listen_at(address);
+        bool exists = true;
 
-            if (fd < 0 && (errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL))
-                continue;
-            if (fd < 0)
-                return status_from_errno(errno, "cannot listen");
-            TRY(add_take(listeners, fd, false));
-        }
-        is_listening = true;
+        TRY(use(context, address, &exists));
+        any_exists |= exists;
     }
-    REQUIRE(is_listening, "this host has no such address");
+    REQUIRE(any_exists, "this host has no such address");
+    return NULL;
+}
+
+static status *explain_refusal(int error, bool *out_exists)
+{
+    *out_exists = error != EAFNOSUPPORT && error != EADDRNOTAVAIL;
+    return *out_exists ? status_from_errno(error, "cannot listen") : NULL;
+}
+
+static status *listen_remotely(void *listeners, const struct addrinfo *address, bool *out_exists)
+{
+    if (has_address(listeners, address))
+        return NULL;
+
+    int fd = bind_to(address);
+
+    if (fd < 0)
+        return explain_refusal(errno, out_exists);
+    if (listen(fd, INT_MAX) == 0)
+        return add_take(listeners, fd, false);
+
+    status *failure = status_from_errno(errno, "cannot listen");
+
+    close(fd);
+    return failure;
+}
+
+/* It only binds, so that no client can connect meanwhile. A service manager may hold a privileged port. */
+static status *try_address(void *has_daemon, const struct addrinfo *address, bool *out_exists)
+{
+    SCOPED(close) int fd = bind_to(address);
+
+    if (fd >= 0 || (*(const bool *)has_daemon && (errno == EADDRINUSE || errno == EACCES)))
+        return NULL;
+    return explain_refusal(errno, out_exists);
+}
+
+status *listeners_check_port(const struct config *config, bool has_daemon)
+{
+    if (config->http)
+        TRY_CONTEXT(use_addresses(config->http, try_address, &has_daemon), "--http %s", config->http);
     return NULL;
 }
 
@@ -216,7 +254,7 @@ status *listeners_new(struct server *server, struct listeners **out_listeners)
     TRY(inherit(listeners));
     /* The port first, so that whoever finds the socket can count on both. */
     if (config->http)
-        TRY_CONTEXT(listen_remotely(listeners, config->http), "--http %s", config->http);
+        TRY_CONTEXT(use_addresses(config->http, listen_remotely, listeners), "--http %s", config->http);
     TRY(listen_locally(listeners, config));
     *out_listeners = TAKE(listeners);
     return NULL;

@@ -13,6 +13,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#define CANNOT_CREATE "cannot create it (--socket chooses another path)"
+
 enum {
     DEFAULT_MODE = 0660,
     LOCK_TRIES = 100,
@@ -88,7 +90,7 @@ static status *create(struct socket_file *file, int fd, mode_t mode, gid_t group
 
     TRY(remove_stale(&file->address));
     if (bind_with_mode(fd, &file->address, mode) != 0 || lstat(path, &created) != 0)
-        return status_from_errno(errno, "cannot create it (--socket chooses another path)");
+        return status_from_errno(errno, CANNOT_CREATE);
     file->device = created.st_dev;
     file->inode = created.st_ino;
     if (group != NO_GROUP && lchown(path, (uid_t)-1, group) != 0)
@@ -98,16 +100,55 @@ static status *create(struct socket_file *file, int fd, mode_t mode, gid_t group
     return NULL;
 }
 
+static status *resolve_group(const struct config *config, gid_t *out_group)
+{
+    *out_group = NO_GROUP;
+    if (config->socket_group)
+        TRY_CONTEXT(group_resolve(config->socket_group, out_group), "socket_group");
+    return NULL;
+}
+
+/* As create() does, this allows for one missing folder. */
+static status *check_creation(struct sockaddr_un address, gid_t group)
+{
+    struct stat file;
+
+    REQUIRE(lstat(address.sun_path, &file) != 0, "it exists and is not a socket");
+    if (errno != ENOENT)
+        return status_from_errno(errno, CANNOT_CREATE);
+
+    char *folder = dirname(address.sun_path);
+
+    if (access(folder, W_OK | X_OK) != 0 && (errno != ENOENT || access(dirname(folder), W_OK | X_OK) != 0))
+        return status_from_errno(errno, CANNOT_CREATE);
+    if (group != NO_GROUP && geteuid() != 0 && group != getegid() && !group_member(group))
+        return status_from_errno(EPERM, "cannot give it to group %u", (unsigned)group);
+    return NULL;
+}
+
+status *socket_file_check(const struct config *config, bool *out_exists)
+{
+    struct sockaddr_un address = { 0 };
+    struct stat file;
+    gid_t group;
+
+    TRY(choose_path(config, &address));
+    TRY(resolve_group(config, &group));
+    *out_exists = lstat(address.sun_path, &file) == 0 && S_ISSOCK(file.st_mode);
+    if (!*out_exists)
+        TRY_CONTEXT(check_creation(address, group), "socket \"%s\"", address.sun_path);
+    return NULL;
+}
+
 status *socket_file_listen(struct socket_file *file, const struct config *config, int *out_fd)
 {
     SCOPED(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    gid_t group = NO_GROUP;
+    gid_t group;
 
     if (fd < 0)
         return status_from_errno(errno, "cannot create a socket");
     TRY(choose_path(config, &file->address));
-    if (config->socket_group)
-        TRY_CONTEXT(group_resolve(config->socket_group, &group), "socket_group");
+    TRY(resolve_group(config, &group));
     TRY_CONTEXT(create(file, fd, config->socket_mode < 0 ? DEFAULT_MODE : (mode_t)config->socket_mode, group),
                 "socket \"%s\"", file->address.sun_path);
     *out_fd = TAKE_FD(fd);

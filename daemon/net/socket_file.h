@@ -17,5 +17,9 @@ struct socket_file {
  */
 status *socket_file_listen(struct socket_file *file, const struct config *config, int *out_fd);
 
+/* Fails where socket_file_listen() would, and changes nothing. A socket that exists is taken to be this
+ * daemon's: connecting to find out would make a service manager start it. */
+status *socket_file_check(const struct config *config, bool *out_exists);
+
 /* Unless another daemon has put its own there since. */
 void socket_file_remove(struct socket_file *file);

@@ -18,6 +18,7 @@ struct load {
     atomic_bool is_cancelled;
 
     struct chore chore;
+    struct pairing *pairing;
     struct warmup warmup;
     struct load_outcome outcome;
     void (*done)(void *context, struct load_outcome outcome);
@@ -28,9 +29,11 @@ struct load {
 static status *read_source(struct load *load, const char *path, struct model_source **out_source)
 {
     SCOPED(model_source_free) struct model_source *source = NULL;
+    SCOPED_FINI(pairing_fini) struct pairing found = { 0 };
     SCOPED(close) int fd = -1;
 
     TRY(regular_file_open(path, &fd));
+    TRY(pairing_add(&found, load->file, fd));
     TRY(model_source_open(fd, &source));
     for (size_t i = 0; i < model_source_external_count(source); i++) {
         const char *name = model_source_external_name(source, i);
@@ -39,8 +42,15 @@ static status *read_source(struct load *load, const char *path, struct model_sou
 
         TRY(file_set_add(load->outcome.files, load->file_folder, name, &data_path));
         TRY(external_file_open(path, name, &data_fd));
+        TRY(pairing_add(&found, name, data_fd));
         TRY(model_source_read_external(source, i, data_fd));
     }
+
+    const char *changed = file_set_find_changed(load->outcome.files);
+
+    if (changed)
+        return status_new(STATUS_UNAVAILABLE, "\"%s\" changed while it was being read", changed);
+    TRY(pairing_update(load->pairing, &found, load->file_folder, source));
     *out_source = TAKE(source);
     return NULL;
 }
@@ -59,10 +69,7 @@ static status *load_files(struct load *load)
     TRY(read_source(load, path, &source));
 
     const struct model_info *info = model_source_info(source);
-    const char *changed = file_set_find_changed(load->outcome.files);
 
-    if (changed)
-        return status_new(STATUS_UNAVAILABLE, "\"%s\" changed while it was being read", changed);
     TRY_CONTEXT(signature_complete(signature, info), TRITON_CONFIG_NAME);
     options.cancel = &load->is_cancelled;
     TRY(model_load_take(load->server->engine, TAKE(source), &options, &model));
@@ -83,6 +90,7 @@ static void work(struct chore *chore)
 
 static void load_free(struct load *load)
 {
+    served_model_unref(load->warmup.predecessor);
     arena_fini(&load->strings);
     free(load);
 }
@@ -93,6 +101,11 @@ static void finish(struct warmup *warmup)
 {
     struct load *load = CONTAINER_OF(warmup, struct load, warmup);
 
+    if (warmup->failure) {
+        served_model_unref(TAKE(load->outcome.served));
+        load->outcome.failure = TAKE(warmup->failure);
+        load->outcome.failed_warmup = true;
+    }
     if (load->is_cancelled) {
         served_model_unref(TAKE(load->outcome.served));
         status_free(load->outcome.failure);
@@ -106,10 +119,11 @@ static void worked(struct chore *chore)
 {
     struct load *load = CONTAINER_OF(chore, struct load, chore);
 
+    load->warmup.served = load->outcome.served;
     if (load->outcome.failure || load->is_cancelled)
         finish(&load->warmup);
     else
-        warmup_start(&load->warmup, load->name, load->outcome.served, finish);
+        warmup_start(&load->warmup);
 }
 
 static status *keep(struct load *load, const char *string, const char **out_copy)
@@ -119,7 +133,7 @@ static status *keep(struct load *load, const char *string, const char **out_copy
 }
 
 status *load_start(struct server *server, const struct listed_model *model,
-                   const struct listed_version *version,
+                   const struct listed_version *version, const struct load_terms *terms,
                    void (*done)(void *context, struct load_outcome outcome), void *context,
                    struct load **out_load)
 {
@@ -135,6 +149,13 @@ status *load_start(struct server *server, const struct listed_model *model,
     load->owns_folder = model->owns_folder;
     load->options.precision = config_model_settings(server->config, model->name).precision;
     load->options.optimize = server->config->optimize;
+    load->pairing = terms->pairing;
+    load->warmup = (struct warmup){
+        .name = load->name,
+        .predecessor = terms->predecessor ? served_model_ref(terms->predecessor) : NULL,
+        .is_last_resort = terms->is_last_resort,
+        .done = finish,
+    };
     load->done = done;
     load->context = context;
     load->chore = (struct chore){ .work = work, .done = worked };

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/suggest.h"
 #include "daemon/repository/scan.h"
 #include "daemon/repository/shelf.h"
+#include "daemon/repository/strays.h"
 
 #include <string.h>
 
@@ -65,12 +65,8 @@ static struct shelf *find_shelf(const struct repository *repository, const char 
 
 static status *not_listed(const struct repository *repository, const char *name)
 {
-    struct suggestion suggestion = { .given = name };
-
-    for (const struct listed_model *model = repository->listing.models; model; model = model->next)
-        suggestion_offer(&suggestion, model->name);
     return status_new(STATUS_NOT_FOUND, "there is no such model under --models%s",
-                      suggestion_text(&suggestion).text);
+                      nearest_listed_name(&repository->listing, name).text);
 }
 
 static void schedule_scan(struct repository *repository, int64_t delay_ns)
@@ -97,7 +93,7 @@ static void arrange(struct repository *repository, struct shelf *shelf, int64_t 
         schedule_scan(repository, grace_ns / 2);
     if (shelf_is_loading(shelf))
         return;
-    shelf->is_requested = false;
+    shelf_end_request(shelf);
     if (shelf->listed) {
         end_waits(repository, &shelf->waits, shelf_failure(shelf));
         return;
@@ -172,6 +168,8 @@ static status *adopt_scan(struct repository *repository)
     repository->listing = repository->scan.listing;
     repository->scan.listing = previous;
     scan_fini(&repository->scan);
+    if (repository->scan_is_reload)
+        warn_of_stray_settings(repository->server->config, &repository->listing);
 
     status *failure = add_new_shelves(repository);
 
@@ -278,6 +276,7 @@ static status *scan_first(struct repository *repository)
         log_warning(
             "found no model under --models; looked for NAME.onnx, NAME/model.onnx, NAME/onnx/model.onnx "
             "and NAME/VERSION/model.onnx");
+    warn_of_stray_settings(repository->server->config, &repository->scan.listing);
     return adopt_scan(repository);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/repository/shelf.h"
 
 #include "base/clock.h"
+#include "daemon/models/warning.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -53,6 +54,37 @@ static void slot_changed(struct slot *slot)
     shelf->changed(shelf);
 }
 
+static bool is_in_memory(const struct shelf *shelf)
+{
+    LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
+        if (slot->entry->served && slot_is_ours(slot))
+            return true;
+    return false;
+}
+
+/* What a load of `successor` would take requests from: its own earlier file, else the newest in memory of the
+ * versions that are older or on their way out. */
+static struct served_model *find_predecessor(const struct shelf *shelf, const struct slot *successor)
+{
+    if (successor->entry->served)
+        return successor->holds_client_model ? NULL : successor->entry->served;
+    LIST_FOR_EACH(struct slot, slot, &shelf->slots, link) {
+        int64_t version = slot->entry->version;
+
+        if (slot->entry->served && slot_is_ours(slot) && !slot->holds_client_model &&
+            (version < successor->entry->version || !find_listed(shelf, version)))
+            return slot->entry->served;
+    }
+    return NULL;
+}
+
+static void load_version(struct shelf *shelf, struct slot *slot, const struct listed_version *version)
+{
+    bool is_alone = !is_in_memory(shelf) && !shelf->listed->versions->next;
+
+    slot_load(slot, shelf->listed, version, find_predecessor(shelf, slot), is_alone);
+}
+
 static void demand(struct model_entry *entry)
 {
     struct slot *slot = entry->context;
@@ -60,7 +92,7 @@ static void demand(struct model_entry *entry)
     const struct listed_version *version = find_listed(shelf, entry->version);
 
     if (version && !slot->load)
-        slot_load(slot, shelf->listed, version);
+        load_version(shelf, slot, version);
 }
 
 /* The slots are kept newest first. NULL if one cannot be made. */
@@ -89,14 +121,6 @@ static struct slot *find_or_add_slot(struct shelf *shelf, int64_t version)
     return added;
 }
 
-static bool is_in_memory(const struct shelf *shelf)
-{
-    LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
-        if (slot->entry->served && slot_is_ours(slot))
-            return true;
-    return false;
-}
-
 bool shelf_is_loading(const struct shelf *shelf)
 {
     LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
@@ -122,15 +146,20 @@ static void tend(struct shelf *shelf, struct slot *slot, const struct listed_ver
 {
     struct model_entry *entry = slot->entry;
 
-    if (!slot_is_ours(slot))
+    if (!slot_is_ours(slot)) {
+        if (!entry->displaces_repository) {
+            entry->displaces_repository = true;
+            warning_log(entry);
+        }
         return;
+    }
     entry->demand = loads_on_demand(shelf) ? demand : NULL;
     entry->context = slot;
     slot_configure(slot);
     if (slot->load || (model_entry_state(entry) != MODEL_UNLOADED && !slot_is_stale(slot, version)))
         return;
     if (entry->served || wants_memory(shelf, slot))
-        slot_load(slot, shelf->listed, version);
+        load_version(shelf, slot, version);
     else if (entry->failure)
         model_entry_unload(entry, NULL);
 }
@@ -156,6 +185,20 @@ static int64_t choose_versions(struct shelf *shelf, bool *out_any_works)
         }
     }
     return lowest;
+}
+
+/* When no version passes the configured warm-up, the fault may be the warm-up's, and the newest had better
+ * serve than none. */
+static void load_last_resort(struct shelf *shelf)
+{
+    LIST_FOR_EACH(struct slot, slot, &shelf->slots, link) {
+        const struct listed_version *version = find_listed(shelf, slot->entry->version);
+
+        if (version && slot->failed_warmup && slot_is_ours(slot)) {
+            slot_load(slot, shelf->listed, version, NULL, true);
+            return;
+        }
+    }
 }
 
 /* While its folder makes no sense, whatever serves goes on serving. */
@@ -203,6 +246,10 @@ bool shelf_arrange(struct shelf *shelf, int64_t grace_ns)
     }
 
     int64_t lowest = has_versions ? choose_versions(shelf, &any_works) : INT64_MAX;
+
+    if (has_versions && !any_works && !is_in_memory(shelf))
+        load_last_resort(shelf);
+
     bool successor_is_awaited = has_versions && (!any_works || shelf_is_loading(shelf));
 
     LIST_FOR_EACH_SAFE(struct slot, slot, &shelf->slots, link) {
@@ -242,18 +289,27 @@ void shelf_request(struct shelf *shelf)
     LIST_FOR_EACH(struct slot, slot, &shelf->slots, link) {
         if (slot->entry->origin != MODEL_FROM_REPOSITORY) {
             slot->entry->origin = MODEL_FROM_REPOSITORY;
+            slot->holds_client_model = true;
             slot_make_stale(slot);
         }
+        slot->is_requested = true;
     }
     shelf_retry(shelf);
     shelf->is_withdrawn = false;
     shelf->is_requested = true;
 }
 
+void shelf_end_request(struct shelf *shelf)
+{
+    shelf->is_requested = false;
+    LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
+        slot->is_requested = false;
+}
+
 void shelf_unload(struct shelf *shelf, struct task *done)
 {
     shelf->is_withdrawn = true;
-    shelf->is_requested = false;
+    shelf_end_request(shelf);
     LIST_FOR_EACH_SAFE(struct slot, slot, &shelf->slots, link) {
         if (!slot_is_ours(slot))
             continue;

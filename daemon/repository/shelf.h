@@ -36,6 +36,7 @@ void shelf_retry(struct shelf *shelf);
 
 /* Takes the name back from an unload or a client, and requests a load. */
 void shelf_request(struct shelf *shelf);
+void shelf_end_request(struct shelf *shelf);
 
 /* `done` is deferred until the memory of the last version is back. */
 void shelf_unload(struct shelf *shelf, struct task *done);

@@ -1,6 +1,7 @@
 #include "daemon/repository/slot.h"
 
 #include "base/clock.h"
+#include "daemon/models/warning.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -55,6 +56,7 @@ status *slot_declare(struct server *server, const char *name, int64_t version, s
 
 static void slot_free(struct slot *slot)
 {
+    pairing_fini(&slot->pairing);
     file_set_unref(slot->files);
     model_entry_unref(slot->entry);
     free(slot);
@@ -72,6 +74,7 @@ void slot_retire(struct slot *slot, bool remove_entry)
         if (remove_entry)
             model_entry_remove(slot->entry, NULL);
     }
+    slot->entry->displaces_repository = false;
     list_remove(&slot->link);
     alarm_clear(&slot->alarm);
     slot->is_retired = true;
@@ -131,9 +134,9 @@ static void publish_take(struct slot *slot, struct served_model *served)
 
     log_info("%s model \"%s\" version %" PRId64 " in %.2f s", entry->served ? "replaced" : "loaded",
              entry->name, entry->version, (double)(clock_now_ns() - slot->load_began_ns) / NS_PER_S);
-    if (served->options.precision != model_precision(served->model))
-        log_warning("model \"%s\" runs in f32, since this CPU has no bf16", entry->name);
+    slot->holds_client_model = false;
     model_entry_publish_take(entry, served);
+    warning_log(entry);
 }
 
 static void loaded(void *context, struct load_outcome outcome)
@@ -143,12 +146,15 @@ static void loaded(void *context, struct load_outcome outcome)
     slot->load = NULL;
     file_set_unref(slot->files);
     slot->files = outcome.files;
+    slot->failed_warmup = outcome.failed_warmup;
     if (slot->is_retired || !slot_is_ours(slot)) {
         served_model_unref(outcome.served);
         status_free(outcome.failure);
         model_entry_fail_take(slot->entry, TAKE(slot->entry->failure));
     } else if (outcome.failure) {
         fail_take(slot, outcome.failure);
+        if (slot->is_requested)
+            slot_make_stale(slot);
     } else {
         publish_take(slot, outcome.served);
     }
@@ -158,9 +164,17 @@ static void loaded(void *context, struct load_outcome outcome)
         slot->changed(slot);
 }
 
-void slot_load(struct slot *slot, const struct listed_model *model, const struct listed_version *version)
+void slot_load(struct slot *slot, const struct listed_model *model, const struct listed_version *version,
+               struct served_model *predecessor, bool is_last_resort)
 {
-    status *failure = load_start(slot->server, model, version, loaded, slot, &slot->load);
+    /* Whoever asks for a load by name vouches for the files as they are. */
+    if (slot->is_requested)
+        pairing_fini(&slot->pairing);
+    slot->is_requested = false;
+    slot->failed_warmup = false;
+
+    struct load_terms terms = { predecessor, is_last_resort, &slot->pairing };
+    status *failure = load_start(slot->server, model, version, &terms, loaded, slot, &slot->load);
 
     alarm_clear(&slot->alarm);
     slot->precision = settings_of(slot).precision;

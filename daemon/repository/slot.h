@@ -12,6 +12,10 @@ struct slot {
     struct file_set *files;   /* Of the last load, whatever its outcome; NULL if another is due. */
     enum precision precision; /* Likewise. */
     int64_t missing_since_ns; /* When a scan first failed to find it; 0 while it is there. */
+    bool failed_warmup;       /* The last load got no further. */
+    struct pairing pairing;
+    bool is_requested;       /* By name, and no load has begun since. */
+    bool holds_client_model; /* What its entry serves did not come from its files. */
     bool is_retired;
     struct alarm alarm; /* To unload it when idle, or to retry a load that was short of memory. */
     /* Called when its load has ended or another is due. */
@@ -32,7 +36,9 @@ bool slot_is_ours(const struct slot *slot);
 bool slot_is_stale(const struct slot *slot, const struct listed_version *version);
 void slot_make_stale(struct slot *slot);
 
-void slot_load(struct slot *slot, const struct listed_model *model, const struct listed_version *version);
+/* `predecessor` and `is_last_resort` are as in struct warmup. */
+void slot_load(struct slot *slot, const struct listed_model *model, const struct listed_version *version,
+               struct served_model *predecessor, bool is_last_resort);
 
 /* Records a failure that needed no load to find, unless it is the one already recorded. */
 void slot_report(struct slot *slot, const status *failure);

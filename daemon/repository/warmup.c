@@ -1,12 +1,15 @@
 #include "daemon/repository/warmup.h"
 
 #include "base/clock.h"
+#include "daemon/repository/inputs_change.h"
 
 #include <string.h>
 
 /* A model that loops for ever on zeroes must not hold back its own publication for long. */
 #define CONFIGURED_RUN_LIMIT_NS (60 * NS_PER_S)
 #define INHERITED_RUN_LIMIT_NS (5 * NS_PER_S)
+
+#define FAILED_ALONE "it fails a warm-up that its predecessor passes"
 
 struct inputs {
     struct view *views;
@@ -50,10 +53,13 @@ static struct shape shape_of_input(const struct model_info *info, const struct c
     return shape;
 }
 
-static status *submit(struct warmup *warmup, const struct config_warmup *run, int64_t limit_ns)
+static void ran(struct request *request);
+
+static status *submit(struct warmup *warmup, struct served_model *served, const struct config_warmup *run,
+                      int64_t limit_ns)
 {
-    const struct model_info *info = model_info(warmup->served->model);
-    struct server *server = warmup->served->server;
+    const struct model_info *info = model_info(served->model);
+    struct server *server = served->server;
     SCOPED_FINI(inputs_fini) struct inputs inputs = { 0 };
     struct peer peer;
 
@@ -67,11 +73,12 @@ static status *submit(struct warmup *warmup, const struct config_warmup *run, in
         memset(view_data(view), 0, view_bytes(view));
     }
     TRY(peer_init_self(&peer, server));
+    warmup->request = (struct request){ .done = ran };
     warmup->request.priority = config_model_settings(server->config, warmup->name).priority;
     warmup->request.deadline_ns = clock_now_ns() + limit_ns;
 
-    status *failure = request_submit(&warmup->request, &peer, warmup->served,
-                                     &(struct run_options){ .inputs = inputs.views });
+    status *failure =
+        request_submit(&warmup->request, &peer, served, &(struct run_options){ .inputs = inputs.views });
 
     peer_fini(&peer);
     return failure;
@@ -84,55 +91,138 @@ static status *submit_configured(struct warmup *warmup, const struct config_warm
 
     for (size_t i = 0; i < run->shape_count; i++)
         TRY(port_find(info->inputs, info->input_count, "input", run->shapes[i].input, &index));
-    return submit(warmup, run, CONFIGURED_RUN_LIMIT_NS);
+    return submit(warmup, warmup->served, run, CONFIGURED_RUN_LIMIT_NS);
 }
 
-static status *submit_inherited(struct warmup *warmup, const struct served_model *predecessor)
+static status *submit_inherited(struct warmup *warmup, struct served_model *served, int64_t limit_ns)
 {
-    const struct model_info *info = model_info(predecessor->model);
-    struct config_shape shapes[ARRAY_COUNT(predecessor->recent_shapes)];
-
-    for (size_t i = 0; i < predecessor->recent_shape_count; i++)
-        shapes[i] = (struct config_shape){ info->inputs[i].name, predecessor->recent_shapes[i] };
-    return submit(warmup, &(struct config_warmup){ shapes, predecessor->recent_shape_count },
-                  INHERITED_RUN_LIMIT_NS);
+    return submit(warmup, served, &(struct config_warmup){ warmup->inherited, warmup->inherited_count },
+                  limit_ns);
 }
 
-static const struct served_model *find_predecessor(const struct warmup *warmup)
+/* On a twin that has no entry, so that the run does not count in the predecessor's statistics. */
+static status *submit_control(struct warmup *warmup)
 {
-    const struct model_entry *entry = registry_versions(warmup->served->server->registry, NULL, warmup->name);
+    const struct served_model *predecessor = warmup->predecessor;
+    struct served_model *twin;
 
-    while (entry && !entry->served)
-        entry = entry->next_version;
-    return entry ? entry->served : NULL;
+    TRY(served_model_new_take(predecessor->server, model_ref(predecessor->model), &predecessor->options,
+                              &twin));
+
+    status *failure = submit_inherited(warmup, twin, INHERITED_RUN_LIMIT_NS);
+
+    served_model_unref(twin);
+    return failure;
 }
 
-static void report(const struct warmup *warmup, status *failure)
+static void inherit_shapes(struct warmup *warmup)
 {
-    bool was_asked_for = config_model_settings(warmup->served->server->config, warmup->name).warmup_count > 0;
+    const struct served_model *predecessor = warmup->predecessor;
+    const struct port *inputs = model_info(predecessor->model)->inputs;
 
-    if (failure && !warmup->is_cancelled)
-        log_write(was_asked_for ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "model \"%s\": warm-up %zu failed: %s",
-                  warmup->name, warmup->runs, status_message(failure));
+    warmup->inherited_count = predecessor->recent_shape_count;
+    for (size_t i = 0; i < warmup->inherited_count; i++)
+        warmup->inherited[i] = (struct config_shape){ inputs[i].name, predecessor->recent_shapes[i] };
+}
+
+/* Logs the change, if there is one. */
+static bool inputs_have_changed(const struct warmup *warmup)
+{
+    SCOPED_FINI(text_fini) struct text change = { 0 };
+
+    inputs_change_append(&change, model_info(warmup->predecessor->model), model_info(warmup->served->model));
+    if (change.length)
+        log_warning("the inputs of model \"%s\" change: %s", warmup->name, text_string(&change));
+    return change.length > 0;
+}
+
+static void judge_configured_take(struct warmup *warmup, status *failure)
+{
+    failure = status_context(failure, "warm-up %zu failed", warmup->configured_runs);
+    if (failure && warmup->is_last_resort) {
+        log_warning("model \"%s\": %s", warmup->name, status_message(failure));
+        status_free(failure);
+    } else if (failure) {
+        warmup->failure = failure;
+        warmup->stage = WARMUP_ENDED;
+    }
+}
+
+static void judge_inherited_take(struct warmup *warmup, status *failure)
+{
+    bool is_excused = inputs_have_changed(warmup);
+
+    warmup->stage = failure && !is_excused ? WARMUP_CONTROL : WARMUP_ENDED;
+    if (is_excused)
+        status_free(failure);
+    else
+        warmup->failure = failure;
+}
+
+static void judge_control_take(struct warmup *warmup, status *failure)
+{
+    enum status_code code = status_code(warmup->failure);
+
+    /* A full queue says nothing of either model. The load fails, and is tried again. */
+    if (code == STATUS_OVERLOADED || status_code(failure) == STATUS_OVERLOADED) {
+        status_free(warmup->failure);
+        warmup->failure = status_new(STATUS_OVERLOADED, "the daemon is too busy for its warm-up");
+        warmup->stage = WARMUP_ENDED;
+    } else if (failure || code == STATUS_DEADLINE_EXCEEDED) {
+        status_free(TAKE(warmup->failure));
+        warmup->stage = failure ? WARMUP_ENDED : WARMUP_SECOND_TRY;
+    } else {
+        warmup->failure = status_context(warmup->failure, FAILED_ALONE);
+        warmup->stage = WARMUP_ENDED;
+    }
     status_free(failure);
 }
 
-static void ran(struct request *request);
+/* Takes the outcome of a run, and chooses the next stage. */
+static void judge_take(struct warmup *warmup, status *failure)
+{
+    if (warmup->is_cancelled) {
+        status_free(failure);
+    } else if (warmup->stage == WARMUP_CONFIGURED) {
+        judge_configured_take(warmup, failure);
+    } else if (warmup->stage == WARMUP_INHERITED) {
+        judge_inherited_take(warmup, failure);
+    } else if (warmup->stage == WARMUP_CONTROL) {
+        judge_control_take(warmup, failure);
+    } else {
+        warmup->failure = status_context(failure, FAILED_ALONE);
+        warmup->stage = WARMUP_ENDED;
+    }
+}
+
+/* Submits the next run, or ends the warm-up. The config is read afresh, since a reload may have replaced it.
+ */
+static status *submit_next(struct warmup *warmup)
+{
+    struct config_model settings = config_model_settings(warmup->served->server->config, warmup->name);
+
+    if (warmup->stage == WARMUP_CONTROL)
+        return submit_control(warmup);
+    if (warmup->stage == WARMUP_SECOND_TRY)
+        return submit_inherited(warmup, warmup->served, CONFIGURED_RUN_LIMIT_NS);
+    if (warmup->configured_runs < settings.warmup_count)
+        return submit_configured(warmup, &settings.warmups[warmup->configured_runs++]);
+    warmup->stage = warmup->predecessor ? WARMUP_INHERITED : WARMUP_ENDED;
+    if (!warmup->predecessor)
+        return NULL;
+    inherit_shapes(warmup);
+    return submit_inherited(warmup, warmup->served, INHERITED_RUN_LIMIT_NS);
+}
 
 static void advance(struct warmup *warmup)
 {
-    struct config_model settings = config_model_settings(warmup->served->server->config, warmup->name);
-    const struct served_model *predecessor = find_predecessor(warmup);
+    while (!warmup->is_cancelled && warmup->stage != WARMUP_ENDED) {
+        status *failure = submit_next(warmup);
 
-    while (!warmup->is_cancelled && warmup->runs < (settings.warmup_count ?: predecessor != NULL)) {
-        warmup->request = (struct request){ .done = ran };
-        status *failure = settings.warmup_count ? submit_configured(warmup, &settings.warmups[warmup->runs])
-                                                : submit_inherited(warmup, predecessor);
-
-        warmup->runs++;
-        if (!failure)
+        if (failure)
+            judge_take(warmup, failure);
+        else if (warmup->stage != WARMUP_ENDED)
             return;
-        report(warmup, failure);
     }
     warmup->done(warmup);
 }
@@ -141,15 +231,13 @@ static void ran(struct request *request)
 {
     struct warmup *warmup = CONTAINER_OF(request, struct warmup, request);
 
-    report(warmup, TAKE(request->failure));
+    judge_take(warmup, TAKE(request->failure));
     request_fini(request);
     advance(warmup);
 }
 
-void warmup_start(struct warmup *warmup, const char *name, struct served_model *served,
-                  void (*done)(struct warmup *warmup))
+void warmup_start(struct warmup *warmup)
 {
-    *warmup = (struct warmup){ .name = name, .served = served, .done = done };
     advance(warmup);
 }
 

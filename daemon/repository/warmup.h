@@ -1,24 +1,41 @@
-/* Runs a model on zeroes before it is published, so that no caller waits for its plans and kernels. It uses
- * the config's shapes; without those, a replacement is warmed at the shapes of its predecessor's last
- * request. */
+/* Runs a model on zeroes before it is published, so that no caller waits for its plans and kernels, and so
+ * that one that cannot run replaces none that can. It uses the config's shapes, then those of the last
+ * request that its predecessor answered. Zeroes are not valid input to every model, so a failure at the
+ * latter counts only if the predecessor passes the same run. */
 #pragma once
 
 #include "daemon/request.h"
 
-/* In the caller's storage. Start from zeroes. */
-struct warmup {
-    const char *name;
-    struct served_model *served;
-    struct request request;
-    size_t runs;
-    bool is_cancelled;
-    void (*done)(struct warmup *warmup);
+enum warmup_stage {
+    WARMUP_CONFIGURED,
+    WARMUP_INHERITED,
+    WARMUP_CONTROL,    /* The predecessor tries the run that its successor has failed. */
+    WARMUP_SECOND_TRY, /* The successor was only slower, and gets more time. */
+    WARMUP_ENDED,
 };
 
-/* Borrows `name` and `served` until `done`, which it may call before it returns. A run that fails is only
- * logged, since zeroes are not valid input to every model. */
-void warmup_start(struct warmup *warmup, const char *name, struct served_model *served,
-                  void (*done)(struct warmup *warmup));
+/* In the caller's storage. Start from zeroes. */
+struct warmup {
+    /* Set before the start, and borrowed until `done`. */
+    const char *name;
+    struct served_model *served;
+    struct served_model *predecessor; /* NULL if it replaces nothing. */
+    bool is_last_resort;              /* Nothing else could serve, so a failure is only logged. */
+    void (*done)(struct warmup *warmup);
+
+    status *failure; /* Why it must not serve; `done` takes it. */
+
+    /* Private. */
+    enum warmup_stage stage;
+    size_t configured_runs;
+    struct config_shape inherited[RECENT_SHAPES];
+    size_t inherited_count;
+    struct request request;
+    bool is_cancelled;
+};
+
+/* It may call `done` before it returns. */
+void warmup_start(struct warmup *warmup);
 
 /* Harmless before the start. */
 void warmup_cancel(struct warmup *warmup);

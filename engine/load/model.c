@@ -24,7 +24,7 @@ status *model_load_take(struct engine *engine, struct model_source *source,
 {
     SCOPED(model_source_free) struct model_source *taken = source;
     SCOPED(model_unref) struct model *model = malloc(sizeof *model);
-    enum precision precision = engine_has_bf16() ? options->precision : PRECISION_F32;
+    enum precision precision = precision_on_this_cpu(options->precision);
 
     TRY_ALLOC(model);
     *model = (struct model){

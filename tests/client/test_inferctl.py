@@ -69,7 +69,7 @@ def test_stats_has_the_promised_counters(ctl):
         (["info"], "MODEL"),
         (["ready", "--wait"], "needs a value"),
         (["ready", "--wait", "soon"], '"soon"'),
-        (["load", "m", "m.onnx", "--precision", "f64"], "f32 or bf16"),
+        (["load", "m", "m.onnx", "--precision", "f64"], "f32|bf16"),
         (["run", "double", "x.npy", "--priority", "0"], "1 to 9"),
         (["run", "pair", "x.npy"], "NAME=x.npy"),
         (["run", "pair", "a=x.npy", "a=x.npy"], "twice"),

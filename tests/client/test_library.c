@@ -350,6 +350,62 @@ static void each_allocation_may_fail(void **state)
     assert_true(failing > 20);
 }
 
+static void assert_null_is_named(inferd_error *error)
+{
+    assert_error(error, INFERD_INVALID_ARGUMENT, "is NULL");
+}
+
+static void a_null_handle_is_an_error(void **state)
+{
+    struct inferd_request request = request_for("m", 0, SMALL);
+    inferd_result *result;
+    inferd_tensor *tensor;
+    char *text;
+    int fd;
+
+    assert_null_is_named(inferd_load(NULL, "m", NULL, NULL));
+    assert_null_is_named(inferd_unload(NULL, "m"));
+    assert_null_is_named(inferd_ready(NULL, NULL, 0));
+    assert_null_is_named(inferd_list(NULL, &text));
+    assert_null_is_named(inferd_stats(NULL, &text));
+    assert_null_is_named(inferd_info(NULL, "m", 0, &text));
+    assert_null_is_named(inferd_dump(NULL, "m", 0, &text));
+    assert_null_is_named(inferd_tensor_new(NULL, INFERD_FLOAT32, NULL, 0, &tensor));
+    assert_null_is_named(inferd_tensor_reshape(NULL, NULL, 0, &tensor));
+    assert_null_is_named(inferd_infer(NULL, &request, &result));
+    assert_null_is_named(inferd_submit(NULL, &request, NULL));
+    assert_null_is_named(inferd_collect(NULL, 0, &result));
+    assert_null_is_named(inferd_poll_fd(NULL, &fd));
+    assert_null_is_named(inferd_cancel(NULL, 1));
+    assert_int_equal(inferd_error_code(inferd_result_error(NULL)), INFERD_INVALID_ARGUMENT);
+    assert_false(inferd_tensor_data(NULL) || inferd_tensor_bytes(NULL) || inferd_tensor_dtype(NULL) ||
+                 inferd_tensor_rank(NULL) || inferd_tensor_shape(NULL) || inferd_load_warning(NULL));
+    assert_false(inferd_result_id(NULL) || inferd_result_context(NULL) || inferd_result_queue_ns(NULL) ||
+                 inferd_result_compute_ns(NULL) || inferd_result_trace(NULL) || inferd_result_count(NULL) ||
+                 inferd_result_output(NULL, 0) || inferd_result_find(NULL, "y") ||
+                 inferd_result_take_tensor(NULL, 0));
+}
+
+static void a_null_argument_is_an_error(void **state)
+{
+    struct inferd_request request = request_for("m", 0, SMALL);
+    inferd_result *result;
+
+    assert_null_is_named(inferd_connect(NULL, NULL));
+    assert_null_is_named(inferd_list(client, NULL));
+    assert_null_is_named(inferd_tensor_new(client, INFERD_FLOAT32, NULL, 0, NULL));
+    assert_null_is_named(inferd_infer(client, NULL, &result));
+    assert_null_is_named(inferd_infer(client, &request, NULL));
+    assert_null_is_named(inferd_collect(client, 0, NULL));
+    assert_null_is_named(inferd_poll_fd(client, NULL));
+    request.output_count = 1;
+    assert_null_is_named(inferd_submit(client, &request, NULL));
+    request.output_count = 0;
+    request.inputs = NULL;
+    assert_null_is_named(inferd_submit(client, &request, NULL));
+    assert_null(inferd_ready(client, NULL, -1));
+}
+
 #define WITH_DAEMON(test) cmocka_unit_test_setup_teardown(test, start_daemon, stop_daemon)
 
 int main(void)
@@ -366,6 +422,8 @@ int main(void)
         WITH_DAEMON(a_child_may_free_what_it_inherited),
         WITH_DAEMON(its_descriptors_close_on_exec),
         WITH_DAEMON(each_allocation_may_fail),
+        cmocka_unit_test(a_null_handle_is_an_error),
+        WITH_DAEMON(a_null_argument_is_an_error),
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(ramp); i++)

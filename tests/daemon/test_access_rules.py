@@ -102,6 +102,13 @@ def test_a_private_model_is_hidden_from_others_and_even_from_root(start):
         assert "secret" not in str(caught.value)
 
 
+def test_a_private_name_that_hides_a_public_one_says_so(start):
+    daemon = start()
+    daemon.client().load("m", adder())
+    assert "hides the public model" in connect(daemon, ALICE).load("m", adder())["warning"]
+    assert [each["warning"] for each in connect(daemon, BOB).models()] == [""]
+
+
 def test_users_share_a_sessions_weights_but_its_identity_alone_opens_nothing(start, tmp_path):
     daemon = start()
     (tmp_path / "model.onnx").write_bytes(Perceptron().file)

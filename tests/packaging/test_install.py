@@ -41,7 +41,7 @@ def test_the_default_config_is_valid_and_a_changed_one_is_kept(installed, tmp_pa
     install = ["flock", ROOT / "Makefile", "make", "-C", ROOT, "install", f"PREFIX={tmp_path}"]
     config = tmp_path / "etc/inferd/config.json"
     run(*install)
-    run(tmp_path / "bin/inferd", "--config", config, "--check-config")
+    run(tmp_path / "bin/inferd", "--config", config, "--socket", tmp_path / "s", "--check-config")
     config.write_text('{"threads": 1}')
     run(*install)
     assert json.loads(config.read_text()) == {"threads": 1}

@@ -117,5 +117,5 @@ def test_the_page_has_every_flag_and_a_valid_example(file):
     for flag in flags:
         assert f"`{flag.replace('-', '_')}`" in page or f"--{flag}" in page
     file.write_text(re.search(r"```jsonc\n(.*?)```", page, re.S)[1])
-    result = check("--config", file)
+    result = check("--config", file, "--models", file.parent, "--socket", file.with_name("s"), "--http=0")
     assert result.returncode == 0, result.stderr

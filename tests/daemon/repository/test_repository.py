@@ -165,6 +165,7 @@ def test_new_changed_and_removed_files_are_noticed(root, serve):
     put(root / "m/2/model.onnx", 3, external="weights.bin")
     wait_for_factor(daemon, "m", 3)
     (root / "m/2/weights.bin").write_bytes(np.float32(4).tobytes())
+    (root / "m/2/model.onnx").touch()
     wait_for_factor(daemon, "m", 4)
     shutil.rmtree(root / "m/2")
     wait_for_factor(daemon, "m", 2)
