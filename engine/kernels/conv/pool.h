@@ -12,7 +12,7 @@ struct pool_run {
     struct pixels out;      /* Of the input's type. */
     int64_t count;
     int64_t channels;
-    bool maximum; /* It passes over NaN. Otherwise the result is the sum over `divisor`. */
+    bool maximum; /* NaN wins. Otherwise the result is the sum over `divisor`. */
     float divisor;
 };
 

@@ -8,9 +8,14 @@ enum {
     VECTORS = 4
 };
 
-SIMD_INLINE vf combine(bool maximum, vf value, vf so_far)
+SIMD_INLINE vf combine(enum element element, bool maximum, vf value, vf so_far)
 {
-    return maximum ? vf_max(value, so_far) : value + so_far;
+    if (!maximum)
+        return value + so_far;
+    if (element_is_integer(element))
+        return vf_max(value, so_far);
+    /* A mask of all ones is a NaN itself, and vf_max() keeps one that is in `so_far`. */
+    return (vf)((vi)vf_max(value, so_far) | (value != value)); /* NOLINT(misc-redundant-expression) */
 }
 
 /* `count` is that of the last vector. */
@@ -33,9 +38,10 @@ SIMD_INLINE void pool_channels(const struct pool_run *run, enum element element,
             for (int64_t x = 0; x < run->taps[2]; x++, index += run->tap_strides[2]) {
                 UNROLLED
                 for (int vector = 0; vector < vectors; vector++)
-                    of_row[vector] = combine(
-                        maximum, vf_load_element(run->input.data, element, index + vector * LANES, count),
-                        of_row[vector]);
+                    of_row[vector] =
+                        combine(element, maximum,
+                                vf_load_element(run->input.data, element, index + vector * LANES, count),
+                                of_row[vector]);
             }
             UNROLLED
             for (int vector = 0; vector < vectors; vector++)

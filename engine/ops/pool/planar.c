@@ -29,7 +29,7 @@ static void store(const struct tensor *tensor, int64_t index, double value)
 
 struct total {
     double value;
-    int64_t index; /* Of the first maximum in its plane, or -1. */
+    int64_t index; /* Of the first maximum or NaN in its plane, or -1. */
 };
 
 static void add_row(const struct pool_plan *plan, const struct tensor *input, int64_t plane_start,
@@ -44,7 +44,7 @@ static void add_row(const struct pool_plan *plan, const struct tensor *input, in
             total->value += value;
         else if (plan->kind == POOL_LP)
             total->value += power == 2 ? value * value : pow(fabs(value), power);
-        else if (value > total->value || (total->index < 0 && !isnan(value)))
+        else if (total->index < 0 || value > total->value || (isnan(value) && !isnan(total->value)))
             *total = (struct total){ value, index };
     }
 }

@@ -59,6 +59,21 @@ def test_max_pool_keeps_infinities(client):
     check(client, single("MaxPool", x, kernel_shape=[2], strides=[2]), [x[:, :, ::2]])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_nan_wins_in_max_pools(client, dtype):
+    for draw in draws(6):
+        x = draw.array([2, draw.choice(CHANNELS), 12], dtype)
+        x[draw.rng.random(x.shape) < 0.4] = -np.inf
+        x[draw.rng.random(x.shape) < 0.1] = np.nan
+        windows = x.reshape(*x.shape[:2], 4, 3)
+        indices = windows.argmax(-1) + np.arange(0, x.size, 3).reshape(windows.shape[:3])
+        for expected in ([windows.max(-1)], [windows.max(-1), indices]):
+            check(
+                client, single("MaxPool", x, outputs=len(expected), kernel_shape=[3], strides=[3]), expected
+            )
+        check(client, single("GlobalMaxPool", x), [x.max(-1, keepdims=True)])
+
+
 def test_max_unpool_undoes_max_pool(client):
     for draw in draws(10):
         kernel = [draw.integer(1, 3) for _ in range(draw.integer(1, 3))]
