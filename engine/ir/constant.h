@@ -10,6 +10,8 @@ enum {
 struct constant {
     struct view view;
     size_t references; /* Changed only by the thread that loads or frees the model. */
+    bool was_half;     /* A scalar that the file of a 16-bit model holds with those few digits. */
+    bool has_fillers;  /* Weights whose negative zeroes stand for no product: see PANEL_FILLER. */
     bool has_digest;
     uint8_t digest[DIGEST_BYTES];
 };

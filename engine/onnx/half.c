@@ -1,9 +1,7 @@
 #include "engine/onnx/half.h"
 
-#include "base/half.h"
 #include "engine/ir/assemble.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -31,34 +29,16 @@ bool half_is_most_of(const struct onnx_file *file)
     return halves >= LEAST_WEIGHTS && halves > singles;
 }
 
-static status *restore_constant(struct onnx_tensor *tensor)
-{
-    static const float known[] = { M_SQRT2, M_SQRT1_2, M_2_SQRTPI * M_SQRT1_2, 0.044715F };
-    struct constant *constant;
-
-    TRY(onnx_tensor_constant(tensor, &constant));
-
-    float *number = constant_data(constant);
-
-    for (size_t index = 0; index < ARRAY_COUNT(known); index++) {
-        float exact = known[index];
-
-        if (*number ==
-            (tensor->dtype == DTYPE_F16 ? f16_to_f32(f32_to_f16(exact)) : bf16_to_f32(f32_to_bf16(exact)))) {
-            *number = exact;
-            constant->has_digest = false;
-        }
-    }
-    return NULL;
-}
-
-status *half_restore_constants(const struct onnx_file *file)
+status *half_mark_scalars(const struct onnx_file *file)
 {
     for (size_t index = 0; index < file->tensors.count; index++) {
         struct onnx_tensor *tensor = file->tensors.items[index];
+        struct constant *widened;
 
-        if (dtype_is_half(tensor->dtype) && tensor->shape.rank == 0 && tensor->constant)
-            TRY(restore_constant(tensor));
+        if (!dtype_is_half(tensor->dtype) || tensor->shape.rank != 0 || !tensor->constant)
+            continue;
+        TRY(onnx_tensor_constant(tensor, &widened));
+        widened->was_half = true;
     }
     return NULL;
 }

@@ -8,8 +8,8 @@
  * and not a wish for its rounding. */
 bool half_is_most_of(const struct onnx_file *file);
 
-/* Gives the irrational constants of GELU's formulas their digits back, so that passes recognise them. */
-status *half_restore_constants(const struct onnx_file *file);
+/* Sets `was_half`, so that a pass can recognise a formula whose constants have lost digits. */
+status *half_mark_scalars(const struct onnx_file *file);
 
 /* Appends a Cast. */
 status *half_add_cast(struct graph *graph, struct value *value, enum dtype dtype, struct value **out_value);

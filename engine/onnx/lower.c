@@ -371,7 +371,7 @@ status *onnx_lower(struct onnx_file *file, struct graph **out_graph)
     SCOPED_FINI(scope_fini) struct scope scope = { .lowering = &lowering, .root = &scope };
 
     if (lowering.is_half_model)
-        TRY(half_restore_constants(file));
+        TRY(half_mark_scalars(file));
     TRY(graph_new(&graph));
     scope.graph = graph;
     TRY(lower_graph(&scope, file->graph));

@@ -1,5 +1,6 @@
 /* Activations of the form x * gate(x), which exporters spell out in any order and grouping: GELU by erf or
  * by tanh, Swish and HardSwish. */
+#include "base/half.h"
 #include "engine/ir/builder.h"
 #include "engine/passes/activation.h"
 #include "engine/passes/passes.h"
@@ -15,6 +16,7 @@ enum {
 struct formula {
     const struct node *nodes[MAX_NODES];
     size_t count;
+    bool may_be_gelu;
 };
 
 struct polynomial {
@@ -39,6 +41,24 @@ static bool note(struct formula *formula, const struct node *node)
 static bool plain_number(const struct value *value, double *out_number)
 {
     return value_scalar(value, out_number) && value->constant->view.shape.rank == 0;
+}
+
+/* In what may be a GELU, its constants count with the digits that a 16-bit model has lost. */
+static bool read_number(const struct value *value, const struct formula *formula, double *out_number)
+{
+    static const float known[] = { M_SQRT2, M_SQRT1_2, M_2_SQRTPI * M_SQRT1_2, 0.044715F };
+
+    if (!plain_number(value, out_number))
+        return false;
+    if (!formula->may_be_gelu || !value->constant->was_half)
+        return true;
+    for (size_t index = 0; index < ARRAY_COUNT(known); index++) {
+        float exact = known[index];
+
+        if (*out_number == f16_to_f32(f32_to_f16(exact)) || *out_number == bf16_to_f32(f32_to_bf16(exact)))
+            *out_number = exact;
+    }
+    return true;
 }
 
 static bool multiply(const struct polynomial *a, const struct polynomial *b, struct polynomial *out_product)
@@ -66,7 +86,7 @@ static bool read_polynomial(const struct value *value, const struct value *x, st
     double number;
 
     *out = (struct polynomial){ { 0, value == x } };
-    if (value == x || plain_number(value, &out->of[0]))
+    if (value == x || read_number(value, formula, &out->of[0]))
         return true;
     if (!(node_is(node, "Add") || node_is(node, "Mul") || node_is(node, "Div") || node_is(node, "Pow")) ||
         !note(formula, node) || !read_polynomial(node->inputs[0], x, formula, &left) ||
@@ -79,7 +99,7 @@ static bool read_polynomial(const struct value *value, const struct value *x, st
     }
     if (node_is(node, "Mul"))
         return multiply(&left, &right, out);
-    if (!plain_number(node->inputs[1], &number))
+    if (!read_number(node->inputs[1], formula, &number))
         return false;
     if (node_is(node, "Div"))
         return multiply(&left, &(struct polynomial){ { 1 / number } }, out);
@@ -142,6 +162,7 @@ static struct activation match_gate(const struct value *x, const struct node *ga
     struct activation applied = { ACTIVATION_NONE };
     struct polynomial argument;
 
+    formula->may_be_gelu = node_is(curve, "Erf") || node_is(curve, "Tanh");
     if (!node_input(curve, 0) || !note(formula, gate) || (curve != gate && !note(formula, curve)) ||
         !read_polynomial(curve->inputs[0], x, formula, &argument))
         return applied;

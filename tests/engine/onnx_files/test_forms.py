@@ -117,6 +117,19 @@ def test_gelu_fuses_although_f16_rounds_its_constant(daemon, client):
     assert operators(daemon, graph) == ["Cast", "Dense", "Cast"]
 
 
+def test_a_constant_of_gelu_keeps_its_f16_value_elsewhere(client):
+    root = np.float16(2**0.5)
+    graph = Graph()
+    x = graph.node("Mul", graph.input(np.full(2048, root)), np.ones(2048, "f2"))
+    gate = graph.node(
+        "Add", graph.node("Erf", graph.node("Div", x, shared := graph.constant(root))), np.float16(1)
+    )
+    graph.output(
+        graph.node("Equal", x, shared), graph.node("Mul", graph.node("Mul", x, gate), np.float16(0.5))
+    )
+    check(client, graph, [np.ones(2048, bool), np.full(2048, 1.303, "f2")], rtol=1e-3)
+
+
 def test_every_f16_weight_is_widened_exactly(client):
     weights = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     model = parse("g () => (float[] y) { y = Cast<to = 1>(w) }")
