@@ -10,10 +10,6 @@
 #include <malloc.h>
 #include <omp.h>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
-
 /* Several hundred plans of a BERT or a ResNet. */
 #define DEFAULT_PLAN_CACHE_BYTES (32 * MIB)
 
@@ -73,34 +69,13 @@ bool engine_has_bf16(void)
     return isa_has_bf16();
 }
 
-/* Trained weights can make denormals, which slow some CPUs down thirtyfold. */
-static void flush_denormals(void)
-{
-#if defined(__x86_64__)
-    enum {
-        FLUSH_TO_ZERO = 0x8000,
-        DENORMALS_ARE_ZERO = 0x40
-    };
-
-    _mm_setcsr(_mm_getcsr() | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
-#elif defined(__aarch64__)
-    enum {
-        FLUSH_TO_ZERO = 1 << 24
-    };
-    uint64_t control;
-
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    __asm__ volatile("msr fpcr, %0" : : "r"(control | FLUSH_TO_ZERO));
-#endif
-}
-
 void engine_thread_init(int team_width)
 {
-    flush_denormals();
     omp_set_dynamic(0);
     omp_set_num_threads(1);
     if (team_width <= 1)
         return;
+        /* The compiler would drop an empty region. */
 #pragma omp parallel num_threads(team_width)
-    flush_denormals();
+    omp_set_num_threads(1);
 }

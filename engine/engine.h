@@ -48,7 +48,7 @@ const char *engine_onednn_version(void);
 const char *engine_instruction_set(void);
 bool engine_has_bf16(void);
 
-/* Once on each thread that loads or runs models. It flushes denormals and makes the thread one wide.
+/* Once on each thread that loads or runs models. It makes the thread one wide.
  * A `team_width` above 1 also creates the thread's OpenMP team, which only one thread should have. */
 void engine_thread_init(int team_width);
 

@@ -49,7 +49,6 @@ static void *lane_main(void *argument)
     struct offload *offload = lane->offload;
     struct chore *chore;
 
-    /* The other lanes read and print floats, so they must not flush denormals. */
     if (lane->is_compute)
         openmp_thread_init(1);
     while ((chore = wait_for_chore(lane))) {

@@ -1,6 +1,7 @@
 #include "engine/exec/work.h"
 
 #include "engine/exec/team.h"
+#include "engine/kernels/subnormals.h"
 #include "mem/pool.h"
 
 #include <stdio.h>
@@ -48,6 +49,18 @@ struct spread {
     size_t scratch_bytes;
 };
 
+/* Only products and convolutions count flops. */
+static status *run_share(const struct op_spread *what, const struct op_work *share)
+{
+    if (what->call->flops == 0)
+        return what->run(what->call, share);
+    bool flushed = subnormals_set_flushing(true);
+    status *outcome = what->run(what->call, share);
+
+    subnormals_set_flushing(flushed);
+    return outcome;
+}
+
 static status *run_range(const struct team_job *job, int thread, int64_t begin, int64_t end, bool resumes)
 {
     const struct spread *spread = CONTAINER_OF(job, const struct spread, job);
@@ -58,7 +71,7 @@ static status *run_range(const struct team_job *job, int thread, int64_t begin, 
     share.end = end;
     share.scratch = spread->scratch ? spread->scratch + spread->scratch_bytes * (size_t)thread : NULL;
     share.resumes = resumes;
-    return spread->what->run(spread->what->call, &share);
+    return run_share(spread->what, &share);
 }
 
 /* Whole pages apart, so that one thread's prefetches do not take lines from the next. */
@@ -97,7 +110,7 @@ status *work_run(const struct op *op, const struct op_call *call, const struct o
         return NULL;
     if (phase->threading == OP_OWN_THREADS) {
         TRY(reserve_for_threads(work, &spread.scratch_bytes, &spread.work.scratch));
-        return op->run(call, &spread.work);
+        return run_share(&spread, &spread.work);
     }
     if (phase->threading == OP_SERIAL || work->end - work->begin == 1)
         spread.work.width = 1;

@@ -4,7 +4,7 @@
 
 SIMD_INLINE vf exp_nonpositive(vf x)
 {
-    return vf_exp2_nonpositive(x * LOG2_E);
+    return vf_exp2_gradual(x * LOG2_E);
 }
 
 /* Lanes past the end are -infinity, which weighs nothing. */

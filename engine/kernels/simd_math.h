@@ -35,17 +35,34 @@ SIMD_INLINE vf vf_scale(vf x, vf power)
 #endif
 }
 
-/* Relative error under 3e-7. */
-SIMD_INLINE vf vf_exp(vf x)
+/* e^x for an x within +-105, and zero in the lanes of `vanishes`. */
+SIMD_INLINE vf vf_exp_of_bounded(vf x, vi vanishes)
 {
-    x = vf_clamp(x, -105, 90);
-
     vf power = vf_round(x * LOG2_E);
     /* ln 2 in two parts, of which the first multiplies exactly. */
     vf rest = x - power * 0.693359375F + power * 2.12194440e-4F;
     vf series = VF_POLYNOMIAL(rest, 1.381461318e-03F, 8.368709928e-03F, 4.166838737e-02F, 1.666652069e-01F,
                               4.999999345e-01F, 1, 1);
-    return vf_scale(series, power);
+    return vf_scale(vf_select(vanishes, (vf){ 0 }, series), power);
+}
+
+/* Relative error under 3e-7. A masked score gives zero without an underflow, which is slow on some CPUs. */
+SIMD_INLINE vf vf_exp(vf x)
+{
+    return vf_exp_of_bounded(vf_clamp(x, -105, 90), x < -104);
+}
+
+/* 1 + e^x, with no subnormal on the way. */
+SIMD_INLINE vf vf_one_plus_exp(vf x)
+{
+    return 1 + vf_exp_of_bounded(vf_clamp(x, -40, 90), (vi){ 0 });
+}
+
+/* 2^x for an x within +-0.5. */
+SIMD_INLINE vf vf_exp2_of_fraction(vf x)
+{
+    return VF_POLYNOMIAL(x, 1.326472721e-03F, 9.671512812e-03F, 5.550733745e-02F, 2.402224208e-01F,
+                         6.931469776e-01F, 1);
 }
 
 /* 2^x for x <= 0, cheaper than vf_exp() and as exact. Results under 2^-126 may become zero. */
@@ -57,8 +74,7 @@ SIMD_INLINE vf vf_exp2_nonpositive(vf x)
     x = vf_max(vf_splat(-127), x);
 #endif
     vf power = vf_round(x);
-    vf series = VF_POLYNOMIAL(x - power, 1.326472721e-03F, 9.671512812e-03F, 5.550733745e-02F,
-                              2.402224208e-01F, 6.931469776e-01F, 1);
+    vf series = vf_exp2_of_fraction(x - power);
 #if defined(SIMD_AVX512)
     return _mm512_scalef_ps(series, power);
 #else
@@ -66,13 +82,25 @@ SIMD_INLINE vf vf_exp2_nonpositive(vf x)
 #endif
 }
 
-/* Relative error under 3e-7. Subnormal inputs count as zero. */
+/* The same with subnormal results. At the bound the first factor is zero, so nothing underflows there. */
+SIMD_INLINE vf vf_exp2_gradual(vf x)
+{
+    x = vf_max(vf_splat(-151), x);
+
+    vf power = vf_round(x);
+    return vf_exp2_of_fraction(x - power) * (vf)((vu)(power + (0x1.8p23F + 151)) << 23) * 0x1p-24F;
+}
+
+/* Relative error under 3e-7. */
 SIMD_INLINE vf vf_log(vf x)
 {
-    /* Splits x into 2^power * (1 + rest), with 1 + rest between the roots of a half and of two. */
-    vi exponent = ((vi)x - (vi)vf_splat(0.70710678F)) >> 23;
-    vf rest = (vf)((vu)x - ((vu)exponent << 23)) - 1;
-    vf power = __builtin_convertvector(exponent, vf);
+    vi is_tiny = x < 0x1p-126F;
+    /* The bits of a subnormal, as a whole number, are 2^149 times its value. */
+    vf normal = vf_select(is_tiny, __builtin_convertvector((vi)x, vf), x);
+    /* Splits that into 2^power * (1 + rest), with 1 + rest between the roots of a half and of two. */
+    vi exponent = (vi)((vu)normal - (vu)vf_splat(0.70710678F)) >> 23;
+    vf rest = (vf)((vu)normal - ((vu)exponent << 23)) - 1;
+    vf power = __builtin_convertvector(exponent - (is_tiny & 149), vf);
     vf series =
         VF_POLYNOMIAL(rest, -7.859618715e-02F, 1.288165437e-01F, -1.312875524e-01F, 1.418119102e-01F,
                       -1.662455392e-01F, 2.000228631e-01F, -2.500081041e-01F, 3.333331673e-01F, -0.5F);
@@ -80,13 +108,13 @@ SIMD_INLINE vf vf_log(vf x)
 
     result = vf_select(x < INFINITY, result, x);
     result = vf_select(x < 0, vf_splat(NAN), result);
-    return vf_select(vf_abs(x) < 0x1p-126F, vf_splat(-INFINITY), result);
+    return vf_select(x == 0, vf_splat(-INFINITY), result);
 }
 
 /* Relative error under 4e-7. */
 SIMD_INLINE vf vf_sigmoid(vf x)
 {
-    return 1 / (1 + vf_exp(-x));
+    return 1 / vf_one_plus_exp(-x);
 }
 
 /* Relative error under 4e-7. */
@@ -123,11 +151,12 @@ SIMD_INLINE vf vf_gelu(vf x)
         VF_POLYNOMIAL(magnitude, 3.006821738e-05F, -7.337993637e-04F, 7.938826635e-03F, -5.316110431e-02F,
                       -4.589731899e-01F, -1.151135047e+00F, -9.999994083e-01F);
 
-    return vf_max((vf){ 0 }, x) - magnitude * vf_exp2_nonpositive(log2_of_tail);
+    /* Unlike a maximum, the sum makes NaN of minus infinity, as the formula does. */
+    return (x * 0.5F + vf_abs(x) * 0.5F) - magnitude * vf_exp2_nonpositive(log2_of_tail);
 }
 
 /* The tanh approximation of GELU, which equals x * sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 x^3)). */
 SIMD_INLINE vf vf_gelu_tanh(vf x)
 {
-    return x / (1 + vf_exp(x * (x * x * -7.13548163e-02F - 1.59576912F)));
+    return x / vf_one_plus_exp(x * (x * x * -7.13548163e-02F - 1.59576912F));
 }

@@ -15,7 +15,8 @@ static bool clip_bound(const struct node *node, const char *name, size_t input, 
     if (value && !(value_scalar(value, &number) && value->constant->view.dtype == DTYPE_F32))
         return false;
     *out_bound = (float)number;
-    return true;
+    /* A convolution would flush such a bound to zero. */
+    return fpclassify(*out_bound) != FP_SUBNORMAL;
 }
 
 bool activation_of_node(const struct node *node, struct activation *out_activation)

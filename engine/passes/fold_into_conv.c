@@ -96,6 +96,14 @@ static bool scales(const struct node *node)
     return !node_is(node, "Add") && !node_is(node, "Sub");
 }
 
+/* A weight of zero would turn an infinite scale into NaN. A subnormal shift by itself is a floor, as before a
+ * logarithm, and the convolution would flush it. */
+static bool survives_folding(struct affine affine)
+{
+    return isfinite((float)affine.scale) &&
+           !(affine.scale == 1 && fpclassify((float)affine.shift) == FP_SUBNORMAL);
+}
+
 static bool can_fold(const struct node *node, const struct node *conv)
 {
     if (!conv_is_plain(conv) || conv->folded_count >= MAX_FOLDED_NODES || output_channels(conv) == 0 ||
@@ -106,9 +114,8 @@ static bool can_fold(const struct node *node, const struct node *conv)
     /* Shared weights would need a copy for each user. */
     if (scales(node) && value_use_count(conv->inputs[CONV_WEIGHTS]) > 1)
         return false;
-    /* A weight of zero would turn an infinite scale into NaN. */
     for (int64_t channel = 0; channel < output_channels(conv); channel++)
-        if (!isfinite((float)affine_of(node, conv, channel).scale))
+        if (!survives_folding(affine_of(node, conv, channel)))
             return false;
     return true;
 }

@@ -30,15 +30,11 @@ static const struct claim {
     double error;
     double least_scale; /* Smaller results are held to the error of this one. */
 } claims[] = {
-    { VECTOR_EXP, exp, -87, 88, 3e-7 },
-    { VECTOR_EXP2_NONPOSITIVE, exp2, -125, 0, 3e-7 },
-    { VECTOR_LOG, log, 1e-3, 4, 3e-7 },
-    { VECTOR_LOG, log, 1e-30, 1e38, 3e-7 },
-    { VECTOR_SIGMOID, sigmoid, -80, 80, 4e-7 },
-    { VECTOR_TANH, tanh, -10, 10, 4e-7 },
-    { VECTOR_ERF, erf, -5, 5, 1e-6 },
-    { VECTOR_GELU, gelu, -20, 20, 5e-7, 1 },
-    { VECTOR_GELU_TANH, gelu_tanh, -20, 20, 5e-7, 1 },
+    { VECTOR_EXP, exp, -87, 88, 3e-7 },      { VECTOR_EXP2_NONPOSITIVE, exp2, -125, 0, 3e-7 },
+    { VECTOR_LOG, log, 1e-3, 4, 3e-7 },      { VECTOR_LOG, log, 1e-44, 2e-38, 3e-7 },
+    { VECTOR_LOG, log, 1e-30, 1e38, 3e-7 },  { VECTOR_SIGMOID, sigmoid, -80, 80, 4e-7 },
+    { VECTOR_TANH, tanh, -10, 10, 4e-7 },    { VECTOR_ERF, erf, -5, 5, 1e-6 },
+    { VECTOR_GELU, gelu, -20, 20, 5e-7, 1 }, { VECTOR_GELU_TANH, gelu_tanh, -20, 20, 5e-7, 1 },
 };
 
 static void check_errors(void)

@@ -125,15 +125,17 @@ static status *run_stacked(const struct op_call *calls, size_t count, const stru
 {
     struct stack stack;
     int64_t rows = 0;
+    double flops = 0;
 
     for (size_t index = 0; index < count; index++) {
+        flops += calls[index].flops;
         stack.members[index] = rows_of(&calls[index]);
         rows += stack.members[index].count;
     }
     stack.job = dense_job_for(layer_of(calls), rows);
 
-    struct op_spread spread = { run_stack, &(struct op_call){ .state = &stack }, *work, stack.job.unit_ns,
-                                stack.job.scratch_bytes };
+    struct op_call call = { .state = &stack, .flops = flops };
+    struct op_spread spread = { run_stack, &call, *work, stack.job.unit_ns, stack.job.scratch_bytes };
     spread.work.end = stack.job.row_blocks * stack.job.strips;
     return op_spread(&spread);
 }

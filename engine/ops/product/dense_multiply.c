@@ -1,5 +1,6 @@
 /* Each thread gathers a block of rows into its own cache, and passes the weights by it strip by strip.
  * No row's sums depend on another row, so stacking cannot mix two requests. */
+#include "engine/kernels/subnormals.h"
 #include "engine/ops/product/dense.h"
 
 enum {
@@ -163,7 +164,11 @@ status *dense_multiply(const struct dense_job *job, const struct dense_rows *mem
         if (first == 0 || (unit == work->begin && !work->resumes))
             scratch->block = open_block(job, members, unit / job->strips, scratch);
         TRY(multiply_strip(job->layer, &scratch->block, first, columns, scratch));
+
+        /* What is fused behind the product can be a tiny floor, as before a logarithm. */
+        bool flushed = subnormals_set_flushing(false);
         finish_strip(job->layer, &scratch->block, members + scratch->block.member, first, columns, scratch);
+        subnormals_set_flushing(flushed);
     }
     return NULL;
 }
