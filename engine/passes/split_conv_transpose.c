@@ -1,12 +1,14 @@
 /* The outputs of a ConvTranspose fall into phases, by their place modulo the stride, and each phase sees
  * only every stride'th tap. So it is one ordinary convolution with the channels of all phases, whose
  * results are then interleaved. That multiplies no zeroes between the inputs. */
+#include "engine/kernels/conv/panel.h"
 #include "engine/passes/conv_match.h"
 #include "engine/passes/passes.h"
 
 struct split {
     size_t rank;
     int64_t phases;
+    bool has_fillers; /* Some phases have fewer taps than others. */
     struct shape weights_shape;
     int64_t strides[WINDOW_AXES];
     int64_t pads[2 * WINDOW_AXES];  /* Of the convolution. */
@@ -42,7 +44,7 @@ static bool match(const struct node *node, struct split *split)
     if (!has_length(window->kernel, rank) || !has_length(window->strides, rank) ||
         !has_length(window->pads, 2 * rank) || !has_length(window->output_padding, rank))
         return false;
-    *split = (struct split){ rank, 1, *shape };
+    *split = (struct split){ .rank = rank, .phases = 1, .weights_shape = *shape };
     for (size_t axis = 0; axis < rank; axis++) {
         int64_t kernel = shape->dims[2 + axis];
         int64_t stride = split->strides[axis] = ints_item_or(window->strides, axis, 1);
@@ -53,6 +55,7 @@ static bool match(const struct node *node, struct split *split)
         if (stride > kernel || extra > stride || kernel != ints_item_or(window->kernel, axis, kernel))
             return false;
         split->phases *= stride;
+        split->has_fillers |= kernel % stride != 0;
         trade(stride, ints_item_or(window->pads, axis, 0), taps - 1, &split->crops[axis], &split->pads[axis]);
         trade(stride, crop_end, taps - 1, &split->crops[rank + axis], &split->pads[rank + axis]);
     }
@@ -96,7 +99,8 @@ static void fill_weights(const struct split *split, const struct constant *old, 
 
         for (int64_t output = 0; output < outputs; output++)
             for (int64_t input = 0; input < inputs; input++, to += taps)
-                *to = source < 0 ? 0 : from[(input * outputs + output) * old_taps + source];
+                *to = source < 0 ? PANEL_FILLER
+                                 : panel_true_weight(from[(input * outputs + output) * old_taps + source]);
     }
 }
 
@@ -110,6 +114,7 @@ static status *rewrite(struct node *node, const struct split *split)
 
     TRY(constant_new(DTYPE_F32, &split->weights_shape, &weights));
     TRY(constant_new(DTYPE_F32, &SHAPE(channels), &bias));
+    weights->has_fillers = split->has_fillers;
     fill_weights(split, node_constant(node, CONV_WEIGHTS), constant_data(weights));
     for (int64_t channel = 0; channel < channels; channel++)
         ((float *)constant_data(bias))[channel] =

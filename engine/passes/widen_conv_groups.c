@@ -1,9 +1,8 @@
 /* Merges the thin groups of a convolution, as in ResNeXt, until the outputs of each fill a vector. The
- * weights between channels of different groups are zeroes, and take lanes that would otherwise be idle. */
+ * weights between channels of different groups are fillers, and take lanes that would otherwise be idle. */
+#include "engine/kernels/conv/panel.h"
 #include "engine/passes/conv_match.h"
 #include "engine/passes/passes.h"
-
-#include <string.h>
 
 /* How many groups become one. */
 static int64_t match(const struct node *conv)
@@ -35,10 +34,14 @@ static status *widen(struct node *conv, int64_t factor)
 
     shape.dims[1] *= factor;
     TRY(constant_new(DTYPE_F32, &shape, &wide));
-    memset(constant_data(wide), 0, view_bytes(&wide->view));
+    wide->has_fillers = true;
+
+    const float *from = constant_data(old);
+    float *to = constant_data(wide);
     for (int64_t out = 0; out < shape.dims[0]; out++)
-        memcpy((float *)constant_data(wide) + (out * factor + out / columns % factor) * run,
-               (const float *)constant_data(old) + out * run, (size_t)run * sizeof(float));
+        for (int64_t group = 0; group < factor; group++)
+            for (int64_t index = 0; index < run; index++)
+                *to++ = group == out / columns % factor ? panel_true_weight(*from++) : PANEL_FILLER;
     TRY(conv_set_constant(conv, CONV_WEIGHTS, wide));
     graph_release_constants(conv->graph);
     return node_set_int(conv, "group", layer->groups / factor);

@@ -12,6 +12,15 @@ enum {
     PANEL_WORD_BYTES = 4,
 };
 
+/* A weight that only fills a place, as between merged groups. In weights that have any, all true zeroes are
+ * positive. */
+#define PANEL_FILLER (-0.0F)
+
+static inline float panel_true_weight(float weight)
+{
+    return weight == 0 ? 0 : weight;
+}
+
 static inline int64_t panel_columns(void)
 {
     return isa_in_use == ISA_AVX512 ? PANEL_MAX_COLUMNS : 16;
@@ -56,6 +65,11 @@ struct panel_product {
 };
 
 SIMD_DECLARE(void, panel_multiply, (const struct panel_product *product));
+
+/* Zero times a NaN or an infinity is NaN. This slower product of floats reads only the first
+ * `segment_elements` of each segment, and can leave out the fillers. It does not take `bare`. */
+SIMD_DECLARE(void, panel_multiply_strictly,
+             (const struct panel_product *product, int64_t segment_elements, bool has_fillers));
 
 /* The sum of the first `segment_elements` of each segment of each u8 or i16 row. */
 SIMD_DECLARE(void, panel_sum_rows,

@@ -80,6 +80,9 @@ SIMD_DECLARE(void, pixels_interleave,
 /* Sets `count` elements without gaps. */
 SIMD_DECLARE(void, pixels_fill, (struct pixels to, int64_t count, float value));
 
+/* Whether all are finite, and would stay so as bf16. */
+SIMD_DECLARE(bool, pixels_are_finite, (struct pixels pixels, int64_t count, int64_t channels));
+
 /* In place. */
 SIMD_DECLARE(void, pixels_activate,
              (struct pixels pixels, int64_t count, int64_t channels, struct activation activation));

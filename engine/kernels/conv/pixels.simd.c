@@ -167,3 +167,25 @@ void SIMD_NAME(pixels_finish)(const struct finish *finish, struct pixels sums, i
         }
     }
 }
+
+SIMD_INLINE bool are_finite_as(enum element element, struct pixels pixels, int64_t count, int64_t channels)
+{
+    const float largest_bf16 = 0x1.fep127F;
+    vi finite = ~(vi){ 0 };
+
+    for (int64_t pixel = 0; pixel < count; pixel++)
+        for (int64_t at = 0; at < channels; at += LANES)
+            finite &= vf_abs(vf_load_element(pixels.data, element, pixel * pixels.stride + at,
+                                             channels - at)) <= largest_bf16;
+    return vf_sum(__builtin_convertvector(~finite, vf)) == 0;
+}
+
+bool SIMD_NAME(pixels_are_finite)(struct pixels pixels, int64_t count, int64_t channels)
+{
+    if (pixels.stride == channels) {
+        channels *= count;
+        count = 1;
+    }
+    return pixels.element == ELEMENT_BF16 ? are_finite_as(ELEMENT_BF16, pixels, count, channels)
+                                          : are_finite_as(ELEMENT_F32, pixels, count, channels);
+}

@@ -48,6 +48,21 @@ SIMD_DECLARE(void, winograd_input,
              (const struct winograd_tile *tile, struct pixels image, const void *zeroes, int64_t channels,
               struct pixels points));
 
+/* A tile of floats, of which `rows` x `width` outputs are wanted. */
+struct winograd_survey {
+    const struct winograd_tile *tile;
+    struct pixels image;
+    const void *zeroes;
+    int64_t channels;
+    const float *gains; /* For each channel, in proportion to the sum of the squares of its weights. */
+    enum element multiplied_as;
+    int64_t rows;
+    int64_t width;
+};
+
+/* False if an outlier, a NaN or an infinity would spoil outputs that do not depend on it. */
+SIMD_DECLARE(bool, winograd_is_even, (const struct winograd_survey *survey));
+
 /* `sums` is [point][panel_columns()]. `finish` starts at the image's first pixel. */
 SIMD_DECLARE(void, winograd_output,
              (const struct winograd_tile *tile, const float *sums, int64_t columns,

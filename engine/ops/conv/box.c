@@ -146,3 +146,37 @@ const void *box_open(const struct box *box, const struct conv_job *job, const st
     }
     return stage;
 }
+
+static bool run_is_finite(const struct conv_plan *plan, struct pixels run, int64_t count)
+{
+    if (!plan->planar)
+        return SIMD_PICK(pixels_are_finite)(run, count, plan->filter.channels);
+    run.stride = window_inputs(&plan->window);
+    return SIMD_PICK(pixels_are_finite)(run, plan->filter.channels, count);
+}
+
+bool box_is_finite(const struct conv_job *job, const struct block *block, int64_t group)
+{
+    const int64_t outputs[WINDOW_AXES] = { 1, block->rows, block->width };
+    int64_t begin[WINDOW_AXES];
+    int64_t end[WINDOW_AXES];
+
+    for (int index = 0; index < WINDOW_AXES; index++) {
+        const struct window_axis *axis = &job->plan->window.axes[index];
+        int64_t start = window_start(axis, block->first.at[index]);
+
+        begin[index] = MAX(start, 0);
+        end[index] = MIN(start + span_of(axis, outputs[index]), axis->input);
+        if (begin[index] >= end[index])
+            return true;
+    }
+    for (int64_t z = begin[0]; z < end[0]; z++) {
+        for (int64_t y = begin[1]; y < end[1]; y++) {
+            struct pixels row = input_row(job, block->first.image, z, y, group);
+
+            if (!run_is_finite(job->plan, pixels_at(row, begin[2], 0), end[2] - begin[2]))
+                return false;
+        }
+    }
+    return true;
+}

@@ -30,3 +30,6 @@ void box_init(struct box *box, const struct conv_plan *plan, enum element input,
 /* Returns the first tap of the block's first output, in the input or in `stage`. */
 const void *box_open(const struct box *box, const struct conv_job *job, const struct block *block,
                      int64_t group, void *stage);
+
+/* Whether the floats under the block, and between its taps, are finite. */
+bool box_is_finite(const struct conv_job *job, const struct block *block, int64_t group);

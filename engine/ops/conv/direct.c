@@ -25,6 +25,7 @@ struct opened {
     const int32_t *row_sums;
     int64_t first_pixel;
     int64_t group;
+    bool strict; /* A NaN or an infinity must be kept from the zeroes that fill up the panels. */
 };
 
 struct direct {
@@ -194,6 +195,16 @@ static struct opened *opened_in(const struct direct *direct, char *scratch)
     return (struct opened *)(scratch + direct->opened_offset);
 }
 
+static int64_t segment_elements(const struct conv_filter *filter)
+{
+    return filter->segment_taps * filter->channels;
+}
+
+static bool multiplies_padding(const struct conv_filter *filter)
+{
+    return filter->has_fillers || (filter->element == ELEMENT_BF16 && segment_elements(filter) % 2 != 0);
+}
+
 static void open_block(const struct conv_job *job, int64_t index, int64_t group, char *scratch)
 {
     const struct conv_filter *filter = &job->plan->filter;
@@ -219,14 +230,16 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
     for (int64_t y = 0; rows.offsets_bytes && y < block.rows; y++)
         for (int64_t x = 0; x < block.width; x++)
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
-    if (filter->has_zeros) {
-        int64_t elements = filter->segment_taps * filter->channels;
-
-        SIMD_PICK(panel_sum_rows)(&rows, conv_input_element(filter), elements, row_sums);
-    }
-    *opened_in(direct, scratch) =
-        (struct opened){ rows, skipped_bytes, row_sums, window_output_pixel(&job->plan->window, &block.first),
-                         group };
+    if (filter->has_zeros)
+        SIMD_PICK(panel_sum_rows)(&rows, conv_input_element(filter), segment_elements(filter), row_sums);
+    *opened_in(direct, scratch) = (struct opened){
+        .rows = rows,
+        .skipped_bytes = skipped_bytes,
+        .row_sums = row_sums,
+        .first_pixel = window_output_pixel(&job->plan->window, &block.first),
+        .group = group,
+        .strict = multiplies_padding(filter) && !box_is_finite(job, &block, group),
+    };
 }
 
 static void multiply(const struct conv_job *job, const struct opened *opened, int64_t first, int64_t count,
@@ -256,7 +269,10 @@ static void multiply(const struct conv_job *job, const struct opened *opened, in
         SIMD_PICK(requantize)(&job->requantize, &block);
     } else {
         product.finish = finish_at(&job->finish, pixel, channel);
-        SIMD_PICK(panel_multiply)(&product);
+        if (opened->strict)
+            SIMD_PICK(panel_multiply_strictly)(&product, segment_elements(filter), filter->has_fillers);
+        else
+            SIMD_PICK(panel_multiply)(&product);
         conv_activate(job, pixel, count, channel, product.columns);
     }
 }

@@ -4,6 +4,7 @@
 #include "engine/ops/arguments.h"
 #include "engine/ops/conv/conv.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -79,12 +80,25 @@ static bool is_depthwise(const struct conv_filter *filter, const struct shape *s
            shape_product(shape, 2, shape->rank - 1) <= DEPTHWISE_MAX_ROWS;
 }
 
-/* Without VNNI, oneDNN adds pairs of products in 16 bits, which only weights of 7 bits cannot overflow. */
-static bool library_is_exact(const struct tensor *weights)
+/* Without VNNI, oneDNN adds pairs of products in 16 bits, which only weights of 7 bits cannot overflow. And
+ * some of its kernels pass the sums through f32. */
+static bool library_is_exact(const struct conv_filter *filter, const int8_t *weights)
 {
-    for (int64_t index = 0, count = dnnl_has_vnni() ? 0 : tensor_count(weights); index < count; index++)
-        if (abs(((const int8_t *)weights->data)[index]) > 64)
+    int largest = dnnl_has_vnni() ? 128 : 64;
+
+    for (int64_t out = 0; out < conv_output_channels(filter); out++) {
+        int64_t positive = 0;
+        int64_t negative = 0;
+
+        for (int64_t index = 0; index < conv_depth(filter); index++, weights++) {
+            if (abs(*weights) > largest)
+                return false;
+            positive += MAX(*weights, 0);
+            negative -= MIN(*weights, 0);
+        }
+        if (MAX(positive, negative) * UINT8_MAX > 1 << FLT_MANT_DIG)
             return false;
+    }
     return true;
 }
 
@@ -100,7 +114,7 @@ static void pick_for_integers(struct conv_filter *filter, const struct tensor *w
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
     } else if ((library_is_faster || !env->optimize) && filter->dtype == DTYPE_I8 && !filter->has_zeros &&
-               library_is_exact(weights)) {
+               library_is_exact(filter, weights->data)) {
         filter->method = &conv_general;
         filter->element = ELEMENT_I8;
     }
@@ -123,13 +137,16 @@ static void pick_for_floats(struct conv_filter *filter, const struct conv_layer 
     /* Our products have no form for tile units, and a panel is mostly padding for a thin group. */
     bool has_panels = isa_in_use != ISA_PORTABLE && (!narrow || (isa_has_bf16() && !dnnl_has_amx())) &&
                       (filter->groups == 1 || filter->columns >= 4);
+    /* Only our own products can leave out fillers. */
+    bool takes_panels = filter->has_fillers ||
+                        (has_panels && !filter->transposed && (narrow || !is_light_shortcut(filter, layer)));
 
     filter->method = &conv_general;
     filter->element = narrow && dnnl_has_bf16() ? ELEMENT_BF16 : ELEMENT_F32;
     if (tuned && slides && is_depthwise(filter, shape)) {
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
-    } else if (tuned && has_panels && !filter->transposed && (narrow || !is_light_shortcut(filter, layer))) {
+    } else if (tuned && takes_panels) {
         filter->method = &conv_direct;
         filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
     }
@@ -140,6 +157,7 @@ status *conv_filter_init(struct conv_filter *filter, const struct conv_layer *la
 {
     memset(filter, 0, sizeof *filter);
     filter->dtype = weights->values.dtype;
+    filter->has_fillers = weights->has_fillers;
     TRY(require_type(filter->dtype, TYPES_FLOAT | TYPE_BIT(DTYPE_U8) | TYPE_BIT(DTYPE_I8), "the weights"));
     TRY(measure(filter, layer, &weights->values.shape));
     if (dtype_is_float(filter->dtype)) {
@@ -196,7 +214,7 @@ status *conv_layer_prepare(struct node *node, const struct op_env *env)
 
     if (!values || shape_count(&values->view.shape) == 0 || (node_input(node, CONV_WEIGHTS_ZERO) && !zeros))
         return NULL;
-    struct conv_weights weights = { tensor_of_view(&values->view) };
+    struct conv_weights weights = { tensor_of_view(&values->view), .has_fillers = values->has_fillers };
     if (zeros)
         weights.zeros = tensor_of_view(&zeros->view);
     layer->weights_shape = values->view.shape;

@@ -31,13 +31,15 @@ struct conv_filter {
     enum element element; /* Of the weights as they are multiplied. */
     int winograd_side;
     bool transposed;
-    bool has_zeros; /* The weights are integers whose zero point can be off the middle of their range. */
+    bool has_fillers; /* See PANEL_FILLER. */
+    bool has_zeros;   /* The weights are integers whose zero point can be off the middle of their range. */
 };
 
 /* Dense, as ONNX has them. */
 struct conv_weights {
     struct tensor values;
     struct tensor zeros; /* Optional. */
+    bool has_fillers;
 };
 
 struct conv_packed {

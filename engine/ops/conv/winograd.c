@@ -3,6 +3,7 @@
 #include "engine/kernels/conv/winograd.h"
 
 #include "engine/ops/conv/panels.h"
+#include "engine/ops/conv/winograd_uneven.h"
 
 #include <string.h>
 
@@ -88,10 +89,15 @@ static int64_t point_bytes(const struct conv_filter *filter)
     return filter->channels * panel_columns() * element_bytes(filter->element);
 }
 
+/* The panels of all points are followed by the gains of the input channels. */
+static int64_t gains_offset(const struct conv_filter *filter)
+{
+    return panel_layout_of(filter).panels * winograd_points(filter->winograd_side) * point_bytes(filter);
+}
+
 static status *packed_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes)
 {
-    *out_bytes = (size_t)(panel_layout_of(filter).panels * winograd_points(filter->winograd_side) *
-                          point_bytes(filter));
+    *out_bytes = (size_t)gains_offset(filter) + (size_t)filter->channels * sizeof(float);
     return NULL;
 }
 
@@ -139,6 +145,8 @@ static status *pack(const struct conv_filter *filter, const struct op_env *env,
         SIMD_PICK(winograd_weights)
         (side, filter->element, filter->channels, buffer->data, points);
     }
+    if (filter->dtype == DTYPE_F32)
+        uneven_measure_gains(filter, weights->values.data, (float *)((char *)packed + gains_offset(filter)));
     return NULL;
 }
 
@@ -152,6 +160,7 @@ struct winograd {
     size_t sums_offset;
     size_t partial_offset; /* Also for the outputs of integer tiles. */
     size_t zeroes_offset;
+    size_t evenness_offset; /* A bool for each tile of floats. */
 };
 
 static status *lower(struct op_call *call, struct conv_plan *plan)
@@ -177,7 +186,8 @@ static status *lower(struct op_call *call, struct conv_plan *plan)
     winograd->partial_offset = winograd->sums_offset + (size_t)(tiles * points) * row_bytes;
     winograd->zeroes_offset = winograd->partial_offset +
                               (size_t)(tiles * filter->winograd_side * filter->winograd_side) * row_bytes;
-    call->scratch_bytes = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
+    winograd->evenness_offset = winograd->zeroes_offset + (size_t)filter->channels * sizeof(float);
+    call->scratch_bytes = winograd->evenness_offset + (size_t)tiles * sizeof(bool);
     call->implementation = filter->winograd_side == 4 ? "winograd 4x4" : "winograd 2x2";
     /* The transforms cost about as much as 32 words of depth. */
     int64_t words = filter->channels * bytes / PANEL_WORD_BYTES + 32;
@@ -219,6 +229,8 @@ static void transform_inputs(const struct conv_job *job, struct cursor cursor, i
     const struct winograd *winograd = job->plan->detail;
     struct pixels points = { scratch, filter->element, winograd->point_stride };
     const void *padding = scratch + winograd->zeroes_offset;
+    const float *gains = (const float *)((const char *)job->weights + gains_offset(filter));
+    bool *is_even = (bool *)(scratch + winograd->evenness_offset);
     int side = filter->winograd_side;
 
     for (int64_t index = 0; index < count; index++, cursor_advance(&cursor, window, side)) {
@@ -229,10 +241,25 @@ static void transform_inputs(const struct conv_job *job, struct cursor cursor, i
         struct pixels image = pixels_at(job->input, cursor.image * window_inputs(window), 0);
         struct pixels to = pixels_at(points, 0, index * filter->channels);
 
-        if (filter->element == ELEMENT_I16)
+        if (filter->element == ELEMENT_I16) {
             SIMD_PICK(winograd_integer_input)(&tile, image, padding, job->input_zero, filter->channels, to);
-        else
-            SIMD_PICK(winograd_input)(&tile, image, padding, filter->channels, to);
+            continue;
+        }
+        struct winograd_survey survey = {
+            .tile = &tile,
+            .image = image,
+            .zeroes = padding,
+            .channels = filter->channels,
+            .gains = gains,
+            .multiplied_as = filter->element,
+            .rows = MIN(side, window->axes[1].output - cursor.top),
+            .width = MIN(side, window->axes[2].output - cursor.left),
+        };
+
+        SIMD_PICK(winograd_input)(&tile, image, padding, filter->channels, to);
+        is_even[index] = SIMD_PICK(winograd_is_even)(&survey);
+        if (!is_even[index])
+            uneven_stage(&survey, to);
     }
 }
 
@@ -265,9 +292,13 @@ static void multiply_points(const struct conv_job *job, int64_t count, int64_t p
 }
 
 static void transform_outputs(const struct conv_job *job, struct cursor cursor, int64_t count, int64_t panel,
-                              const float *sums)
+                              char *scratch)
 {
     const struct window *window = &job->plan->window;
+    const struct winograd *winograd = job->plan->detail;
+    const bool *is_even = (const bool *)(scratch + winograd->evenness_offset);
+    struct pixels points = { scratch, job->plan->filter.element, winograd->point_stride };
+    float *sums = (float *)(scratch + winograd->sums_offset);
     int side = job->plan->filter.winograd_side;
     int64_t channel = panel * panel_columns();
     int64_t columns = panel_width(&job->plan->filter, panel);
@@ -278,8 +309,11 @@ static void transform_outputs(const struct conv_job *job, struct cursor cursor, 
         int64_t image_pixel = cursor.image * window_outputs(window);
         struct finish finish = finish_at(&job->finish, image_pixel, channel);
 
-        SIMD_PICK(winograd_output)
-        (&tile, sums, columns, &finish);
+        if (is_even[index])
+            SIMD_PICK(winograd_output)(&tile, sums, columns, &finish);
+        else
+            uneven_output(job, &tile, pixels_at(points, 0, index * job->plan->filter.channels), panel, sums,
+                          &finish);
         sums += winograd_points(side) * panel_columns();
         if (job->late_activation.kind == ACTIVATION_NONE)
             continue;
@@ -344,7 +378,7 @@ static status *run(const struct conv_job *job, const struct op_work *work)
                 requantize_outputs(job, cursor, count, panel, sums,
                                    (int32_t *)(scratch + winograd->partial_offset));
             else
-                transform_outputs(job, cursor, count, panel, sums);
+                transform_outputs(job, cursor, count, panel, scratch);
         }
     }
     return NULL;

@@ -26,6 +26,14 @@ static void *random_elements(enum element element, int64_t count, int lowest, in
     return data;
 }
 
+/* The strict product must not read the padding of a segment. */
+static void multiply_beside_nan(const struct panel_product *product, int64_t channels, int64_t pixels)
+{
+    for (int64_t pixel = 0; product->element == ELEMENT_BF16 && channels % 2 && pixel < pixels; pixel++)
+        ((uint16_t *)panel_row(&product->rows, pixel))[channels] = f32_to_bf16(NAN);
+    SIMD_PICK(panel_multiply_strictly)(product, channels, true);
+}
+
 /* Each row is `taps` segments of `channels`, and overlaps the next like a window that slides. */
 static void check_product(enum element element, int64_t rows, int64_t columns, int64_t channels, int64_t taps)
 {
@@ -64,7 +72,10 @@ static void check_product(enum element element, int64_t rows, int64_t columns, i
             (struct pixels){ random_elements(element, rows * columns, -9, 9, &residual), element, columns };
     }
     SIMD_PICK(panel_pack)(&source, element, panel, column_sums);
-    SIMD_PICK(panel_multiply)(&product);
+    if (integer || random_between(0, 2))
+        SIMD_PICK(panel_multiply)(&product);
+    else
+        multiply_beside_nan(&product, channels, rows + taps - 1);
     for (int64_t index = 0; index < rows * columns; index++) {
         int64_t row = index / columns;
         int64_t column = index % columns;
