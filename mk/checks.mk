@@ -21,14 +21,14 @@ test: deps-test all ## Run every test that needs no model download
 	@$(RUN_TESTS) --programs $(VARIANT_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)
 
 test-sanitized: deps-test ## Run the Python tests against a daemon under ASan and UBSan
-	@$(MAKE) VARIANT=asan all
+	@$(MAKE) VARIANT=asan all test-drivers
 	@$(RUN_TESTS) --pytest build/asan
 
 test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
 	@$(MAKE) $(LEAK_TESTS)
 	@$(RUN_TESTS) --valgrind $(LEAK_TESTS)
 
-test-models: all deps-models ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
+test-models: all test-drivers deps-models ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
 	@$(INFERD_CACHE)/venv-models/bin/python -m pytest tests/models -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)')
 
 FUZZ_SECONDS ?= 300

@@ -4,6 +4,8 @@ TEST_FILES := $(call find,tests,%.c)
 named = $(foreach path,$(2),$(if $(filter $(1),$(notdir $(path))),$(path)))
 C_TESTS := $(patsubst %.c,$(OUT)/%,$(call named,test_%,$(TEST_FILES)))
 FUZZERS := $(patsubst %.c,$(OUT)/%,$(call named,fuzz_%,$(TEST_FILES)))
+# Programs through which Python tests call a library.
+TEST_DRIVERS := $(patsubst %.c,$(OUT)/%,$(filter tests/text/%,$(TEST_FILES)))
 
 LOWER_PARTS := $(OUT)/obj/support.a $(OUT)/obj/library.a $(CORE_ARCHIVE)
 ENGINE_PARTS := $(ENGINE_OBJECTS) $(LOWER_PARTS)
@@ -31,6 +33,7 @@ $(OUT)/tests/%: $(OUT)/obj/tests/%.o $(ALL_PARTS)
 $(OUT)/bench/%: $(OUT)/obj/bench/%.o $(ENGINE_PARTS)
 	$(call link_program,$(own_flags))
 
-.PHONY: c-tests fuzzers
-c-tests: $(C_TESTS)
+.PHONY: c-tests test-drivers fuzzers
+c-tests: $(C_TESTS) test-drivers
+test-drivers: $(TEST_DRIVERS)
 fuzzers: $(FUZZERS)
