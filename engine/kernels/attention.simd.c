@@ -63,31 +63,35 @@ static int64_t count_seen_keys(const struct block *block)
     return seen;
 }
 
-/* False for a NaN. */
-SIMD_INLINE bool all_below(struct matrix matrix, int64_t rows, int64_t columns, bool by_magnitude)
+SIMD_INLINE vf add_square(vf sum, vf x, bool only_positive)
 {
-    vi below = ~(vi){ 0 };
+    x = only_positive ? vf_max((vf){ 0 }, x) : x;
+    return sum + x * x;
+}
 
-    if (matrix.column_stride != 1) {
-        int64_t lines = columns;
+/* Goes by the sum of squares, which takes one instruction a vector and keeps a NaN. */
+SIMD_INLINE bool is_ordinary(struct matrix matrix, int64_t rows, int64_t columns, bool only_positive)
+{
+    bool by_rows = matrix.column_stride == 1;
+    struct matrix lines = by_rows ? matrix : matrix_transposed(matrix);
+    int64_t length = by_rows ? columns : rows;
+    vf sums[4] = { 0 };
 
-        matrix = matrix_transposed(matrix);
-        columns = rows;
-        rows = lines;
-    }
-    for (int64_t row = 0; row < rows; row++) {
-        const float *line = matrix.data + row * matrix.row_stride;
-        int64_t column = 0;
+    for (int64_t line = 0; line < (by_rows ? rows : columns); line++) {
+        const float *from = lines.data + line * lines.row_stride;
+        int64_t at = 0;
 
-        for (; matrix.column_stride == 1 && column + LANES <= columns; column += LANES)
-            below &= (by_magnitude ? vf_abs(vf_load(line + column)) : vf_load(line + column)) < ORDINARY;
-        for (; column < columns; column++) {
-            vf element = vf_splat(line[column * matrix.column_stride]);
-
-            below &= (by_magnitude ? vf_abs(element) : element) < ORDINARY;
+        for (; lines.column_stride == 1 && at + 4 * (int64_t)LANES <= length; at += 4 * (int64_t)LANES) {
+#pragma GCC unroll 4
+            for (int64_t part = 0; part < 4; part++)
+                sums[part] = add_square(sums[part], vf_load(from + at + part * LANES), only_positive);
         }
+        for (; lines.column_stride == 1 && at < length; at += LANES)
+            sums[0] = add_square(sums[0], vf_load_part(from + at, length - at), only_positive);
+        for (; at < length; at++)
+            sums[0] = add_square(sums[0], vf_splat(from[at * lines.column_stride]), only_positive);
     }
-    return vf_sum(vf_select(below, (vf){ 0 }, vf_splat(1))) == 0;
+    return vf_sum(sums[0] + sums[1] + sums[2] + sums[3]) < ORDINARY * ORDINARY;
 }
 
 static bool keeps_keys_hidden(const struct block *block, const struct score_edit *edit, int64_t seen)
@@ -98,8 +102,8 @@ static bool keeps_keys_hidden(const struct block *block, const struct score_edit
         return edit->key_stride == 0;
 
     struct matrix terms = { edit->operand, edit->query_stride, edit->key_stride };
-    return all_below(matrix_at(terms, block->first, seen), edit->query_stride ? block->count : 1,
-                     block->head->key_count - seen, false);
+    return is_ordinary(matrix_at(terms, block->first, seen), edit->query_stride ? block->count : 1,
+                       block->head->key_count - seen, true);
 }
 
 static bool can_skip_keys(struct block *block, int64_t seen)
@@ -114,8 +118,8 @@ static bool can_skip_keys(struct block *block, int64_t seen)
     }
     if (unchecked <= 0)
         return true;
-    if (!all_below(matrix_at(block->keys, seen, 0), unchecked, head->depth, true) ||
-        !all_below(matrix_at(block->values, seen, 0), unchecked, head->value_depth, true))
+    if (!is_ordinary(matrix_at(block->keys, seen, 0), unchecked, head->depth, false) ||
+        !is_ordinary(matrix_at(block->values, seen, 0), unchecked, head->value_depth, false))
         return false;
     block->ordinary_from = seen;
     return true;
@@ -300,7 +304,7 @@ SIMD_INLINE void attend(const struct block *block, int64_t keys, int vectors)
         keys = head->key_count;
     for (int64_t key = 0; key < keys; key += TOTAL_RUN)
         exponentiate(block->scores + key * TILE_COLUMNS, MIN(TOTAL_RUN, keys - key), vectors, peaks, totals);
-    for (int64_t vector = 0; vector < vectors; vector++) {
+    for (int64_t vector = 0; vector < vectors && (head->zeroes_nan || head->zeroes_masked_rows); vector++) {
         if (isnan(vf_sum(totals[vector])))
             totals[vector] = zero_nan_weights(block, keys, vector * LANES, totals[vector]);
     }
