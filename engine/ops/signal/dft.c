@@ -3,6 +3,7 @@
 #include "engine/ops/signal/spectrum.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     PHASE_ROOTS,
@@ -179,20 +180,38 @@ static void load_signal(const struct op_call *call, const struct fourier *fourie
     }
 }
 
+/* A negative real bin has the phase +pi in PyTorch, where models are trained. But its exporter spells atan2
+ * with "imaginary > 0", which turns an exact zero into -pi. ONNX Runtime's zeroes are exact only for powers
+ * of two, and exports of other lengths, such as Kokoro, rely on that. So there we lean to +pi, by far less
+ * than a float's rounding. */
+static double lean_of_negative_bins(const struct op_call *call)
+{
+    const struct geometry *geometry = call->state;
+    int64_t length = geometry->spectrum.length;
+    bool is_real_f32 = geometry->from.parts == 1 && call->inputs[0].dtype == DTYPE_F32;
+
+    return is_real_f32 && !geometry->inverse && (length & (length - 1)) != 0 ? 0x1p-40 : 0;
+}
+
 static void store_signal(const struct op_call *call, const struct fourier *fourier, int64_t signal,
                          int64_t lane)
 {
     const struct geometry *geometry = call->state;
     double scale = geometry->inverse ? 1 / (double)geometry->spectrum.length : 1;
     double imaginary_scale = geometry->inverse ? -scale : scale;
+    double lean = lean_of_negative_bins(call);
     int64_t offset = signal_offset(geometry, &geometry->to, signal);
 
     for (int64_t bin = 0; bin < geometry->to.samples; bin++, offset += geometry->to.sample_stride) {
         int64_t at = bin * fourier->signals + lane;
+        double real = fourier->data.real[at] * scale;
+        double imaginary = fourier->data.imaginary[at] * imaginary_scale;
 
-        real_store(&call->outputs[0], offset, fourier->data.real[at] * scale);
+        if (lean > 0 && imaginary == 0 && real < 0 && isfinite(real))
+            imaginary = lean * -real;
+        real_store(&call->outputs[0], offset, real);
         if (geometry->to.parts == 2)
-            real_store(&call->outputs[0], offset + 1, fourier->data.imaginary[at] * imaginary_scale);
+            real_store(&call->outputs[0], offset + 1, imaginary);
     }
 }
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.draw import FLOATS, draws
-from support.graphs import Graph, check, constant, refusal, run_reference, single
+from support.graphs import Graph, check, constant, refusal, run, run_onnxruntime, run_reference, single
 
 F32 = np.float32
 
@@ -53,6 +53,17 @@ def test_stft(client):
         given_length = np.array(length) if window is None or draw.chance() else None
         graph = single("STFT", signal, constant(np.array(step)), window, given_length, onesided=one_sided)
         check(client, graph, [expected])
+
+
+@pytest.mark.parametrize("length", [16, 20])
+def test_a_negative_first_bin_falls_on_onnx_runtimes_side_of_the_phase_cut(client, length):
+    """An exported atan2 gives +pi only if the imaginary part is above zero. Kokoro's frames have 20 samples."""
+    for draw in draws(1):
+        signal = draw.array([1, 200, 1]) / 100 - 1
+        graph = single("STFT", signal, np.array(5), np.hanning(length + 1)[:-1].astype(F32))
+        ours, theirs = (each[0][0, :, 0, 1] > 0 for each in (run(client, graph), run_onnxruntime(graph)))
+        assert ours.tolist() == [length == 20] * len(ours)
+        assert (ours == theirs).mean() > 0.5
 
 
 @pytest.mark.parametrize("kind", ["HannWindow", "HammingWindow", "BlackmanWindow"])
