@@ -156,3 +156,45 @@ def test_functions_cannot_multiply_into_a_huge_graph(client):
             onnx.FunctionProto(name=f"F{level}", domain="local", input="p", output="q", node=nodes)
         )
     assert "more than the limit of 1000000 nodes" in str(refuse(client, model))
+
+
+IN_A_BRANCH = """c = Constant<value = bool {1}>()
+    y = If<then_branch = a () => (float[2] t) { t = Relu<leak = 1>(x) }, else_branch = b () => (float[2] x) {}>(c)"""
+FUNCTION = '<domain: "local", opset_import: ["": %d]> F <p> (a) => (b) { %s }'
+
+
+@pytest.mark.parametrize(
+    ("nodes", "functions", "lack"),
+    [
+        ("y = Elu<alph = 1.0>(x)", "", "Elu with attribute alph (1)"),
+        ("y = Elu<alphas = 1.0>(x)", "", "Elu with attribute alphas (1)"),
+        ("y = Constant<value_half = 1>()", "", "Constant with attribute value_half (1)"),
+        ("y = Add<broadcast = 1, axis = 0>(x, x)", "", "Add with attribute axis (1)"),
+        ("y = QuantizeLinear<precision = 10>(x, x)", "", "QuantizeLinear with attribute precision=10 (1)"),
+        ("y = Add(x, x, x)", "", "Add with more than 2 inputs (1)"),
+        (IN_A_BRANCH, "", "Relu with attribute leak (1)"),
+        (
+            "y = local.F<p = 1>(x)",
+            FUNCTION % (21, "b = Relu<leak: int = @p>(a)"),
+            "Relu with attribute leak (1)",
+        ),
+        ("y = local.F(x)", FUNCTION % (999, "b = Relu(a)"), "Relu in opset 999 (known up to "),
+        (
+            "y = local.F<p = 10>(x)",
+            FUNCTION % (23, "b = QuantizeLinear<precision: int = @p>(a, a)"),
+            'this value of attribute "precision"',
+        ),
+    ],
+)
+def test_what_a_row_does_not_know_is_named(client, nodes, functions, lack):
+    error = refuse(client, graph_of(nodes, functions))
+    assert error.code == "unsupported"
+    assert lack in str(error)
+
+
+@pytest.mark.parametrize(("domain", "version"), [("", 1000), ("", 2**40), ("com.microsoft", 2)])
+def test_an_opset_from_the_future_is_refused(client, domain, version):
+    model = graph_of("y = Gelu(x)")
+    model.graph.node[0].domain = domain
+    model.opset_import.append(helper.make_opsetid(domain, version))
+    assert f"Gelu in opset {version} (known up to " in str(refuse(client, model))
