@@ -1,6 +1,6 @@
 #include "engine/kernels/rows.h"
 
-#include "engine/kernels/simd_math.h"
+#include "engine/kernels/simd_trigonometry.h"
 
 SIMD_INLINE vf exp_nonpositive(vf x)
 {
@@ -14,10 +14,19 @@ SIMD_INLINE vf load_scores(const float *from, int64_t count)
                           : vf_select(vi_first(count), vf_load_part(from, count), vf_splat(-INFINITY));
 }
 
+/* Counts the peaks, whose weight is 1, and returns the other weights. Added to 1, those would lose the digits
+ * that make up a log-probability near 0. */
+SIMD_INLINE vf set_peaks_apart(vf shifted, vf weight, vf *peaks)
+{
+    *peaks += vf_select(shifted == 0, vf_splat(1), (vf){ 0 });
+    return vf_select(shifted == 0, (vf){ 0 }, weight);
+}
+
 void SIMD_NAME(softmax_row)(float *to, const float *from, int64_t count, bool logarithm)
 {
     vf highest = vf_splat(-INFINITY);
     vf sums = { 0 };
+    vf peaks = { 0 };
 
     for (int64_t index = 0; index < count; index += LANES)
         highest = vf_max(load_scores(from + index, count - index), highest);
@@ -26,11 +35,11 @@ void SIMD_NAME(softmax_row)(float *to, const float *from, int64_t count, bool lo
         vf shifted = load_scores(from + index, count - index) - peak;
         vf weight = exp_nonpositive(shifted);
 
-        sums += weight;
+        sums += logarithm ? set_peaks_apart(shifted, weight, &peaks) : weight;
         vf_store_part(to + index, logarithm ? shifted : weight, count - index);
     }
     float factor = logarithm ? 1 : 1 / vf_sum(sums);
-    float shift = logarithm ? -logf(vf_sum(sums)) : 0;
+    float shift = logarithm ? -log1pf(vf_sum(peaks) - 1 + vf_sum(sums)) : 0;
     for (int64_t index = 0; index < count; index += LANES)
         vf_store_part(to + index, vf_load_part(to + index, count - index) * factor + shift, count - index);
 }
@@ -41,6 +50,7 @@ void SIMD_NAME(softmax_columns)(float *to, const float *from, int64_t count, int
     for (; columns > 0; columns -= LANES) {
         vf peak = vf_splat(-INFINITY);
         vf sum = { 0 };
+        vf peaks = { 0 };
 
         for (int64_t row = 0; row < count; row++)
             peak = vf_max(vf_load_part(from + row * stride, columns), peak);
@@ -48,11 +58,11 @@ void SIMD_NAME(softmax_columns)(float *to, const float *from, int64_t count, int
             vf shifted = vf_load_part(from + row * stride, columns) - peak;
             vf weight = exp_nonpositive(shifted);
 
-            sum += weight;
+            sum += logarithm ? set_peaks_apart(shifted, weight, &peaks) : weight;
             vf_store_part(to + row * stride, logarithm ? shifted : weight, columns);
         }
         vf factor = logarithm ? vf_splat(1) : 1 / sum;
-        vf shift = logarithm ? -vf_log(sum) : (vf){ 0 };
+        vf shift = logarithm ? -vf_log1p(peaks - 1 + sum) : (vf){ 0 };
         for (int64_t row = 0; row < count; row++)
             vf_store_part(to + row * stride, vf_load_part(to + row * stride, columns) * factor + shift,
                           columns);

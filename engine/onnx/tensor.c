@@ -82,13 +82,13 @@ status *onnx_read_external(struct onnx_external *external, int fd)
 /* A sparse tensor gives each position either as one number or as a row of coordinates. */
 static status *sparse_position(const struct onnx_tensor *tensor, int64_t entry, int64_t *out_position)
 {
-    const int64_t *indices = constant_data(tensor->indices->constant);
+    struct tensor indices = tensor_of_view(&tensor->indices->constant->view);
     struct shape shape =
         tensor->indices->shape.rank == 1 ? SHAPE(shape_count(&tensor->shape)) : tensor->shape;
 
     *out_position = 0;
     for (int axis = 0; axis < shape.rank; axis++) {
-        int64_t index = indices[entry * shape.rank + axis];
+        int64_t index = tensor_int(&indices, entry * shape.rank + axis);
 
         REQUIRE(index >= 0 && index < shape.dims[axis], "sparse index %" PRId64 " is out of range", index);
         *out_position = *out_position * shape.dims[axis] + index;
@@ -102,7 +102,8 @@ static status *make_dense(struct onnx_tensor *tensor)
     const struct shape *index_shape = &tensor->indices->shape;
     int64_t element_bytes = (int64_t)dtype_size(tensor->dtype);
 
-    REQUIRE(tensor->values->shape.rank == 1 && tensor->indices->dtype == DTYPE_I64 &&
+    REQUIRE(tensor->values->shape.rank == 1 && dtype_is_integer(tensor->indices->dtype) &&
+                !dtype_is_small(tensor->indices->dtype) &&
                 (shape_equal(index_shape, &SHAPE(count)) ||
                  shape_equal(index_shape, &SHAPE(count, tensor->shape.rank))),
             "its sparse indices do not match its %" PRId64 " values", count);

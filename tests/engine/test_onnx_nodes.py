@@ -1,6 +1,6 @@
 """ONNX's node tests, through the socket, at their own tolerance.
 
-A test that known_failures.txt lists must fail without harm to the daemon, and any other must pass.
+A test that known_failures.txt lists must fail as its reason says, and any other must pass.
 To see each failure in one line, listed or not:
 
     PYTHONPATH=client/python:tests python tests/engine/test_onnx_nodes.py [REGEX]
@@ -9,10 +9,10 @@ To see each failure in one line, listed or not:
 import fnmatch
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import inferd
@@ -20,16 +20,13 @@ from support.daemon_process import ROOT, Daemon
 from support.graphs import assert_close, loaded
 from support.node_cases import CASES
 
-# Unseeded, so now and then they match by luck.
-LOTTERY = "bernoulli"
-
 
 def read_known_failures():
-    """Maps each pattern to the reason under which it stands."""
+    """Maps each pattern to the reason under which it stands, or to None for an exception."""
     reasons, reason = {}, ""
     for line in (Path(__file__).parent / "known_failures.txt").read_text().splitlines():
         if line.startswith(" "):
-            reasons.update(dict.fromkeys(line.split(), reason))
+            reasons.update({each.lstrip("!"): None if each[0] == "!" else reason for each in line.split()})
         elif line and not line.startswith("#"):
             reason = line
     return reasons
@@ -42,14 +39,28 @@ def reason_for(name):
     return next((why for pattern, why in KNOWN_FAILURES.items() if fnmatch.fnmatchcase(name, pattern)), None)
 
 
+def answer(client, name):
+    with loaded(client, CASES[name].model_bytes) as model:
+        results = client.infer(model, CASES[name].inputs)
+        return [np.array(results[output]) for output in CASES[name].outputs]
+
+
+def answer_of_onnxruntime(name):
+    case = CASES[name]
+    return onnxruntime.InferenceSession(case.model_bytes).run(list(case.outputs), case.inputs)
+
+
+def miss(name, results):
+    pairs = zip(results, CASES[name].outputs.values(), strict=True)
+    return max(np.abs(actual.astype(np.float64) - expected).max() for actual, expected in pairs)
+
+
 def run_case(client, name):
     case = CASES[name]
-    with loaded(client, case.model_bytes) as model:
-        results = client.infer(model, case.inputs)
-        for output, expected in case.outputs.items():
-            # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
-            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-            assert_close(np.asarray(results[output]), expected, rtol, case.atol, f"in {output}")
+    for actual, (output, expected) in zip(answer(client, name), case.outputs.items()):
+        # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
+        rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+        assert_close(actual, expected, rtol, case.atol, f"in {output}")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -58,9 +69,15 @@ def test_node(client, name):
     if reason is None:
         run_case(client, name)
         return
-    failures = inferd.Error, AssertionError
-    with suppress(*failures) if name.startswith(LOTTERY) else pytest.raises(failures):
-        run_case(client, name)
+    if reason.startswith("Random"):
+        answer(client, name)
+    elif reason.startswith("ONNX Runtime"):
+        with pytest.raises(AssertionError):
+            run_case(client, name)
+        assert miss(name, answer(client, name)) <= 1.001 * miss(name, answer_of_onnxruntime(name))
+    else:
+        with pytest.raises(inferd.Error):
+            run_case(client, name)
     assert client.ready()
     pytest.xfail(reason)
 

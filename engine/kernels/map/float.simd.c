@@ -64,6 +64,7 @@ UNARY(ceil, -floor_of(-x))
 UNARY(round, vf_round(x))
 UNARY(reciprocal, 1 / x)
 UNARY(sqrt, vf_square_root(x))
+UNARY(half_power, vf_square_root(vf_select(x == -INFINITY, -x, x + 0.0F)))
 UNARY(exp, vf_exp(x))
 UNARY(log, vf_log(x))
 UNARY(erf, vf_erf(x))
@@ -104,6 +105,7 @@ const struct map_table SIMD_NAME(map_float_table) = { {
     [MAP_ROUND][MAP_F32] = round_f32,
     [MAP_RECIPROCAL][MAP_F32] = reciprocal_f32,
     [MAP_SQRT][MAP_F32] = sqrt_f32,
+    [MAP_HALF_POWER][MAP_F32] = half_power_f32,
     [MAP_EXP][MAP_F32] = exp_f32,
     [MAP_LOG][MAP_F32] = log_f32,
     [MAP_ERF][MAP_F32] = erf_f32,

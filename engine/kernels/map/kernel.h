@@ -27,6 +27,7 @@ enum map_function {
     /* From here to MAP_MISH, a division or a series makes them several times slower than the others. */
     MAP_RECIPROCAL,
     MAP_SQRT,
+    MAP_HALF_POWER, /* pow(x, 0.5), which differs from the square root at -0 and at minus infinity. */
     MAP_EXP,
     MAP_LOG,
     MAP_ERF,

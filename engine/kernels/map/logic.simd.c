@@ -15,14 +15,13 @@
     MAP_UNARY(is_inf_##suffix, uint8_t, type,                \
               ((alpha != 0) & (x == -INFINITY)) | ((beta != 0) & (x == INFINITY)))
 
-#define BITWISE(suffix, type)                                                  \
-    MAP_BINARY(equal_##suffix, uint8_t, type, x == y)                          \
-    MAP_UNARY(not_##suffix, type, type, ~x)                                    \
-    MAP_BINARY(and_##suffix, type, type, (x)&y)                                \
-    MAP_BINARY(or_##suffix, type, type, x | y)                                 \
-    MAP_BINARY(xor_##suffix, type, type, x ^ y)                                \
-    MAP_BINARY(shift_left_##suffix, type, type, y < 8 * sizeof x ? x << y : 0) \
-    MAP_BINARY(shift_right_##suffix, type, type, y < 8 * sizeof x ? x >> y : 0)
+#define BITWISE(suffix, type)                         \
+    MAP_BINARY(equal_##suffix, uint8_t, type, x == y) \
+    MAP_UNARY(not_##suffix, type, type, ~x)           \
+    MAP_BINARY(and_##suffix, type, type, (x)&y)       \
+    MAP_BINARY(or_##suffix, type, type, x | y)        \
+    MAP_BINARY(xor_##suffix, type, type, x ^ y)       \
+    MAP_BINARY(shift_left_##suffix, type, type, y < 8 * sizeof x ? x << y : 0)
 
 FLOATING(f32, float)
 FLOATING(f64, double)
@@ -31,6 +30,9 @@ ORDERING(i64, int64_t)
 ORDERING(u64, uint64_t)
 BITWISE(32, uint32_t)
 BITWISE(64, uint64_t)
+MAP_BINARY(shift_right_i32, int32_t, int32_t, x >> ((uint32_t)y < 32 ? y : 31))
+MAP_BINARY(shift_right_i64, int64_t, int64_t, x >> ((uint64_t)y < 64 ? y : 63))
+MAP_BINARY(shift_right_u64, uint64_t, uint64_t, y < 64 ? x >> y : 0)
 MAP_UNARY(not_bool, uint8_t, uint8_t, x == 0)
 MAP_BINARY(and_bool, uint8_t, uint8_t, (x != 0) & (y != 0))
 MAP_BINARY(or_bool, uint8_t, uint8_t, (x | y) != 0)
@@ -49,7 +51,7 @@ const struct map_table SIMD_NAME(map_logic_table) = { {
     [MAP_OR] = { [MAP_I32] = or_32, or_64, or_64, or_bool },
     [MAP_XOR] = { [MAP_I32] = xor_32, xor_64, xor_64, xor_bool },
     [MAP_SHIFT_LEFT] = { [MAP_I32] = shift_left_32, shift_left_64, shift_left_64 },
-    [MAP_SHIFT_RIGHT] = { [MAP_I32] = shift_right_32, shift_right_64, shift_right_64 },
+    [MAP_SHIFT_RIGHT] = { [MAP_I32] = shift_right_i32, shift_right_i64, shift_right_u64 },
 } };
 
 #define SIZED(bits)                                                        \

@@ -92,6 +92,7 @@ UNARY(reciprocal, 1 / x)
 UNARY(floor, floor(x))
 UNARY(ceil, ceil(x))
 UNARY(sqrt, sqrt(x))
+UNARY(half_power, sqrt(x == -INFINITY ? -x : x + 0.0))
 UNARY(exp, exp(x))
 UNARY(log, log(x))
 UNARY(erf, erf(x))
@@ -154,6 +155,7 @@ const struct map_table map_scalar_table = { {
     [MAP_ROUND][MAP_F64] = round_f64,
     [MAP_RECIPROCAL][MAP_F64] = reciprocal_f64,
     [MAP_SQRT][MAP_F64] = sqrt_f64,
+    [MAP_HALF_POWER][MAP_F64] = half_power_f64,
     [MAP_EXP][MAP_F64] = exp_f64,
     [MAP_LOG][MAP_F64] = log_f64,
     [MAP_ERF][MAP_F64] = erf_f64,

@@ -1,4 +1,4 @@
-/* The views that Einsum expands to. Unlike Transpose and Reshape, they need not know the rank. */
+/* The views that Einsum and Gemm expand to. Unlike Transpose and Reshape, they need not know the rank. */
 #include "engine/ops/algebra/subscripts.h"
 #include "engine/ops/op.h"
 
@@ -119,6 +119,29 @@ static status *lower_merge(struct op_call *call)
     return NULL;
 }
 
+/* Swaps the last two axes, and leaves a vector as it is. */
+static status *infer_swap(struct op_call *call)
+{
+    const struct tensor *x = &call->inputs[0];
+    struct tensor view = { .dtype = x->dtype };
+    int rank = x->shape.rank;
+
+    for (int axis = 0; axis < rank; axis++) {
+        int source = rank < 2 || axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+
+        TRY(append_axis(&view, x->shape.dims[source], x->strides[source]));
+    }
+    call->outputs[0] = view;
+    return NULL;
+}
+
+static status *lower_swap(struct op_call *call)
+{
+    TRY(infer_swap(call));
+    op_view(call, 0, 0, 0);
+    return NULL;
+}
+
 #define AXES_VIEW(most_inputs, ...)                       \
     (&(const struct op){ .min_inputs = 1,                 \
                          .max_inputs = (most_inputs),     \
@@ -130,5 +153,7 @@ static status *lower_merge(struct op_call *call)
 OP_ROWS({ DOMAIN_INTERNAL, "ArrangeAxes", 1, OPSET_MAX,
           AXES_VIEW(1, .params_bytes = sizeof(struct relabeling), .parse = parse_arrange,
                     .infer = infer_arrange, .lower = lower_arrange) },
+        { DOMAIN_INTERNAL, "SwapLastAxes", 1, OPSET_MAX,
+          AXES_VIEW(1, .infer = infer_swap, .lower = lower_swap) },
         { DOMAIN_INTERNAL, "MergeLastAxes", 1, OPSET_MAX,
           AXES_VIEW(2, .infer = infer_merge, .lower = lower_merge) });

@@ -85,17 +85,13 @@ static status *expand_gemm(struct node *node)
 static struct value *arrange_operand(struct builder *builder, struct value *x, const char *transpose,
                                      const char *transpose_batch)
 {
-    static const char *const equations[2][2] = { { NULL, "...ij->...ji" },
-                                                 { "i...j->...ij", "i...j->...ji" } };
     const struct node *node = builder->anchor;
-    const char *equation =
-        equations[node_int(node, transpose_batch, 0) != 0][node_int(node, transpose, 0) != 0];
 
-    if (!equation)
-        return x;
-    x = BUILD(builder, "Einsum", x);
-    build_set_string(builder, "equation", equation);
-    return x;
+    if (node_int(node, transpose_batch, 0)) {
+        x = BUILD(builder, "Einsum", x);
+        build_set_string(builder, "equation", "i...j->...ij");
+    }
+    return node_int(node, transpose, 0) ? BUILD(builder, "SwapLastAxes", x) : x;
 }
 
 static status *expand_matmul(struct node *node)

@@ -39,16 +39,40 @@ static status *expand_skip(struct node *node)
     return BUILD_REPLACE(&builder, result, build_output(&builder, 1), build_output(&builder, 2), sum);
 }
 
+/* The factor by which RMSNormalization scales each row of `x`, whose axes start at `axis`. */
+static struct value *inverse_root_mean_square(struct builder *builder, struct value *x, int64_t axis,
+                                              float epsilon)
+{
+    struct value *end = build_scalar(builder, DTYPE_I64, 0);
+
+    if (axis >= 0)
+        end = BUILD(builder, "Size", BUILD(builder, "Shape", x));
+
+    struct value *axes =
+        BUILD(builder, "Range",
+              build_scalar(builder, DTYPE_I64, (double)CLAMP(axis, -SHAPE_MAX_RANK, SHAPE_MAX_RANK)), end,
+              build_scalar(builder, DTYPE_I64, 1));
+    struct value *mean = BUILD(builder, "ReduceMean", BUILD(builder, "Mul", x, x), axes);
+    struct value *root =
+        BUILD(builder, "Sqrt", BUILD(builder, "Add", mean, build_scalar_like(builder, epsilon, x)));
+
+    return build_cast(builder, BUILD(builder, "Reciprocal", root), DTYPE_F32);
+}
+
 static status *expand_skip_simplified(struct node *node)
 {
-    if (wants_statistics(node))
-        return UNSUPPORTED("the statistics outputs are not supported");
-
     struct builder builder = builder_at(node);
     struct value *sum = add_skip(&builder, node_input(node, 3));
     struct value *result = normalize(&builder, "RMSNormalization", sum, node->inputs[2], NULL, 1);
 
-    return BUILD_REPLACE(&builder, result, result, result, sum);
+    if (!wants_statistics(node))
+        return BUILD_REPLACE(&builder, result, result, result, sum);
+
+    struct value *factor =
+        inverse_root_mean_square(&builder, sum, -1, node_float(node, "epsilon", DEFAULT_EPSILON));
+    /* No mean is taken away, so that output holds zeroes. */
+    struct value *mean = BUILD(&builder, "ConstantOfShape", BUILD(&builder, "Shape", factor));
+    return BUILD_REPLACE(&builder, result, mean, factor, sum);
 }
 
 /* 0, 1, 2 and so on, for each token of a row of `ids`. */
@@ -124,14 +148,15 @@ static status *expand_embed(struct node *node)
 
 static status *expand_simplified(struct node *node)
 {
-    if (wants_statistics(node))
-        return UNSUPPORTED("the statistics output is not supported");
-
     struct builder builder = builder_at(node);
     struct value *result = BUILD(&builder, "RMSNormalization", node->inputs[0], node->inputs[1]);
 
     build_inherit_attributes(&builder);
-    return BUILD_REPLACE(&builder, result, result);
+    if (!wants_statistics(node))
+        return BUILD_REPLACE(&builder, result, result);
+    return BUILD_REPLACE(&builder, result,
+                         inverse_root_mean_square(&builder, node->inputs[0], node_int(node, "axis", -1),
+                                                  node_float(node, "epsilon", 1e-5F)));
 }
 
 OP_ROWS({ DOMAIN_MICROSOFT, "SkipLayerNormalization", 1, 1, FORMULA(3, 5, expand_skip, .max_outputs = 4),

@@ -81,7 +81,7 @@ static struct program_value simple_power(struct program *program, struct program
     struct program_value power = base;
 
     if (fabs(exponent) == 0.5)
-        power = apply(program, MAP_SQRT, base, none);
+        power = apply(program, MAP_HALF_POWER, base, none);
     for (int factors = 1; factors < fabs(exponent); factors++)
         power = apply(program, MAP_MULTIPLY, power, base);
     return exponent < 0 ? apply(program, MAP_RECIPROCAL, power, none) : power;
@@ -137,5 +137,5 @@ OP_ROWS(
     { "", "BitwiseAnd", 18, 29, BINARY(MAP_AND, TYPES_INTEGER) },
     { "", "BitwiseOr", 18, 29, BINARY(MAP_OR, TYPES_INTEGER) },
     { "", "BitwiseXor", 18, 29, BINARY(MAP_XOR, TYPES_INTEGER) },
-    { "", "BitShift", 11, 29, PARSED(parse_bit_shift, .types = TYPES_UNSIGNED), "direction" });
+    { "", "BitShift", 11, 29, PARSED(parse_bit_shift, .types = TYPES_INTEGER), "direction" });
 /* clang-format on */

@@ -59,7 +59,7 @@ OP_ROWS(
 
     { "", "Relu", 1, 29, PLAIN(MAP_RELU, TYPES_NUMBER), "consumed_inputs" },
     { "", "LeakyRelu", 1, 29, UNARY(MAP_LEAKY_RELU, TYPES_FLOAT, "alpha", 0.01F), "alpha consumed_inputs" },
-    { "", "ThresholdedRelu", 10, 29, UNARY(MAP_THRESHOLDED_RELU, TYPES_FLOAT, "alpha", 1), "alpha" },
+    { "", "ThresholdedRelu", 1, 29, UNARY(MAP_THRESHOLDED_RELU, TYPES_FLOAT, "alpha", 1), "alpha" },
     { "", "HardSigmoid", 1, 29, UNARY(MAP_HARD_SIGMOID, TYPES_FLOAT, "alpha", 0.2F, "beta", 0.5F), "alpha beta consumed_inputs" },
     { "", "HardSwish", 14, 29, UNARY(MAP_HARD_SWISH, TYPES_FLOAT, .alpha = 1.0F / 6, .beta = 0.5F) },
     { "", "Shrink", 9, 29, UNARY(MAP_SHRINK, TYPES_NUMBER, "bias", 0, "lambd", 0.5F), "bias lambd" },

@@ -14,6 +14,7 @@ static status *parse_pool(const struct node *node, void *own_params)
     struct pool_params *params = own_params;
 
     params->counts_padding = node_int(node, "count_include_pad", 0) != 0;
+    params->counts_overhang = node_int(node, "count_overhang", 0) != 0;
     params->column_major = node_int(node, "storage_order", 0) != 0;
     params->power = variant->kind == POOL_LP ? (double)node_int(node, "p", 2) : 1;
     REQUIRE(params->power > 0, "p is %g, expected at least 1", params->power);
@@ -112,11 +113,13 @@ struct pool_span pool_span_of(const struct pool_plan *plan, int axis_index, int6
     int64_t start = window_start(axis, output);
     int64_t skipped = tap_from(axis, start, 0);
     int64_t taps = tap_from(axis, start, axis->input) - skipped;
+    int64_t padded =
+        plan->params->counts_overhang ? axis->taps : tap_from(axis, start, axis->input + axis->pad_end);
 
     return (struct pool_span){
         .first = taps > 0 ? start + skipped * axis->dilation : 0,
         .taps = taps,
-        .counted = plan->params->counts_padding ? tap_from(axis, start, axis->input + axis->pad_end) : taps,
+        .counted = plan->params->counts_padding ? padded : taps,
     };
 }
 

@@ -12,7 +12,8 @@ enum pool_kind {
 struct pool_params {
     struct window_attributes attributes;
     bool counts_padding;
-    bool column_major; /* The order of MaxPool's indices. */
+    bool counts_overhang; /* Also the taps that ceil_mode puts past the padding. */
+    bool column_major;    /* The order of MaxPool's indices. */
     double power;
 };
 

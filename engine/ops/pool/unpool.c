@@ -19,32 +19,25 @@ static status *parse_unpool(const struct node *node, void *params)
     return NULL;
 }
 
-/* The state is the shape that the indices count in, which output_shape can only extend. */
 static status *infer_unpool(struct op_call *call)
 {
     const struct window_attributes *attributes = call->params;
     const struct tensor *input = &call->inputs[0];
-    struct shape *indexed = op_new_state(call, sizeof *indexed);
     struct window window;
     struct int_list wanted;
 
-    TRY_ALLOC(indexed);
     TRY(require_type(input->dtype, TYPES_FLOAT, "the input"));
     TRY(require_type(call->inputs[1].dtype, TYPE_BIT(DTYPE_I64), "the indices"));
     REQUIRE(shape_equal(&input->shape, &call->inputs[1].shape), "the indices are %s, but the input is %s",
             shape_text(&call->inputs[1].shape).text, shape_text(&input->shape).text);
     TRY(window_resolve(attributes, &input->shape, attributes->kernel, &window));
-    *indexed = window_output_shape(&window, input->shape.dims[1]);
-    TRY(shape_check(indexed));
 
-    struct shape shape = *indexed;
+    struct shape shape = window_output_shape(&window, input->shape.dims[1]);
     TRY(op_int_list(call, 2, (struct ints){ 0 }, "output_shape", &wanted));
     if (wanted.given)
         TRY(int_list_shape(&wanted, &shape));
-    for (int axis = 0; axis < indexed->rank; axis++)
-        REQUIRE(shape.rank == indexed->rank && shape.dims[axis] >= indexed->dims[axis],
-                "output_shape is %s, expected at least %s", shape_text(&shape).text,
-                shape_text(indexed).text);
+    REQUIRE(shape.rank == input->shape.rank, "output_shape is %s, expected %d axes", shape_text(&shape).text,
+            input->shape.rank);
     op_set_output(call, 0, input->dtype, &shape);
     return NULL;
 }
@@ -58,11 +51,9 @@ static status *lower_unpool(struct op_call *call)
 
 static status *run_unpool(const struct op_call *call, const struct op_work *work)
 {
-    const struct shape *indexed = call->state;
     const struct tensor *output = &call->outputs[0];
     size_t bytes = tensor_element_bytes(output);
-    int64_t places = shape_count(indexed);
-    bool extended = places != tensor_count(output);
+    int64_t places = tensor_count(output);
 
     if (work->phase == PHASE_CLEAR) {
         memset(tensor_at(output, work->begin), 0, (size_t)(work->end - work->begin) * bytes);
@@ -72,9 +63,7 @@ static status *run_unpool(const struct op_call *call, const struct op_work *work
         int64_t index = READ_ONCE(((const int64_t *)call->inputs[1].data)[item]);
 
         REQUIRE(index >= 0 && index < places, "index %" PRId64 " is outside an output of %s", index,
-                shape_text(indexed).text);
-        if (extended)
-            index = strided_offset(indexed->dims, output->strides, indexed->rank, index);
+                shape_text(&output->shape).text);
         memcpy(tensor_at(output, index), tensor_at(&call->inputs[0], item), bytes);
     }
     return NULL;

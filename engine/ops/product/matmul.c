@@ -269,13 +269,6 @@ static status *lower_matmul(struct op_call *call)
     return NULL;
 }
 
-static struct value *build_gemm_operand(struct builder *builder, size_t input, const char *transposes)
-{
-    struct value *operand = builder->anchor->inputs[input];
-
-    return node_int(builder->anchor, transposes, 0) ? build_transpose(builder, operand, INTS(1, 0)) : operand;
-}
-
 static struct value *build_gemm_term(struct builder *builder, struct value *term, const char *factor_name)
 {
     float factor = node_float(builder->anchor, factor_name, 1);
@@ -287,8 +280,10 @@ static struct value *build_gemm_term(struct builder *builder, struct value *term
 static status *expand_gemm(struct node *node)
 {
     struct builder builder = builder_at(node);
-    struct value *a = build_gemm_operand(&builder, 0, "transA");
-    struct value *b = build_gemm_operand(&builder, 1, "transB");
+    struct value *a =
+        node_int(node, "transA", 0) ? BUILD(&builder, "SwapLastAxes", node->inputs[0]) : node->inputs[0];
+    struct value *b = node_int(node, "transB", 0) ? build_transpose(&builder, node->inputs[1], INTS(1, 0))
+                                                  : node->inputs[1];
     struct value *product = build_gemm_term(&builder, BUILD(&builder, "MatMul", a, b), "alpha");
     struct value *addend =
         node_float(node, "beta", 1) == 0 ? NULL : build_gemm_term(&builder, node_input(node, 2), "beta");

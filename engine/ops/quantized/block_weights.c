@@ -91,12 +91,32 @@ static status *check_sizes(const struct block_weights *weights)
     return NULL;
 }
 
+/* Operators expand before constants are folded, and exporters put a Reshape between a shared table and its
+ * readers. */
 static status *read_constant(const struct node *node, size_t input, struct tensor *out_tensor)
 {
-    if (node_constant(node, input))
-        *out_tensor = tensor_of_view(&node_constant(node, input)->view);
-    else if (node_input(node, input))
+    const struct node *reshape = value_producer(node_input(node, input), "Reshape");
+    const struct constant *constant = reshape ? node_constant(reshape, 0) : node_constant(node, input);
+    struct ints dims = { 0 };
+
+    if (!node_input(node, input))
+        return NULL;
+    if (!constant || (reshape && !node_constant_ints(reshape, "shape", 1, &dims)))
         return UNSUPPORTED("input %zu must be a constant", input);
+    *out_tensor = tensor_of_view(&constant->view);
+    if (!reshape)
+        return NULL;
+
+    struct shape shape = { .rank = (int)dims.count };
+    REQUIRE(dims.count <= SHAPE_MAX_RANK, "input %zu has too many axes", input);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        bool copies =
+            dims.items[axis] == 0 && axis < out_tensor->shape.rank && !node_int(reshape, "allowzero", 0);
+
+        shape.dims[axis] = copies ? out_tensor->shape.dims[axis] : dims.items[axis];
+    }
+    TRY(shape_resolve(&shape, tensor_count(out_tensor)));
+    *out_tensor = tensor_dense(out_tensor->dtype, &shape, out_tensor->data);
     return NULL;
 }
 
@@ -175,9 +195,9 @@ static status *expand_bnb4(struct node *node)
 }
 
 /* Bytes that each hold one or several codes. */
-static status *widen_packed_table(const struct node *node, struct constant **out_table)
+static status *widen_packed_table(const struct node *node, const struct shape *shape,
+                                  struct constant **out_table)
 {
-    const struct shape *shape = &node_constant(node, 0)->view.shape;
     struct block_weights weights = { .block_size = node_int(node, "block_size", 128),
                                      .bits = node_int(node, "bits", 4) };
     int64_t axis = node_int(node, "quantize_axis", 1);
@@ -200,11 +220,11 @@ static status *expand_gather(struct node *node)
     SCOPED(constant_unref) struct constant *widened = NULL;
     struct builder builder = builder_at(node);
     struct value *table;
+    struct tensor codes = { 0 };
 
-    if (!node_constant(node, 0))
-        return UNSUPPORTED("input 0 must be a constant");
-    if (node_constant(node, 0)->view.dtype == DTYPE_U8) {
-        TRY(widen_packed_table(node, &widened));
+    TRY(read_constant(node, 0, &codes));
+    if (codes.dtype == DTYPE_U8) {
+        TRY(widen_packed_table(node, &codes.shape, &widened));
         table = build_constant(&builder, widened);
     } else {
         table = BUILD_ON_AXIS(&builder, "DequantizeLinear", node_int(node, "quantize_axis", 1),

@@ -84,6 +84,9 @@ static status *expand_unary(struct node *node)
         x = build_transpose(&builder, x, INTS(0, 3, 1, 2));
     x = BUILD(&builder, float_kind(node), x);
     build_inherit_attributes(&builder);
+    /* ONNX Runtime, which defines this operator, divides by the whole kernel here, unlike in AveragePool. */
+    if (node_int(node, "count_include_pad", 0))
+        build_set_int(&builder, "count_overhang", 1);
     x = quantize_result(&builder, x, 3, 0);
     return BUILD_REPLACE(&builder, channels_last ? build_transpose(&builder, x, INTS(0, 2, 3, 1)) : x);
 }

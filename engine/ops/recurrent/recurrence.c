@@ -141,13 +141,21 @@ static status *start(const struct op_call *call, float *planes)
     return NULL;
 }
 
+/* ONNX leaves the last state of an empty sequence open. ONNX Runtime makes it zero. */
 static void finish(const struct op_call *call, const float *planes)
 {
     const struct geometry *geometry = call->state;
 
-    copy_or_clear(call->outputs[1].data, planes + geometry->steps % 2 * geometry->plane, geometry->plane);
-    if (op_output(call, 2))
-        copy_or_clear(call->outputs[2].data, planes + PLANE_EXTRA * geometry->plane, geometry->plane);
+    for (size_t output = 1; op_output(call, output); output++) {
+        const float *states = planes + (output == 1 ? geometry->steps % 2 : PLANE_EXTRA) * geometry->plane;
+
+        for (int64_t first = 0; first < geometry->plane; first += geometry->hidden) {
+            bool is_empty = row_length(call, first / geometry->hidden % geometry->batch) == 0;
+
+            copy_or_clear(tensor_at(&call->outputs[output], first), is_empty ? NULL : states + first,
+                          geometry->hidden);
+        }
+    }
 }
 
 static float *find_state(const struct task *task, int64_t plane, int64_t row)

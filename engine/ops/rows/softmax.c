@@ -64,16 +64,21 @@ static status *lower_softmax(struct op_call *call)
 static void softmax_doubles(double *to, const double *from, int64_t count, int64_t stride, bool logarithm)
 {
     double peak = -INFINITY;
-    double sum = 0;
+    double peaks = 0;
+    double rest = 0; /* Apart from the peaks, so that a log-probability near 0 keeps its digits. */
 
     for (int64_t index = 0; index < count; index++)
         peak = fmax(peak, from[index * stride]);
-    for (int64_t index = 0; index < count; index++)
-        sum += exp(from[index * stride] - peak);
     for (int64_t index = 0; index < count; index++) {
         double shifted = from[index * stride] - peak;
 
-        to[index * stride] = logarithm ? shifted - log(sum) : exp(shifted) / sum;
+        peaks += shifted == 0;
+        rest += shifted == 0 ? 0 : exp(shifted);
+    }
+    for (int64_t index = 0; index < count; index++) {
+        double shifted = from[index * stride] - peak;
+
+        to[index * stride] = logarithm ? shifted - log1p(peaks - 1 + rest) : exp(shifted) / (peaks + rest);
     }
 }
 

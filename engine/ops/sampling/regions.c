@@ -49,11 +49,13 @@ static status *parse_align(const struct node *node, void *storage)
     TRY(node_choice(node, "coordinate_transformation_mode", transformations, &transformation));
 
     struct params *params = storage;
-    *params = (struct params){ { node_int(node, "output_height", 1), node_int(node, "output_width", 1) },
-                               node_int(node, "sampling_ratio", 0),
-                               node_float(node, "spatial_scale", 1),
-                               mode == 1,
-                               node->opset >= 16 && transformation == 0 };
+    *params =
+        (struct params){ { node_int(node, "output_height", 1), node_int(node, "output_width", 1) },
+                         node_int(node, "sampling_ratio", 0),
+                         node_float(node, "spatial_scale", 1),
+                         mode == 1,
+                         (node->opset >= 16 || node_attribute(node, "coordinate_transformation_mode")) &&
+                             transformation == 0 };
     REQUIRE(params->bins[0] > 0 && params->bins[1] > 0, "output_height and output_width must be positive");
     if (params->sampling_ratio > MAX_SAMPLING_RATIO)
         return TOO_LARGE("sampling_ratio is above the limit of %d", MAX_SAMPLING_RATIO);

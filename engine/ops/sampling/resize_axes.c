@@ -207,7 +207,7 @@ static float source_coordinate(enum transformation transformation, const struct 
             return 0;
         break;
     case ALIGN_CORNERS:
-        return axis->to_size == 1 ? 0 : x * last / (axis->exact_size - 1);
+        return axis->to_size == 1 ? 0 : x * last / (float)(axis->to_size - 1);
     case ASYMMETRIC:
         return x / axis->scale;
     case TF_HALF_PIXEL_FOR_NN:

@@ -55,10 +55,11 @@ def test_data_in_typed_fields_or_raw(client, dtype, raw, count):
 
 
 @pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
-def test_a_sparse_initializer(client, indices):
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+def test_a_sparse_initializer(client, indices, dtype):
     model = parse("g (float[2,3] x) => (float[2,3] y) { y = Add(x, w) }")
     values = numpy_helper.from_array(np.array([10, 20], np.float32), "w")
-    positions = numpy_helper.from_array(np.array(indices))
+    positions = numpy_helper.from_array(np.array(indices, dtype))
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, positions, [2, 3]))
     check_model(client, model, {"x": X}, [X + np.array([[0, 10, 0], [0, 0, 20]], np.float32)])
 
@@ -153,3 +154,16 @@ def test_dropout_drops_only_in_training_mode(client):
     y, mask = run_model(client, model, {"x": x, "training": np.array(True)})
     np.testing.assert_array_equal(y, x * mask * 4)
     assert 0.2 < mask.mean() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [
+        (1, "Abs<consumed_inputs = [0]>(x)"),
+        (6, "Dropout<is_test = 1, ratio = 0.5>(x)"),
+        (21, 'Abs<__note = "of a tool">(x)'),
+    ],
+)
+def test_an_attribute_that_cannot_change_the_result_is_accepted(client, opset, node):
+    model = parse(f"g (float[2,3] x) => (float[2,3] y) {{ y = {node} }}", opset)
+    check_model(client, model, {"x": abs(X)}, [abs(X)])

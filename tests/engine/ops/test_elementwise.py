@@ -170,3 +170,10 @@ def test_a_mismatch_names_the_node_and_both_sides(client):
     assert all(part in message for part in ("Add", "[2, 3]", "[4]"))
     assert "float32 and int64" in refusal(client, single("Mul", x, np.zeros(3, np.int64)))
     assert "int32" in refusal(client, single("Sqrt", np.int32([1])))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+def test_a_half_power_is_no_square_root(client, dtype, exponent):
+    x = np.array([-np.inf, -0.0, 0.0, -1, 4, np.inf, np.nan], dtype)
+    check(client, single("Pow", x, constant(np.array(exponent, dtype))))

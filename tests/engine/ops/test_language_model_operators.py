@@ -62,6 +62,19 @@ def test_gather_block_quantized(client, kind):
         )
 
 
+def test_gather_block_quantized_from_a_reshaped_table(client):
+    """As in a model whose embedding shares its weights with a MatMulNBits."""
+    for draw in draws(2):
+        graph = Graph()
+        table = graph.node("Reshape", draw_bytes(draw, 9, 4, 8).array, [0, -1])
+        scales = graph.node("Reshape", draw_scales(draw, 36).array, [9, 4])
+        ids = graph.input(draw.rng.integers(0, 9, [2, 3]))
+        check(
+            client,
+            graph.output(graph.node("GatherBlockQuantized", table, ids, scales, block_size=16, **MICROSOFT)),
+        )
+
+
 def test_group_query_attention(client):
     for draw in draws(50):
         key_heads, size, past = draw.integer(1, 2), 16, draw.choice([0, 3, 40])

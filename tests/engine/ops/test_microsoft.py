@@ -89,3 +89,21 @@ def test_embed_layer_normalization(client):
             positions if draw.chance() else None,
         ]
         check(client, single("EmbedLayerNormalization", *inputs, outputs=3, **MICROSOFT))
+
+
+@pytest.mark.parametrize("shapes", [([3], [4, 3]), ([3, 2], [3]), ([3], [3])])
+def test_fused_matmul_leaves_a_vector_untransposed(client, shapes):
+    """ONNX Runtime is no oracle here: beside a vector B, it reshapes A and does not transpose it."""
+    for draw in draws(1):
+        a, b = map(draw.array, shapes)
+        check(client, single("FusedMatMul", a, b, transA=1, transB=1, **MICROSOFT), [a.T @ b.T])
+
+
+def test_the_statistics_of_simplified_normalizations(client):
+    for draw in draws(3):
+        x, skip = draw.array([2, 2, 3, 8])
+        kind = "SkipSimplifiedLayerNormalization"
+        check(client, single(kind, x, skip, *draw.array([2, 8]), outputs=4, epsilon=0.1, **MICROSOFT))
+        for axis in (-1, -2, 1):
+            scale = draw.array(x.shape[axis:])
+            check(client, single("SimplifiedLayerNormalization", x, scale, outputs=2, axis=axis))

@@ -83,6 +83,13 @@ def test_max_unpool_undoes_max_pool(client):
         check(client, graph.output(graph.node("MaxUnpool", *pooled, kernel_shape=kernel, strides=kernel)))
 
 
+def test_max_unpool_counts_its_indices_in_the_output_shape(client):
+    for draw in draws(3):
+        graph, window = Graph(), {"kernel_shape": [2, 2], "strides": [2, 2]}
+        pooled = graph.nodes("MaxPool", draw.value(graph, [2, 3, 5, 7]), outputs=2, **window)
+        check(client, graph.output(graph.node("MaxUnpool", *pooled, [2, 3, 5, 7], **window)))
+
+
 def test_refusals_name_the_cause(client):
     x = np.ones([1, 1, 2], "float32")
     assert "kernel_shape is required" in refusal(client, single("MaxPool", x))
@@ -90,5 +97,5 @@ def test_refusals_name_the_cause(client):
     assert "int32" in refusal(client, single("MaxPool", x.astype("int32"), kernel_shape=[1]))
     indices = np.array([[[0, 4]]])
     assert "index 4 is outside" in refusal(client, single("MaxUnpool", x, indices, kernel_shape=[2]))
-    too_small = single("MaxUnpool", x, indices, constant([1, 1, 2]), kernel_shape=[2])
-    assert "expected at least [1, 1, 3]" in refusal(client, too_small)
+    flat = single("MaxUnpool", x, indices, constant([1, 5]), kernel_shape=[2])
+    assert "expected 3 axes" in refusal(client, flat)

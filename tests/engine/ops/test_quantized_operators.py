@@ -116,6 +116,11 @@ def test_binary(client, kind):
         ("QLinearGlobalAveragePool", {"channels_last": 0}),
         ("QLinearGlobalAveragePool", {"channels_last": 1}),
         ("QLinearAveragePool", {"kernel_shape": [3, 3], "strides": [2, 2]}),
+        ("QLinearAveragePool", {"kernel_shape": [4, 4], "strides": [2, 2], "ceil_mode": 1}),
+        (
+            "QLinearAveragePool",
+            {"kernel_shape": [4, 4], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1},
+        ),
         ("QLinearLeakyRelu", {"alpha": 0.1}),
         ("QLinearSigmoid", {}),
     ],

@@ -14,7 +14,7 @@ def draw_inputs(draw, kind, directions, steps, batch, hidden):
     state = [directions, batch, hidden]
     optional = [
         draw.array([directions, 2 * rows]),
-        draw.rng.integers(1, steps + 1, batch, np.int32),
+        draw.rng.integers(0, steps + 1, batch, np.int32),
         draw.array(state),
         *([draw.array(state), draw.array([directions, 3 * hidden])] if kind == "LSTM" else []),
     ]

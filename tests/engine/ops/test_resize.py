@@ -34,8 +34,7 @@ def resize(draw, x, roi, target, **attributes):
 def test_images(client, mode, transformation):
     for draw in draws(8):
         shape = draw_image(draw)
-        # ONNX Runtime rounds the length that aligns corners, where ONNX's own tests keep it fractional.
-        target = draw_target(draw, shape, [2, 3], transformation != "align_corners" and draw.chance())
+        target = draw_target(draw, shape, [2, 3], draw.chance())
         attributes = {
             "mode": mode,
             "coordinate_transformation_mode": transformation,
