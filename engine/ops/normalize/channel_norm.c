@@ -1,6 +1,7 @@
 /* Batch, instance and group normalisation. They differ only in whose statistics a channel is given, so all
  * take three phases: measure each tile, settle each channel's coefficients, and apply those to each tile. */
 #include "engine/kernels/standardize.h"
+#include "engine/ops/normalize/stash.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>
@@ -338,6 +339,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .strided_inputs = OP_INPUT(0),         \
                          .params_bytes = sizeof(struct params), \
                          .parse = (parse_function),             \
+                         .expand = expand_stash_type,           \
                          .infer = infer,                        \
                          .lower = lower,                        \
                          .run = run })

@@ -1,5 +1,6 @@
 /* RMSNormalization, and the node that engine/passes/fuse_rms_norm.c makes of one that is spelled out. */
 #include "engine/kernels/standardize.h"
+#include "engine/ops/normalize/stash.h"
 #include "engine/ops/real.h"
 
 #include <math.h>
@@ -133,5 +134,6 @@ static status *run(const struct op_call *call, const struct op_work *work)
                          .run = run,                            \
                          __VA_ARGS__ })
 
-OP_ROWS({ "", "RMSNormalization", 23, 29, RMS_NORM(2), "axis epsilon stash_type" },
+OP_ROWS({ "", "RMSNormalization", 23, 29, RMS_NORM(2, .expand = expand_stash_type),
+          "axis epsilon stash_type" },
         { DOMAIN_INTERNAL, "RmsNorm", 1, OPSET_MAX, RMS_NORM(1, .accepts = accepts) });

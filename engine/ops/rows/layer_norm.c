@@ -1,5 +1,6 @@
 /* LayerNormalization, and LayerNorm, which stands for the same spelled out in small operators. */
 #include "engine/kernels/rows.h"
+#include "engine/ops/normalize/stash.h"
 #include "engine/ops/real.h"
 
 #include <math.h>
@@ -176,7 +177,8 @@ static status *run_layer_norm(const struct op_call *call, const struct op_work *
                          __VA_ARGS__ })
 
 /* ONNX Runtime's optimiser writes LayerNormalization into files of opsets that do not have it. */
-OP_ROWS({ "", "LayerNormalization", 1, 29, LAYER_NORM(.min_inputs = 2, .max_outputs = 3),
+OP_ROWS({ "", "LayerNormalization", 1, 29,
+          LAYER_NORM(.min_inputs = 2, .max_outputs = 3, .expand = expand_stash_type),
           "axis epsilon stash_type" },
         { DOMAIN_INTERNAL, "LayerNorm", 1, OPSET_MAX,
           LAYER_NORM(.min_inputs = 1, .accepts = accepts_spelled) });

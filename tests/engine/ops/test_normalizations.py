@@ -134,3 +134,12 @@ IMAGE, SIX = np.ones([2, 6, 3], F32), np.ones(6, F32)
 )
 def test_refusals_name_their_cause(client, graph, cause):
     assert cause in refusal(client, graph)
+
+
+@pytest.mark.parametrize("kind", ["RMSNormalization", "LayerNormalization", "GroupNormalization"])
+def test_a_stash_type_of_float64_holds_squares_that_float32_cannot(client, kind):
+    signs = np.array([[1, -1, 1, -1]], F32)
+    inputs = [signs * F32(1e30), np.ones(4, F32), None if kind == "RMSNormalization" else np.zeros(4, F32)]
+    options = {"opset": 23, "num_groups": 1 if kind == "GroupNormalization" else None}
+    check(client, single(kind, *inputs, stash_type=11, **options), [signs])
+    assert "stash_type is 7" in refusal(client, single(kind, *inputs, stash_type=7, **options))
