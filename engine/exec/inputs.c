@@ -35,6 +35,9 @@ static bool shape_fits(const struct port *port, const struct shape *shape)
 {
     if (!port->has_shape)
         return true;
+    /* ONNX Runtime lets a scalar come as [1], and computes with that shape. */
+    if (port->shape.rank == 0)
+        return shape_count(shape) == 1;
     if (port->shape.rank != shape->rank)
         return false;
     for (int axis = 0; axis < shape->rank; axis++) {
