@@ -89,6 +89,40 @@ def test_onnxruntime_need_not_be_installed(run, patch, wrapper):
     assert run(script, wrapper) == (["8.0", "False"], 1)
 
 
+@pytest.mark.parametrize(
+    ("patch", "wrapper"), [("import inferd; inferd.patch_onnxruntime()", []), ("", EXEC)]
+)
+def test_the_stand_in_has_onnxruntimes_exceptions(run, patch, wrapper):
+    script = f"""{WITHOUT_ONNXRUNTIME}{patch}
+import onnxruntime
+try:
+    onnxruntime.InferenceSession("/absent.onnx")
+except onnxruntime.capi.onnxruntime_pybind11_state.NoSuchFile as error:
+    from onnxruntime.capi._pybind_state import InvalidProtobuf
+    from onnxruntime.capi.onnxruntime_pybind11_state import NoSuchFile
+    print(onnxruntime.__version__[-6:], isinstance(error, NoSuchFile), isinstance(error, InvalidProtobuf))
+"""
+    assert run(script, wrapper) == (["inferd", "True", "False"], 0)
+
+
+@pytest.mark.parametrize(("flags", "status", "output"), [([], 0, "8.0\n"), (["--strict"], 1, "")])
+def test_without_a_daemon_exec_falls_back_unless_strict(folder, tmp_path, flags, status, output):
+    command = [*EXEC[:-1], "--socket", tmp_path / "absent", *flags, "--", sys.executable, "-W", "error", "-c"]
+    env = {**os.environ, "MODEL": str(folder / "double.onnx")}
+    done = subprocess.run([*command, f"{LIBRARY}print(double(4))"], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr.count("inferd is not running")) == (status, output, 1)
+
+
+def test_exec_asks_for_its_precision(run):
+    script = """
+        import os, warnings, inferd, onnxruntime
+        warnings.simplefilter("ignore")  # The CPU may lack it.
+        session = onnxruntime.InferenceSession(os.environ["MODEL"])
+        print(sum("-bf16" in model["name"] for model in inferd.Client().models()))
+    """
+    assert run(script, [*EXEC[:-1], "--precision", "bf16", "--"]) == (["1"], 0)
+
+
 def test_exec_imports_nothing_early_and_keeps_the_sites_own_customisation(run, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("MARK = 'theirs'")

@@ -5,7 +5,6 @@ import os
 import queue
 import signal
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -88,24 +87,12 @@ def test_run_async_calls_back(open_session):
 
 
 @pytest.mark.parametrize("runtime", [inferd, onnxruntime])
-def test_options_select_no_optimisation_or_warn_once(daemon, open_session, runtime, monkeypatch):
-    monkeypatch.setattr(inferd._options, "_warned", set())
+def test_options_can_turn_optimisation_off(daemon, open_session, runtime):
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = 3
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        sessions = [open_session("same", options, ["CPUExecutionProvider"])]
-        assert "none" in [model["optimize"] for model in session_models(daemon)]
-        assert caught == []
-        options.enable_mem_pattern = False
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        sessions += [open_session("same", options, ["CUDAExecutionProvider"]) for _ in range(2)]
-    assert [(str(each.message), each.filename) for each in caught] == [
-        ("SessionOptions.enable_mem_pattern has no effect with inferd", __file__),
-        ("a graph_optimization_level between none and all has no effect with inferd", __file__),
-        ("the provider CUDAExecutionProvider has no effect with inferd", __file__),
-    ]
+    session = open_session("same", options, ["CPUExecutionProvider"])
+    assert "none" in [model["optimize"] for model in session_models(daemon)]
+    session.close()
 
 
 def test_equal_content_is_one_model_that_goes_with_its_last_session(service, tmp_path, count_descriptors):
@@ -143,6 +130,7 @@ def test_a_failed_constructor_keeps_no_descriptor(daemon, folder, tmp_path, coun
     assert count_descriptors() == descriptors
 
 
+@pytest.mark.filterwarnings("ignore:.*no bf16")
 @pytest.mark.parametrize("precision", ["f32", "bf16"])
 def test_an_error_names_the_file(open_session, precision):
     message = str(failure(open_session("pair", precision=precision).run, None, {"a": X}))
@@ -275,16 +263,16 @@ def test_opening_gives_up_on_a_daemon_that_never_answers(service, folder):
     assert error.code == "unavailable"
 
 
-def test_threads_do_not_sit_out_each_others_waits(service, folder):
+def test_threads_do_not_sit_out_each_others_waits(service, folder, count_descriptors):
     session = inferd.InferenceSession(folder / "double.onnx", socket=service.socket, wait=60)
     service.restart()
     service.daemon.process.send_signal(signal.SIGSTOP)
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = count_descriptors()
     with ThreadPoolExecutor(8) as pool:
         try:
             calls = [pool.submit(session.run, None, {"x": X}) for _ in range(8)]
             service.daemon.wait_until(
-                lambda: len(os.listdir("/proc/self/fd")) >= descriptors + 7,
+                lambda: count_descriptors() >= descriptors + 7,
                 "a connection for each thread",
                 20,
             )
@@ -292,4 +280,4 @@ def test_threads_do_not_sit_out_each_others_waits(service, folder):
             service.daemon.process.send_signal(signal.SIGCONT)
         for call in calls:
             assert_array_equal(call.result(), [2 * X])
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors

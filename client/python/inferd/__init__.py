@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from ._binding import IOBinding, OrtValue
+from ._binding import IOBinding
 from ._client import Client, Outputs, Tensor
 from ._errors import Error
-from ._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
-from ._patch import get_available_providers, get_device, patch_onnxruntime
-from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._metadata import ModelMetadata, NodeArg
+from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
+from ._patch import patch_onnxruntime
+from ._session import InferenceSession
+from ._stand_in import get_available_providers, get_device
+from ._value import OrtValue
 
 __version__ = "0.1.0"
 
@@ -17,6 +20,7 @@ __all__ = [
     "Client",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",

@@ -8,6 +8,7 @@ import signal
 import sys
 
 from . import __version__
+from ._wire import PRECISIONS
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -15,10 +16,14 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"inferd {__version__}")
     run = parser.add_subparsers(required=True, dest="action").add_parser(
         "exec",
-        usage="%(prog)s [--socket PATH] -- COMMAND...",
+        usage="%(prog)s [--socket PATH] [--strict] [--precision P] -- COMMAND...",
         help="run a program, and the workers that it starts, with ONNX Runtime's sessions sent to the daemon",
     )
     run.add_argument("--socket", metavar="PATH", help="the daemon's socket")
+    run.add_argument(
+        "--strict", action="store_true", help="fail where a session would fall back to ONNX Runtime"
+    )
+    run.add_argument("--precision", choices=PRECISIONS, help="the precision of the sessions (default: f32)")
     run.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     options = parser.parse_args(arguments)
     if options.command[:1] == ["--"]:
@@ -34,6 +39,10 @@ def main(arguments: list[str]) -> int:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
     if options.socket:
         os.environ["INFERD_SOCKET"] = os.path.abspath(options.socket)
+    if options.strict:
+        os.environ["INFERD_STRICT"] = "1"
+    if options.precision:
+        os.environ["INFERD_PRECISION"] = options.precision
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._async_connection import AsyncConnection
 from ._channel import Reply, SocketPath, socket_paths
-from ._errors import ConnectionLost, Error, name_model
+from ._errors import ConnectionLost, Error, name_model, warn_of_precision
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
@@ -79,11 +79,15 @@ class AsyncClient:
         optimize: str | None = None,
     ) -> dict[str, Any]:
         fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
-        if path is None:
-            return dict((await self._call(wire.LOAD, fields)).json())
+        reply = await (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path))
+        info = dict(reply.json())
+        warn_of_precision(name, precision, info)
+        return info
+
+    async def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:
         try:
             with ModelFiles(path) as files:
-                return dict((await self._attempt(lambda connection: connection.load(fields, files))).json())
+                return await self._attempt(lambda connection: connection.load(fields, files))
         except Error as error:
             name_model(error, name)
             raise

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._channel import Reply, SocketPath, socket_paths
 from ._connection import Connection, deadline_watch
-from ._errors import ConnectionLost, Error, name_model
+from ._errors import ConnectionLost, Error, name_model, warn_of_precision
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
@@ -87,13 +87,18 @@ class Client:
     ) -> dict[str, Any]:
         """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name`
         from its own models. `precision` ("f32", "bf16") and `optimize` ("all", "none") default to the
-        daemon's."""
+        daemon's. A precision that the CPU lacks draws a warning."""
         fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
-        if path is None:
-            return dict(self._call(wire.LOAD, fields).json())
+        info = dict(
+            (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path)).json()
+        )
+        warn_of_precision(name, precision, info)
+        return info
+
+    def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:
         try:
             with ModelFiles(path) as files:
-                return dict(self._attempt(lambda connection: connection.load(fields, files)).json())
+                return self._attempt(lambda connection: connection.load(fields, files))
         except Error as error:
             name_model(error, name)
             raise

@@ -40,6 +40,7 @@ _NAMES = {
     26: "int2",
 }
 _NUMBERS = {name: number for number, name in _NAMES.items()}
+PACKED = (21, 22, 23, 25, 26)  # ONNX Runtime keeps several of these in a byte, and NumPy one.
 
 
 _seen: dict[np.dtype[Any], int] = {}  # Since NumPy is slow to name a type.
@@ -75,5 +76,9 @@ def dtype_of(number: int) -> np.dtype[Any]:
         return np.dtype(np.uint16 if number == _BFLOAT16 else np.uint8)
 
 
+def name_of(number: int) -> str:
+    return _NAMES[number]
+
+
 def onnx_type_string(name: str) -> str:
-    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
+    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name.replace('_', '')) })"

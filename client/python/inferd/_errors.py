@@ -1,8 +1,13 @@
-"""The one exception that the package raises."""
+"""The one exception that the package raises, and its warnings."""
 
 from __future__ import annotations
 
 import errno
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any
 
 # Indexed by their numbers on the wire.
 CODES = (
@@ -53,6 +58,10 @@ def invalid(message: str) -> Error:
     return Error(message, "invalid_argument")
 
 
+def needs_onnxruntime(what: str) -> Error:
+    return Error(f"inferd does not support {what}", "unsupported")
+
+
 def from_os_error(error: OSError, what: str) -> Error:
     return Error(f"{what}: {error.strerror}", _CODE_OF_ERRNO.get(error.errno or 0, "invalid_argument"))
 
@@ -61,3 +70,16 @@ def name_model(error: Error, name: object) -> None:
     """Says which model a failure is about, unless the daemon has, or it is about the connection."""
     if error.code != "unavailable" and f'"{name}"' not in str(error):
         error.args = (f'model "{name}": {error}',)
+
+
+def warn(message: str) -> None:
+    """Points at the nearest caller outside the package."""
+    package, frame, level = os.path.dirname(__file__), sys._getframe(), 1
+    while frame.f_back and os.path.dirname(frame.f_code.co_filename) == package:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def warn_of_precision(name: object, asked: str | None, info: Mapping[str, Any]) -> None:
+    if asked and asked != info["precision"]:
+        warn(f'model "{name}" runs in {info["precision"]}, since the daemon\'s CPU has no {asked}')

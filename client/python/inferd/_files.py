@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import os
 import stat
 from collections.abc import Sequence
 
 from ._errors import Error, from_os_error, invalid
+from ._ort_errors import also
+from ._outline import Outline
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # External files past this many are opened again by name when they are needed again.
 _MAX_HELD_FILES = 32
+
+# Linux's numbers. A Python built against an old C library, such as conda-forge's, lacks these and
+# os.memfd_create().
+_MFD_CLOEXEC_ALLOW_SEALING = 1 | 2
+_F_ADD_SEALS = 1033
+_F_SEAL_SHRINK_GROW_WRITE = 2 | 4 | 8
 
 
 def _open_regular(path: str, shown: str, flags: int = 0) -> int:
@@ -38,12 +47,13 @@ def _duplicate(fd: int) -> int:
 
 
 def _sealed_copy(data: bytes | bytearray | memoryview) -> int:
-    fd = -1
+    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"inferd-model", _MFD_CLOEXEC_ALLOW_SEALING)
     try:
-        fd = os.memfd_create("inferd-model", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        if fd < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         with open(fd, "wb", closefd=False) as file:
             file.write(data)
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE)
+        fcntl.fcntl(fd, _F_ADD_SEALS, _F_SEAL_SHRINK_GROW_WRITE)
     except OSError as error:
         if fd >= 0:
             os.close(fd)
@@ -65,6 +75,14 @@ def _open_external(model_path: str, name: str) -> int:
     return _open_regular(real, given, os.O_NOFOLLOW)
 
 
+def _stamp(file: int | str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class ModelFiles:
     """Holds the files open, so that they can be loaded again after they were replaced or deleted."""
 
@@ -81,7 +99,29 @@ class ModelFiles:
             # Not abspath(), which would collapse ".." after a link.
             self._path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
         else:
-            raise invalid(f"a model is a path or bytes, not {type(source).__name__}")
+            raise also(invalid(f"a model is a path or bytes, not {type(source).__name__}"), TypeError)
+        self._stamp = _stamp(self.fd)
+        self._external_stamps: dict[str, tuple[int, ...] | None] = {}  # By path, as first opened.
+
+    def outline(self) -> Outline:
+        if self.fd < 0:
+            raise Error("the session is closed", "unavailable")
+        try:
+            return Outline(self.fd)
+        except OSError as error:
+            raise from_os_error(error, "cannot read the model") from None
+
+    def read(self) -> bytes:
+        return self.outline().content()
+
+    def unchanged_source(self) -> str | bytes | None:
+        """A path or bytes that give the content that was first opened, if there still are any."""
+        if _stamp(self.fd) != self._stamp:
+            return None
+        stamps = {self._path: self._stamp, **self._external_stamps} if self._path else {}
+        if stamps and all(_stamp(path) == stamp for path, stamp in stamps.items()):
+            return self._path
+        return None if self._external_stamps else self.read()
 
     def duplicate(self) -> int:
         return _duplicate(self.fd)
@@ -100,6 +140,8 @@ class ModelFiles:
                 fds.append(
                     _duplicate(self._held[name]) if name in self._held else _open_external(self._path, name)
                 )
+                path = os.path.join(os.path.dirname(self._path), name)
+                self._external_stamps.setdefault(path, _stamp(fds[-1]))
         except Error:
             close_all(fds)
             raise

@@ -43,7 +43,7 @@ class _Layout:
         arrays = list(zip(signature[::3], signature[1::3], signature[2::3]))
         fields_size = len(fields) + sum(wire.tensor_field_size(name, shape) for name, _, shape in arrays)
         self.size = wire.align(wire.HEADER.size + fields_size + room + wire.FIELD.size)
-        self.pieces = [fields]  # The fields, cut where the stage's handle goes.
+        pieces = [bytearray(fields)]
         self.inline: list[int] = []
         self.staged: list[tuple[int, int]] = []  # The index of an array, and its offset in the stage.
         self.staged_size = 0
@@ -57,16 +57,17 @@ class _Layout:
             )
             field = wire.tensor_field(wire.TAG_TENSORS, name, place, number_of(dtype), shape, offset=offset)
             if place == wire.PLACE_HANDLE:
-                self.pieces[-1] += field[:_HANDLE_AT]
-                self.pieces.append(field[_HANDLE_AT + wire.NUMBER.size :])
+                pieces[-1] += field[:_HANDLE_AT]
+                pieces.append(bytearray(field[_HANDLE_AT + wire.NUMBER.size :]))
                 self.staged.append((index, offset))
                 self.staged_size += wire.align(size)
             else:
-                self.pieces[-1] += field
+                pieces[-1] += field
                 self.inline.append(index)
                 self.size += wire.align(size)
                 form += f"{wire.align(size)}s"
         wire.check_request_bytes(self.size)
+        self.pieces = [bytes(piece) for piece in pieces]  # The fields, cut where the stage's handle goes.
         self.head = wire.HEADER.pack(wire.MAGIC, wire.INFER, 0, 0, self.size, 0)[:8]
         self.pack = struct.Struct(form).pack
 
@@ -103,6 +104,8 @@ class Inference:
     __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "stage")
 
     def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> None:
+        if len(inputs) > wire.MAX_TENSORS:
+            raise Error(f"{len(inputs)} inputs are over the limit of {wire.MAX_TENSORS}", "too_large")
         signature: list[Any] = []
         arrays: list[Array] = []
         in_place: list[object] = []

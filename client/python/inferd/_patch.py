@@ -3,47 +3,54 @@
 from __future__ import annotations
 
 import importlib
-import importlib.machinery
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ._binding import IOBinding, OrtValue
-from ._options import PROVIDER, ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
-from ._session import InferenceSession, ModelMetadata, NodeArg
+from . import _wire as wire
+from ._binding import IOBinding
+from ._fallback import PatchedSession, Policy
+from ._options import record_calls
+from ._session import InferenceSession
+from ._stand_in import fill_stand_in, make_stand_in
+
+__all__ = ["fill_stand_in", "patch_module", "patch_onnxruntime"]
 
 
-def get_available_providers() -> list[str]:
-    return [PROVIDER]
-
-
-def get_device() -> str:
-    return "CPU"
-
-
-def patch_onnxruntime() -> None:
+def patch_onnxruntime(*, strict: bool | None = None, precision: str | None = None) -> None:
     """From now on, onnxruntime.InferenceSession is inferd's, also in modules that have imported it by name.
-    Sessions that are open already stay as they are. Without ONNX Runtime installed, a stand-in takes its
-    name."""
+    Sessions that are open already stay as they are. Without ONNX Runtime installed, a stand-in takes its name.
+
+    A session that inferd cannot serve runs in ONNX Runtime, with a warning. With `strict`, it is an error.
+    `precision` is for the sessions that name none."""
+    if precision is not None:
+        wire.load_option_fields(precision, None)
+        Policy.precision = precision
+    if strict is not None:
+        Policy.strict = strict
     try:
         module = importlib.import_module("onnxruntime")
     except ModuleNotFoundError as error:
         if error.name != "onnxruntime":
             raise
-        module = sys.modules["onnxruntime"] = _stand_in()
+        module = sys.modules["onnxruntime"] = make_stand_in()
     patch_module(module)
 
 
 def patch_module(onnxruntime: Any) -> None:
-    if onnxruntime.InferenceSession is InferenceSession:
+    if Policy.runtime or onnxruntime.InferenceSession is PatchedSession:
         return
+    Policy.runtime = onnxruntime.capi.onnxruntime_inference_collection
+    record_calls(Policy.runtime.C.SessionOptions)
+    record_calls(Policy.runtime.C.RunOptions)
     replacements = {
-        id(onnxruntime.InferenceSession): InferenceSession,
-        id(onnxruntime.IOBinding): _binding_for_either(onnxruntime.IOBinding),
-        id(onnxruntime.get_available_providers): get_available_providers,
+        id(Policy.runtime.InferenceSession): PatchedSession,
+        id(Policy.runtime.IOBinding): _binding_for_either(Policy.runtime.IOBinding),
+        id(Policy.runtime.C.set_seed): _noting_seed(Policy.runtime.C.set_seed),
     }
     for name, module in sys.modules.copy().items():
-        # Sessions that are open already use ONNX Runtime's inner modules.
+        # Sessions that are open already, and those that fall back, use ONNX Runtime's inner modules.
         if name.startswith("onnxruntime.capi") or not issubclass(type(module), ModuleType):
             continue
         # Plain attribute access would make a lazy module load itself.
@@ -54,27 +61,22 @@ def patch_module(onnxruntime: Any) -> None:
 
 
 def _binding_for_either(original: Any) -> type:
-    class EitherIOBinding(IOBinding):
+    class Either(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, (IOBinding, original))
+
+    class EitherIOBinding(IOBinding, metaclass=Either):
         def __new__(cls, session: object) -> Any:
-            return super().__new__(cls) if isinstance(session, InferenceSession) else original(session)
+            if isinstance(session, InferenceSession) and not getattr(session, "_inferd_fallback", None):
+                return super().__new__(cls)
+            return original(session)
 
     return EitherIOBinding
 
 
-def _stand_in() -> ModuleType:
-    module = ModuleType("onnxruntime", "inferd, standing in for ONNX Runtime.")
-    module.__spec__ = importlib.machinery.ModuleSpec("onnxruntime", None)
-    fill_stand_in(module)
-    return module
+def _noting_seed(original: Callable[[int], None]) -> Callable[[int], None]:
+    def set_seed(seed: int) -> None:
+        original(seed)
+        Policy.seeded = True
 
-
-def fill_stand_in(module: ModuleType) -> None:
-    classes = (InferenceSession, SessionOptions, RunOptions, IOBinding, OrtValue, NodeArg, ModelMetadata)
-    for item in (*classes, GraphOptimizationLevel, ExecutionMode, get_available_providers, get_device):
-        setattr(module, item.__name__, item)
-    vars(module).update(
-        __version__="1.24.0+inferd",  # The release whose interface this follows.
-        get_all_providers=get_available_providers,
-        set_default_logger_severity=lambda severity: None,
-        disable_telemetry_events=lambda: None,
-    )
+    return set_seed

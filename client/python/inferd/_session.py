@@ -12,45 +12,52 @@ from typing import Any
 import numpy as np
 
 from . import _wire as wire
-from ._binding import IOBinding, OrtValue
+from ._binding import IOBinding
 from ._channel import SocketPath
-from ._dtypes import Array, dtype_of, number_of, onnx_type_string
-from ._errors import Error, invalid, name_model
-from ._files import ModelSource
+from ._dtypes import Array, dtype_of, number_of
+from ._errors import Error, invalid, name_model, needs_onnxruntime, warn_of_precision
+from ._files import ModelFiles, ModelSource
 from ._infer import lend, output_fields
-from ._options import PROVIDER, SessionOptions, read_other_arguments, read_providers, read_session_options
+from ._metadata import ModelMetadata, NodeArg
+from ._options import PROVIDER, SessionOptions
+from ._ort_errors import OPENING, RUNNING, also, as_onnxruntimes
+from ._outline import Outline
 from ._request import require_mapping
+from ._settings import check_run_options, optimize_option, read_session_options
 from ._shared_model import SharedModel
+from ._value import OrtValue, array_of, require_cpu
 
 _cached_output_fields = functools.lru_cache(maxsize=256)(output_fields)
 
-
-class NodeArg:
-    """An input or output. A dynamic dimension is its name, or None if it has none."""
-
-    def __init__(self, port: Mapping[str, Any]) -> None:
-        self.name: str = port["name"]
-        self.type = onnx_type_string(port["dtype"])
-        self.shape: list[int | str | None] = list(port["shape"] or ())
-
-    def __repr__(self) -> str:
-        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
-
-
-class ModelMetadata:
-    def __init__(self, info: Mapping[str, Any]) -> None:
-        self.producer_name: str = info["producer"]
-        self.graph_name: str = info["graph_name"]
-        self.domain: str = info["domain"]
-        self.description: str = info["description"]
-        self.graph_description: str = info.get("graph_description", "")
-        self.version: int = info["model_version"]
-        self.custom_metadata_map: dict[str, str] = dict(info["metadata"])
+# Private attributes of ONNX Runtime's class that libraries read.
+_PRIVATE: dict[str, Callable[[Any], Any]] = {
+    "_inputs_meta": lambda session: InferenceSession.get_inputs(session),
+    "_outputs_meta": lambda session: InferenceSession.get_outputs(session),
+    "_model_bytes": lambda session: None if session._model_path else session._shared_model.files.read(),
+    "_providers": lambda session: [PROVIDER],
+    "_provider_options": lambda session: {PROVIDER: {}},
+}
 
 
 def _stop_if_terminated(run_options: Any) -> None:
     if getattr(run_options, "terminate", False):
         raise Error("the run was terminated through its RunOptions", "cancelled")
+
+
+def _refused(name: str) -> Callable[..., Any]:
+    def method(*arguments: object, **keywords: object) -> None:
+        raise as_onnxruntimes(needs_onnxruntime(f"InferenceSession.{name}"), RUNNING)
+
+    method.__name__ = name
+    return method
+
+
+def _harmless(name: str) -> Callable[..., None]:
+    def method(*arguments: object, **keywords: object) -> None:
+        """It concerns other providers."""
+
+    method.__name__ = name
+    return method
 
 
 class InferenceSession:
@@ -72,22 +79,53 @@ class InferenceSession:
         priority: int | None = None,
         precision: str = "f32",
         wait: float = 30,
-        **ignored: object,
+        **harmless: object,  # ONNX Runtime's keywords tune its optimiser and providers. It ignores all others.
+    ) -> None:
+        self._read_own_keywords(path_or_bytes, sess_options, socket, priority, precision, wait)
+        self._open_in_daemon(path_or_bytes, providers)
+
+    def _read_own_keywords(
+        self,
+        source: ModelSource,
+        sess_options: Any,
+        socket: SocketPath = None,
+        priority: int | None = None,
+        precision: str = "f32",
+        wait: float = 30,
     ) -> None:
         wire.check_seconds("wait", wait)
+        wire.load_option_fields(precision or "f32", None)
+        self._daemon_options = socket, precision or "f32", wait
+        self._priority_field = wire.priority_field(priority)
         self._sess_options = SessionOptions() if sess_options is None else sess_options
-        options = wire.load_option_fields(precision or "f32", read_session_options(self._sess_options))
-        read_providers(providers, provider_options)
-        read_other_arguments(ignored)
-        self._fields = wire.priority_field(priority)
         # Optimum reads this attribute of ONNX Runtime's class.
-        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+    def _open_in_daemon(self, source: ModelSource, providers: Sequence[Any] | None) -> None:
+        socket, precision, wait = self._daemon_options
+        files = None
         try:
-            self._model = SharedModel(path_or_bytes, socket, options, wait)
+            self._check_providers(providers)
+            files = ModelFiles(source)
+            self._fixed_dimensions = read_session_options(self._sess_options, files.outline)
+            self._check_patch_state(files.outline)
+            fields = wire.load_option_fields(precision, optimize_option(self._sess_options))
+            self._shared_model = SharedModel(files, socket, fields, wait)
         except Error as error:
+            if files:
+                files.close()
             self._name_file(error)
-            raise
-        self._input_types = {port["name"]: port["dtype"] for port in self._model.info["inputs"]}
+            raise as_onnxruntimes(error, OPENING) from None
+        info = self._shared_model.info
+        self._input_dtypes = {port["name"]: port["dtype"] for port in info["inputs"]}
+        self._all_outputs = tuple(port["name"] for port in info["outputs"])
+        warn_of_precision(self._model_path or info["name"], precision, info)
+
+    def _check_providers(self, providers: Sequence[Any] | None) -> None:
+        """They are preferences, and whoever names this class prefers the daemon."""
+
+    def _check_patch_state(self, outline: Callable[[], Outline]) -> None:
+        """Only the patch knows of further reasons to refuse one."""
 
     def _name_file(self, error: Error) -> None:
         """The daemon knows the model only by its content."""
@@ -95,56 +133,89 @@ class InferenceSession:
             error.args = (re.sub(r'^model "session:[\w-]*": ', "", str(error)),)
             name_model(error, self._model_path)
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in _PRIVATE:
+            raise AttributeError(f"inferd's InferenceSession has no attribute {name!r}")
+        return _PRIVATE[name](self)
+
     def close(self) -> None:
         """Lets go of the model now, as dropping the last reference to the session does."""
-        self._model.close()
+        self._shared_model.close()
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """Returns the named outputs, or all of them, as a list of arrays."""
-        if type(input_feed) is not dict:
-            require_mapping(input_feed)
-        for value in input_feed.values():
-            if type(value) is not np.ndarray:
-                input_feed = {name: self._as_input(name, value) for name, value in input_feed.items()}
-                break
-        if isinstance(output_names, str):
-            raise invalid(f"output_names is a list of names, such as [{output_names!r}]")
-        names = () if output_names is None else tuple(output_names)
-        watch = None
-        if run_options is not None:
-            watch = functools.partial(_stop_if_terminated, run_options)
-            watch()
-        fields = self._fields + _cached_output_fields(names) if names else self._fields
+        feed, watch = input_feed, None
         try:
-            reply = self._model.infer(fields, input_feed, watch)
+            if type(feed) is not dict:
+                require_mapping(feed)
+            for value in feed.values():
+                if type(value) is not np.ndarray:
+                    feed = {key: self._as_input(key, each) for key, each in feed.items() if each is not None}
+                    break
+            if self._fixed_dimensions:
+                self._check_fixed_dimensions(feed)
+            if isinstance(output_names, str) and output_names:
+                raise also(invalid(f"output_names is a list of names, such as [{output_names!r}]"), TypeError)
+            names = () if output_names is None else tuple(output_names)
+            if run_options is not None:
+                watch = functools.partial(_stop_if_terminated, run_options)
+                watch()
+                check_run_options(run_options)
+            fields = self._priority_field + _cached_output_fields(names) if names else self._priority_field
+            reply = self._shared_model.infer(fields, feed, watch)
         except Error as error:
-            self._name_file(error)
-            raise
+            raise self._run_error(error, input_feed) from None
         outputs = reply.tensors
         for name, lease in reply.leases:
             outputs[name] = lend(lease)
-        return [outputs[name] for name in names] if names else list(outputs.values())
+        return [outputs[name] for name in names or self._all_outputs]
+
+    _run_arrays = run  # For the other ways to run, which a subclass's run() must not come between.
 
     def _as_input(self, name: str, value: Any) -> Any:
         """As in ONNX Runtime, a list takes the type that the model declares, and an array keeps its own."""
-        if isinstance(value, list | tuple | int | float) and name in self._input_types:
+        if isinstance(value, list | tuple | int | float) and name in self._input_dtypes:
             try:
-                return np.array(value, dtype_of(number_of(self._input_types[name])))
+                return np.array(value, dtype_of(number_of(self._input_dtypes[name])))
             except (TypeError, ValueError, OverflowError) as error:
+                problem = invalid(f'input "{name}" is not an array of {self._input_dtypes[name]}: {error}')
+                raise also(problem, ValueError) from None
+        if hasattr(value, "as_coo_view"):
+            raise needs_onnxruntime(f'the SparseTensor "{name}"')
+        return array_of(value) if hasattr(value, "is_tensor") else value
+
+    def _check_fixed_dimensions(self, feed: Mapping[str, Any]) -> None:
+        for dim, size in self._fixed_dimensions.items():
+            shape = np.shape(feed.get(dim.input, ()))
+            if dim.input in feed and dim.axis < len(shape) and shape[dim.axis] != size:
                 raise invalid(
-                    f'input "{name}" is not an array of {self._input_types[name]}: {error}'
-                ) from None
-        return value.numpy() if hasattr(value, "is_tensor") else value
+                    f'input "{dim.input}" is {list(shape)}, '
+                    f"but a free dimension override fixes axis {dim.axis} at {size}"
+                )
+
+    def _run_error(self, error: Error, feed: Mapping[str, Any]) -> Error:
+        if error.code == "invalid_argument" and isinstance(feed, Mapping):
+            extra = feed.keys() - self._input_dtypes.keys()
+            if self._input_dtypes.keys() - feed.keys():
+                error = also(error, ValueError)
+            elif extra and (defaults := extra.intersection(self._shared_model.files.outline().input_names())):
+                error = needs_onnxruntime(f'feeding the initializer "{min(defaults)}"')
+        self._name_file(error)
+        return as_onnxruntimes(error, RUNNING)
+
+    def _as_ort_value(self, array: Array) -> Any:
+        return OrtValue(array)
 
     def run_with_ort_values(
         self,
         output_names: Sequence[str] | None,
         input_dict_ort_values: Mapping[str, Any],
         run_options: Any = None,
-    ) -> list[OrtValue]:
-        return [OrtValue(array) for array in self.run(output_names, input_dict_ort_values, run_options)]
+    ) -> list[Any]:
+        arrays = InferenceSession.run(self, output_names, input_dict_ort_values, run_options)
+        return [self._as_ort_value(array) for array in arrays]
 
     def run_async(
         self,
@@ -155,11 +226,14 @@ class InferenceSession:
         run_options: Any = None,
     ) -> None:
         """Calls callback(outputs, user_data, error) on another thread. `error` is empty on success."""
+        # The caller may refill both for its next call before this one has begun.
+        names = list(output_names) if isinstance(output_names, list) else output_names
+        feed = dict(input_feed) if isinstance(input_feed, Mapping) else input_feed
 
         def work() -> None:
             try:
-                outputs, message = self.run(output_names, input_feed, run_options), ""
-            except Error as error:
+                outputs, message = self._run_arrays(names, feed, run_options), ""
+            except Exception as error:
                 outputs, message = [], str(error)
             callback(outputs, user_data, message)
 
@@ -169,20 +243,36 @@ class InferenceSession:
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
-        iobinding._store(self.run(*iobinding._request(), run_options))
+        if not isinstance(iobinding, IOBinding):
+            raise also(invalid("the IOBinding belongs to another session"), ValueError)
+        try:
+            iobinding._store(self._run_arrays(*iobinding._request(), run_options))
+        except Error as error:
+            raise also(error, RuntimeError) from None
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> Any:
+        require_cpu(device_type)
+        return self._as_ort_value(OrtValue.ortvalue_from_shape_and_type(shape, element_type).numpy())
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(port) for port in self._model.info["inputs"]]
+        return [NodeArg(port, self._fixed_dimensions) for port in self._shared_model.info["inputs"]]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg(port) for port in self._model.info["outputs"]]
+        return [NodeArg(port, self._fixed_dimensions) for port in self._shared_model.info["outputs"]]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """inferd treats every initializer as a constant."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(self._model.info)
+        return ModelMetadata(self._shared_model.info, self._shared_model.files.outline())
 
     def get_session_options(self) -> Any:
         return self._sess_options
@@ -196,12 +286,10 @@ class InferenceSession:
     def set_providers(
         self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
     ) -> None:
-        read_providers(providers, provider_options)
+        self._check_providers(providers)
 
-    def disable_fallback(self) -> None:
-        """There is one provider, so nothing to fall back to."""
-
-    enable_fallback = disable_fallback
+    def get_tuning_results(self) -> list[Any]:
+        return []
 
     def get_profiling_start_time_ns(self) -> int:
         return 0
@@ -209,3 +297,15 @@ class InferenceSession:
     def end_profiling(self) -> str:
         """As ONNX Runtime with profiling off. `inferctl explain --profile` profiles a model."""
         return ""
+
+    disable_fallback = _harmless("disable_fallback")
+    enable_fallback = _harmless("enable_fallback")
+    release_captured_graph = _harmless("release_captured_graph")
+    set_ep_dynamic_options = _harmless("set_ep_dynamic_options")
+    set_tuning_results = _harmless("set_tuning_results")
+
+    get_input_epdevices = _refused("get_input_epdevices")
+    get_input_memory_infos = _refused("get_input_memory_infos")
+    get_output_memory_infos = _refused("get_output_memory_infos")
+    get_provider_graph_assignment_info = _refused("get_provider_graph_assignment_info")
+    run_with_ortvaluevector = _refused("run_with_ortvaluevector")

@@ -12,7 +12,7 @@ from . import _wire as wire
 from ._channel import Reply, SocketPath, socket_paths
 from ._connection import Connection, Watch, deadline_watch
 from ._errors import ConnectionLost, Error
-from ._files import ModelFiles, ModelSource
+from ._files import ModelFiles
 
 _T = TypeVar("_T")
 
@@ -61,7 +61,8 @@ def _greeted(connection: Connection, seconds: float) -> Connection:
 
 
 class SharedModel:
-    def __init__(self, source: ModelSource, socket: SocketPath, option_fields: bytes, wait: float) -> None:
+    def __init__(self, files: ModelFiles, socket: SocketPath, option_fields: bytes, wait: float) -> None:
+        """Takes over the files."""
         self._paths = socket_paths(socket)
         self._load_fields = option_fields
         self._wait = wait
@@ -71,7 +72,7 @@ class SharedModel:
         # The connection, and the field that names the model on it. They change together.
         self._link: tuple[Connection, bytes] | None = None
         self.info: dict[str, Any] = {}
-        self._files = ModelFiles(source)
+        self.files = files
         try:
             self._open()
         except BaseException:
@@ -94,7 +95,7 @@ class SharedModel:
         self._closed = True
         if self._link:
             self._link[0].close("the session is closed")
-        self._files.close()
+        self.files.close()
 
     def __del__(self) -> None:
         try:  # noqa: SIM105
@@ -155,7 +156,7 @@ class SharedModel:
 
     def _attach(self, connection: Connection) -> tuple[Connection, bytes]:
         try:
-            reply = self._find(connection) or connection.load(self._load_fields + self._identity, self._files)
+            reply = self._find(connection) or connection.load(self._load_fields + self._identity, self.files)
         except BaseException:
             connection.close("the model was not loaded")
             raise

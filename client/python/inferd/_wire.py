@@ -16,6 +16,8 @@ ALIGNMENT = 64
 INLINE_BYTES = 32 << 10
 MAX_REQUEST_BYTES = 64 << 20
 MAX_RANK = 10
+MAX_TENSORS = 4096
+PRECISIONS = ("f32", "bf16")
 
 HEADER = struct.Struct("<BBBBIQ")  # magic, type, code, descriptors, length, id
 FIELD = struct.Struct("<II")  # tag, length
@@ -133,7 +135,7 @@ def timeout_field(seconds: float) -> bytes:
 def load_option_fields(precision: str | None, optimize: str | None) -> bytes:
     fields = b""
     for tag, what, given, choices in (
-        (TAG_PRECISION, "precision", precision, (None, "f32", "bf16")),
+        (TAG_PRECISION, "precision", precision, (None, *PRECISIONS)),
         (TAG_OPTIMIZE, "optimize", optimize, (None, "all", "none")),
     ):
         if given not in choices:

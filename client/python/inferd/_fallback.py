@@ -1,0 +1,168 @@
+"""What onnxruntime.InferenceSession becomes under the patch: a session in the daemon that moves to the
+installed ONNX Runtime when inferd cannot serve it. The move happens inside the object, so that subclasses and
+isinstance() keep working."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from ._binding import IOBinding
+from ._dtypes import Array
+from ._errors import Error, needs_onnxruntime, warn
+from ._files import ModelSource
+from ._options import PROVIDER, Call, SessionOptions, calls
+from ._ort_errors import also
+from ._outline import Outline
+from ._session import InferenceSession
+from ._settings import ATTRIBUTES
+from ._value import OrtValue
+
+_OUR_KEYWORDS = ("socket", "priority", "precision", "wait")
+# Azure's provider is in every build, and runs only operators of its own.
+_HARMLESS_PROVIDERS = (PROVIDER, "AzureExecutionProvider")
+_RANDOM_OPERATORS = {"Bernoulli", "Multinomial"} | {
+    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+}
+
+
+class Policy:
+    """The patch's settings. `exec` passes its own through the environment."""
+
+    strict = os.environ.get("INFERD_STRICT", "") not in ("", "0")
+    precision = os.environ.get("INFERD_PRECISION") or "f32"
+    seeded = False  # Whether the program has called set_seed().
+    runtime: ClassVar[Any] = None  # ONNX Runtime's inner module, which keeps its own classes, if installed.
+
+
+def _own_options(attributes: dict[str, Any], recorded: list[Call]) -> Any:
+    options = Policy.runtime.C.SessionOptions()
+    for name, value in attributes.items():
+        if hasattr(options, name) and value != getattr(SessionOptions, name):
+            is_enumeration = hasattr(value, "value")
+            setattr(options, name, type(getattr(options, name))(int(value)) if is_enumeration else value)
+    for method, arguments, keywords in recorded:
+        getattr(options, method)(*arguments, **keywords)
+    return options
+
+
+def _frozen(options: Any) -> Callable[[], Any]:
+    """Gives the options as they are now, in ONNX Runtime's class, however the program changes them later."""
+    if not hasattr(options, "get_session_config_entry") or options not in calls:
+        return lambda: options
+    attributes = {name: getattr(options, name) for name in ATTRIBUTES if hasattr(options, name)}
+    return functools.partial(_own_options, attributes, list(calls[options]))
+
+
+def _in_either(method: Callable[..., Any]) -> Any:
+    @functools.wraps(method)
+    def call(self: PatchedSession, *arguments: Any, **keywords: Any) -> Any:
+        if self._inferd_fallback is None:
+            try:
+                return method(self, *arguments, **keywords)
+            except Error as error:
+                # Another thread's move closes the model under this call.
+                if self._inferd_fallback is None:
+                    self._move_while_open(error)
+        return getattr(self._inferd_fallback, method.__name__)(*arguments, **keywords)
+
+    return call
+
+
+class PatchedSession(InferenceSession):
+    _inferd_fallback: Any = None  # ONNX Runtime's session, once this one has moved.
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Any] | None = None,
+        **keywords: Any,
+    ) -> None:
+        ours = {name: keywords.pop(name) for name in _OUR_KEYWORDS if name in keywords}
+        self._inferd_arguments = _frozen(sess_options), providers, provider_options, keywords
+        self._inferd_locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
+        self._inferd_fallback = None
+        self._read_own_keywords(path_or_bytes, sess_options, **{"precision": Policy.precision, **ours})
+        try:
+            self._open_in_daemon(path_or_bytes, providers)
+        except Error as error:
+            if Policy.strict or not Policy.runtime:
+                raise
+            self._move_to_onnxruntime(path_or_bytes, error)
+
+    def _check_patch_state(self, outline: Callable[[], Outline]) -> None:
+        if Policy.seeded and (random := outline().operators() & _RANDOM_OPERATORS):
+            raise needs_onnxruntime(f"set_seed() for {min(random)}")
+
+    def _check_providers(self, providers: Sequence[Any] | None) -> None:
+        present = Policy.runtime.C.get_available_providers() if Policy.runtime else ()
+        for provider in providers or ():
+            name = provider[0] if isinstance(provider, tuple) else provider
+            if name == PROVIDER:
+                return  # It takes every node, and leaves none for those after it.
+            if name in present and name not in _HARMLESS_PROVIDERS:
+                raise needs_onnxruntime(f"the provider {name}")
+
+    def _move_to_onnxruntime(self, source: ModelSource, reason: Error) -> None:
+        options, providers, provider_options, keywords = self._inferd_arguments
+        try:
+            session = Policy.runtime.InferenceSession(
+                source, options(), providers, provider_options, **keywords
+            )
+        except UnicodeError:
+            raise  # ONNX Runtime's message was not text, and this class cannot carry ours.
+        except Exception as error:
+            both = Error(f"{reason}. ONNX Runtime fails too: {error}", reason.code)
+            raise also(both, type(error)) from None
+        self._inferd_fallback = session
+        try:
+            warn(f"this session runs in ONNX Runtime, not in inferd: {reason}")
+        except Warning as warning:  # Under -W error, the program would have run without us.
+            sys.stderr.write(warnings.formatwarning(warning, type(warning), "inferd", 0, ""))
+
+    def _move_while_open(self, reason: Error) -> None:
+        """Raises `reason` unless it is a limit of inferd's, and the model can be opened as it was."""
+        if reason.code not in ("unsupported", "too_large") or Policy.strict or not Policy.runtime:
+            raise reason
+        with self._inferd_locks.setdefault(os.getpid(), threading.Lock()):
+            if self._inferd_fallback is None:
+                if (source := self._shared_model.files.unchanged_source()) is None:
+                    raise reason
+                self._move_to_onnxruntime(source, reason)
+                self._shared_model.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_sess" and self._inferd_fallback is None and Policy.runtime and not Policy.strict:
+            self._move_while_open(needs_onnxruntime("InferenceSession._sess"))
+        if self._inferd_fallback is None:
+            return super().__getattr__(name)
+        return getattr(self._inferd_fallback, name)
+
+    def close(self) -> None:
+        if self._inferd_fallback is None:
+            super().close()
+
+    def _as_ort_value(self, array: Array) -> Any:
+        if Policy.runtime and array.dtype.isbuiltin == 1:  # It takes NumPy's own types only.
+            return Policy.runtime.OrtValue.ortvalue_from_numpy(array)
+        return OrtValue(array)
+
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        if isinstance(iobinding, IOBinding) or self._inferd_fallback is None:
+            super().run_with_iobinding(iobinding, run_options)
+        else:
+            self._inferd_fallback.run_with_iobinding(iobinding, run_options)
+
+
+for _name, _method in vars(InferenceSession).items():
+    if callable(_method) and not _name.startswith("_") and _name not in vars(PatchedSession):
+        setattr(PatchedSession, _name, _in_either(_method))
+PatchedSession._run_arrays = PatchedSession.run
+PatchedSession.__name__ = "InferenceSession"
