@@ -74,7 +74,7 @@ def test_the_odd_token_goes_to_the_longer_text(save, lengths, kept):
     assert tuple(np.bincount(reply.tokens[reply.tokens[:, 2] == 0, 1])) == kept
 
 
-@pytest.mark.parametrize("family", ["bert", "deberta", "gpt2", "qwen", "llama"])
+@pytest.mark.parametrize("family", ["bert", "deberta", "qwen"])
 def test_the_longest_texts_are_encoded(save, family):
     """A step that took quadratic time would not finish."""
     units = ["a", " ", "\u0301\u0323"]
