@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/cache/code_cache.h"
-#include "engine/kernels/conv/pixels.h"
+#include "engine/kernels/gemm/pixels.h"
 
 /* A key of the code cache, hence without padding. */
 struct gathered_conv {

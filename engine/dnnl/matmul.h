@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/cache/code_cache.h"
-#include "engine/kernels/dense/strip.h"
+#include "engine/kernels/gemm/strip.h"
 
 enum {
     /* Row counts are rounded up to a multiple of this, so that a new length seldom needs a new kernel. */

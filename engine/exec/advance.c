@@ -1,6 +1,6 @@
 /* A turn: moves one run, or several in step, forward until one ends or the caller wants its thread back. */
+#include "engine/core/team.h"
 #include "engine/exec/run.h"
-#include "engine/exec/team.h"
 
 /* A merged step is not sliced, so it must be short by itself. */
 #define MERGED_STEP_NS 12e6

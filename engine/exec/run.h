@@ -2,8 +2,8 @@
  * which is what lets a run stop between any two slices of work and go on anywhere. */
 #pragma once
 
-#include "engine/exec/work.h"
-#include "engine/model.h"
+#include "engine/exec/model.h"
+#include "engine/ir/work.h"
 #include "engine/plan/plan.h"
 
 /* One activation of a program: the model's graph, or a subgraph above the node that entered it. */

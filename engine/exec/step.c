@@ -1,7 +1,7 @@
 /* Runs a plan's steps, a slice at a time. */
 #include "base/clock.h"
+#include "engine/core/team.h"
 #include "engine/exec/run.h"
-#include "engine/exec/team.h"
 
 /* How long a run goes between chances to yield, by its operators' estimates. */
 #define SLICE_NS 3e6

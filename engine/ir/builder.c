@@ -2,7 +2,7 @@
 
 #include "base/half.h"
 #include "engine/ir/assemble.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 static status *add_node(struct builder *builder, const char *kind, struct node_outline outline)
 {

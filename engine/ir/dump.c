@@ -1,7 +1,7 @@
 #include "engine/ir/dump.h"
 
+#include "engine/core/tensor.h"
 #include "engine/ir/attribute.h"
-#include "engine/ops/tensor.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Nodes and their uses. Each edit costs time in proportion to what it touches. */
 #include "engine/ir/assemble.h"
 #include "engine/ir/internal.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 enum {
     /* Enough for any real fusion. Without a bound, a long chain would copy its names again and again. */

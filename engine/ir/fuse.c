@@ -1,6 +1,6 @@
 #include "engine/ir/assemble.h"
 #include "engine/ir/internal.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 static void turn_into_part(struct node *node)
 {

@@ -1,5 +1,5 @@
+#include "engine/core/tensor.h"
 #include "engine/ir/graph.h"
-#include "engine/ops/tensor.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* From a source to a model that can run, and the life of that model. */
-#include "engine/model.h"
+#include "engine/exec/model.h"
 
 #include "engine/ir/dump.h"
 #include "engine/load/prepare.h"

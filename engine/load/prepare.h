@@ -1,7 +1,7 @@
 /* The last stage of a load, after which the graph never changes. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* Has each operator pack its weights, and frees each source tensor as soon as nothing needs it. Large
  * constants that stay as they are move to the weights cache. It covers subgraphs. `cancel` may be NULL. */

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "base/table.h"
+#include "engine/ir/op.h"
 #include "engine/onnx/wire.h"
-#include "engine/ops/op.h"
 
 /* A growing array in the arena. */
 #define ONNX_LIST(type)                                       \

@@ -1,7 +1,7 @@
 /* Reading what an operator is told: lists of integers, axes, and the types that it takes. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* Sets of types. */
 #define TYPE_BIT(dtype) (UINT32_C(1) << (dtype))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/ir/builder.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* The operator of a table row: FORMULA(2, 3, expand_thing), or FORMULA(2, 3, expand_thing, .max_outputs = 2).
  */

@@ -1,7 +1,7 @@
 /* The geometry that convolutions and pools share: a window that slides over one to three axes. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 enum {
     WINDOW_AXES = 3

@@ -2,7 +2,7 @@
  * simply stays in the graph. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* What is left to spend on one model, its subgraphs included. */
 struct fold_allowance {

@@ -1,6 +1,6 @@
 /* MatMul, any scaling and masking of the scores, Softmax and MatMul become Attend. */
 #include "engine/ir/builder.h"
-#include "engine/ops/product/attend.h"
+#include "engine/ops/attention/attend.h"
 #include "engine/passes/passes.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Products of bytes with constant bytes become Dense: MatMulInteger with or without the scaling that follows
  * it, and MatMul between two DequantizeLinear. */
 #include "engine/ir/builder.h"
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/passes/dense_match.h"
 #include "engine/passes/passes.h"
 

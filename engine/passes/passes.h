@@ -3,7 +3,7 @@
  * and expanded, dead ones are dropped, and the graph is verified. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* Runs the passes that `env` asks for, on the graph and on its subgraphs. `cancel` may be NULL. */
 status *passes_run(struct graph *graph, const struct op_env *env, const atomic_bool *cancel);

@@ -1,7 +1,7 @@
 /* Brings a graph back to rest after a rewrite. None of these enters subgraphs unless it says so. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* Parses `first` and all nodes up to `end`, which is NULL or stays as it is, if they are new or changed;
  * and expands them until none is left that can be. */

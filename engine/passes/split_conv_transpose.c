@@ -1,7 +1,7 @@
 /* The outputs of a ConvTranspose fall into phases, by their place modulo the stride, and each phase sees
  * only every stride'th tap. So it is one ordinary convolution with the channels of all phases, whose
  * results are then interleaved. That multiplies no zeroes between the inputs. */
-#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/gemm/panel.h"
 #include "engine/passes/conv_match.h"
 #include "engine/passes/passes.h"
 

@@ -1,6 +1,6 @@
 /* Merges the thin groups of a convolution, as in ResNeXt, until the outputs of each fill a vector. The
  * weights between channels of different groups are fillers, and take lanes that would otherwise be idle. */
-#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/gemm/panel.h"
 #include "engine/passes/conv_match.h"
 #include "engine/passes/passes.h"
 

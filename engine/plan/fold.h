@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* Computes a parsed node whose inputs are all constants, on this thread. `out_results` has a zeroed view
  * for each output, and gets dense ones for those that the node has; a reshape shares its input's bytes.

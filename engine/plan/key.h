@@ -3,7 +3,7 @@
  * and never from the tensor, so a client that rewrites its input cannot make the two disagree. */
 #pragma once
 
-#include "engine/ops/eval.h"
+#include "engine/ir/eval.h"
 #include "engine/plan/program.h"
 
 /* A value that a run holds between two segments. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/ir/assemble.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 struct plan_cache;
 

@@ -1,5 +1,5 @@
 #include "base/array.h"
-#include "engine/exec/work.h"
+#include "engine/ir/work.h"
 #include "engine/plan/planner.h"
 
 /* Shape arithmetic is always computed while planning, or it would cut the plan into segments. */

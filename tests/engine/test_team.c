@@ -1,4 +1,4 @@
-#include "engine/exec/team.h"
+#include "engine/core/team.h"
 #include "tests/support/unit.h"
 
 #include <semaphore.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "engine/kernels/isa.h"
+#include "engine/core/cpu.h"
 #include "tests/support/unit.h"
 
 void for_each_isa(void (*check)(void))

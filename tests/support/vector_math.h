@@ -1,7 +1,7 @@
-/* Lets a test, which is built once, call each form of the inline functions in engine/kernels/simd_math.h. */
+/* Lets a test, which is built once, call each form of the inline functions in engine/kernels/simd/math.h. */
 #pragma once
 
-#include "engine/kernels/isa.h"
+#include "engine/core/cpu.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 #include "tests/support/vector_math.h"
 
-#include "engine/kernels/simd_math.h"
+#include "engine/kernels/simd/math.h"
 
 void SIMD_NAME(apply_vector_function)(enum vector_function function, float *to, const float *from,
                                       int64_t count)

@@ -2,7 +2,7 @@
  * to DEPTHWISE_MAX_INTEGER_TAPS taps. */
 #pragma once
 
-#include "engine/kernels/conv/pixels.h"
+#include "engine/kernels/gemm/pixels.h"
 
 enum {
     DEPTHWISE_MAX_ROWS = 64,

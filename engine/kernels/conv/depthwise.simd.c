@@ -1,6 +1,6 @@
 #include "engine/kernels/conv/depthwise.h"
 
-#include "engine/kernels/conv/simd_pixels.h"
+#include "engine/kernels/gemm/simd_pixels.h"
 
 SIMD_INLINE vf load_input(const void *row, enum element element, float zero, int64_t index, int64_t count)
 {

@@ -1,7 +1,7 @@
 /* The maximum or the mean of a box of channels-last pixels. */
 #pragma once
 
-#include "engine/kernels/conv/pixels.h"
+#include "engine/kernels/gemm/pixels.h"
 
 /* Neighbouring outputs whose boxes are alike. */
 struct pool_run {

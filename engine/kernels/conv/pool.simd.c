@@ -1,6 +1,6 @@
 #include "engine/kernels/conv/pool.h"
 
-#include "engine/kernels/conv/simd_pixels.h"
+#include "engine/kernels/gemm/simd_pixels.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Turns the i32 sums of a quantised convolution into its output. */
 #pragma once
 
-#include "engine/kernels/conv/pixels.h"
+#include "engine/kernels/gemm/pixels.h"
 
 #include <math.h>
 

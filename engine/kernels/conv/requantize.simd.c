@@ -1,6 +1,6 @@
 #include "engine/kernels/conv/requantize.h"
 
-#include "engine/kernels/conv/simd_pixels.h"
+#include "engine/kernels/gemm/simd_pixels.h"
 
 enum {
     VECTORS = VECTOR_REGISTERS / 8

@@ -2,7 +2,7 @@
  * product for each of its (side + 2)^2 points, in place of nine for each output. */
 #pragma once
 
-#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/gemm/panel.h"
 
 enum {
     WINOGRAD_MAX_SPAN = 6,

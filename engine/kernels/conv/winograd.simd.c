@@ -2,7 +2,7 @@
  * fewer bits than the customary +-1 and +-2, and with fused multiply-adds cost about the same. */
 #include "engine/kernels/conv/winograd.h"
 
-#include "engine/kernels/conv/simd_panel.h"
+#include "engine/kernels/gemm/simd_panel.h"
 
 #define NEAR 0.625F
 #define FAR 1.5F

@@ -1,7 +1,7 @@
 /* With the points 0, +-1 and +-2, the transformed bytes fit 16 bits and nothing is rounded. The weights
  * come multiplied by 4 or by 576 to make them whole, and all sums are taken modulo 2^32. */
-#include "engine/kernels/conv/simd_panel.h"
 #include "engine/kernels/conv/winograd.h"
+#include "engine/kernels/gemm/simd_panel.h"
 
 #define INVERSE_OF_NINE 0x38e38e39U
 

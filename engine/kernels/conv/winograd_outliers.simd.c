@@ -1,8 +1,8 @@
 /* Winograd's method mixes all the pixels of a tile, so each output gets the rounding errors of the largest,
  * and any NaN. A tile is even if no output's window is much weaker than the whole. Strength is measured as
  * energy: the sum of the squares, with each channel counted as heavily as the weights count it. */
-#include "engine/kernels/conv/simd_panel.h"
 #include "engine/kernels/conv/winograd.h"
+#include "engine/kernels/gemm/simd_panel.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "engine/kernels/map/convert.h"
 
 #include "base/half.h"
-#include "engine/kernels/simd.h"
+#include "engine/kernels/simd/vector.h"
 
 #define PLAIN(name, to_type, from_type) MAP_UNARY(name, to_type, from_type, x)
 

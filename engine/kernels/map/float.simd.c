@@ -1,7 +1,7 @@
 /* Functions of one f32. */
 #include "engine/kernels/map/kernel.h"
-#include "engine/kernels/simd_activation.h"
-#include "engine/kernels/simd_trigonometry.h"
+#include "engine/kernels/simd/activation.h"
+#include "engine/kernels/simd/trigonometry.h"
 
 /* The expression is in the vector x, and in the floats a and b for alpha and beta. */
 #define UNARY(name, expression)                                          \

@@ -1,7 +1,7 @@
 #include "engine/kernels/map/program.h"
 
-#include "engine/kernels/copy_tile.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/copy_tile.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
  * gathered into buffers first, which is why the kernels need to know only contiguous runs. */
 #pragma once
 
+#include "engine/core/walk.h"
 #include "engine/kernels/map/kernel.h"
-#include "engine/kernels/walk.h"
 
 enum {
     PROGRAM_MAX_INPUTS = WALK_MAX_OPERANDS - 1,

@@ -1,5 +1,5 @@
 #include "engine/kernels/reduce/fold.h"
-#include "engine/kernels/simd_math.h"
+#include "engine/kernels/simd/math.h"
 
 /* Everything inline here takes the function as a constant. */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/dtype.h"
-#include "engine/kernels/isa.h"
+#include "engine/core/cpu.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* The subgraphs of an operator, as its `parse` sees them. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 struct body {
     size_t subgraph;    /* An index into node->subgraphs. */

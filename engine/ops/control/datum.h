@@ -1,7 +1,7 @@
 /* What the operators of control flow and sequences do with the values that they are handed. */
 #pragma once
 
-#include "engine/ops/eval.h"
+#include "engine/ir/eval.h"
 
 enum {
     SEQUENCE_MAX_ITEMS = 1 << 20

@@ -1,6 +1,6 @@
 #include "engine/ops/control/slices.h"
 
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/ops/arguments.h"
 
 struct shape shape_without_axis(const struct shape *shape, int axis)

@@ -1,7 +1,7 @@
 /* Cuts dense tensors apart along an axis, and puts them together. The callers check axes and ranges. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 struct shape shape_without_axis(const struct shape *shape, int axis);
 

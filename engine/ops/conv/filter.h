@@ -2,7 +2,7 @@
  * for. */
 #pragma once
 
-#include "engine/ops/tensor_pixels.h"
+#include "engine/kernels/gemm/tensor_pixels.h"
 #include "engine/ops/window.h"
 
 /* The inputs of Conv and ConvTranspose, which QuantizedConv continues. */

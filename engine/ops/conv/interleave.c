@@ -1,6 +1,6 @@
 /* InterleavePhases ends a ConvTranspose that runs as an ordinary convolution. Each input pixel holds a box
  * of `strides` output pixels; the boxes are laid side by side, and `crops` taken from the edges. */
-#include "engine/ops/tensor_pixels.h"
+#include "engine/kernels/gemm/tensor_pixels.h"
 #include "engine/ops/window.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  * of their output channels. */
 #pragma once
 
-#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/gemm/panel.h"
 #include "engine/ops/conv/conv.h"
 
 struct panel_layout {

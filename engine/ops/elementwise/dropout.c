@@ -1,6 +1,6 @@
 /* Dropout passes its input on, unless the model asks for training mode. */
 #include "engine/ir/builder.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 enum {
     DATA,

@@ -1,8 +1,8 @@
 /* NonZero, and Compress, which gathers by it. */
 #include "engine/ir/builder.h"
+#include "engine/ir/eval.h"
 #include "engine/kernels/map/convert.h"
 #include "engine/ops/arguments.h"
-#include "engine/ops/eval.h"
 
 enum {
     BLOCK_ELEMENTS = 2048,

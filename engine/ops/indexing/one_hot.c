@@ -1,6 +1,6 @@
 /* OneHot fills its output with one value, and then marks each index with the other. */
-#include "engine/kernels/copy_tile.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/copy_tile.h"
 #include "engine/ops/indexing/index.h"
 
 enum {

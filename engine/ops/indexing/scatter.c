@@ -1,5 +1,5 @@
 /* The scatters. Each copies its data, unless it may overwrite it, and then applies its updates. */
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/kernels/map/convert.h"
 #include "engine/ops/indexing/index.h"
 #include "engine/ops/movement/copy.h"

@@ -1,9 +1,9 @@
 /* TopK. Elements that beat the kth best so far collect in a list, which is sorted and cut back to k when it
  * is full. So most elements cost one comparison, and no input costs more than a few passes. A long row is
  * cut into pieces, and the best of all pieces are sorted once more. */
-#include "engine/kernels/copy_tile.h"
+#include "engine/kernels/map/copy_tile.h"
 #include "engine/kernels/reduce/fold.h"
-#include "engine/kernels/sort.h"
+#include "engine/kernels/reduce/sort.h"
 #include "engine/ops/indexing/index.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* Unique. An operator of our own finds the positions, and the values are a Gather by them. */
 #include "engine/ir/builder.h"
-#include "engine/kernels/sort.h"
+#include "engine/ir/eval.h"
+#include "engine/kernels/reduce/sort.h"
 #include "engine/ops/arguments.h"
-#include "engine/ops/eval.h"
 #include "mem/pool.h"
 
 enum {

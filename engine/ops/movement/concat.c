@@ -1,4 +1,4 @@
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/ops/arguments.h"
 
 /* Up to this size, as in shape arithmetic, working out the copies anew is cheaper than keeping them. */

@@ -1,6 +1,6 @@
 #include "engine/ops/movement/copy.h"
 
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 
 status *op_lower_as_copy(struct op_call *call, const struct tensor *to, const struct tensor *from)
 {

@@ -1,7 +1,7 @@
 /* For operators whose whole step is one strided copy from their first input to their first output. */
 #pragma once
 
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* `to` and `from` describe the two in whatever shape makes it a plain copy. */
 status *op_lower_as_copy(struct op_call *call, const struct tensor *to, const struct tensor *from);

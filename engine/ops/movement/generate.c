@@ -1,6 +1,6 @@
 /* Tensors made from shapes and a few numbers. */
-#include "engine/kernels/copy_tile.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/copy_tile.h"
 #include "engine/ops/arguments.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Pad and CenterCropPad. The output keeps the input's order in memory, and is written from start to end. */
-#include "engine/kernels/copy_tile.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/copy_tile.h"
 #include "engine/ops/movement/view.h"
 
 #include <inttypes.h>

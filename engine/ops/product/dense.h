@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/dnnl/matmul.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 
 /* The passes that make these nodes see to the constants' types and shapes. */
 enum dense_input {

@@ -1,6 +1,6 @@
 /* Each thread gathers a block of rows into its own cache, and passes the weights by it strip by strip.
  * No row's sums depend on another row, so stacking cannot mix two requests. */
-#include "engine/kernels/subnormals.h"
+#include "engine/core/subnormals.h"
 #include "engine/ops/product/dense.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* How NumPy's matrix product reads its operands' shapes. */
 #pragma once
 
-#include "engine/kernels/gemm.h"
+#include "engine/kernels/gemm/sgemm.h"
 #include "engine/ops/arguments.h"
 
 /* A stack of matrices. Its strides are broadcast to the product's stack. */

@@ -1,5 +1,5 @@
 /* DynamicQuantizeLinear: one pass finds the range of each part of the tensor, a second one quantises. */
-#include "engine/kernels/quantize.h"
+#include "engine/kernels/quantize/quantize.h"
 #include "engine/ops/real.h"
 
 enum {

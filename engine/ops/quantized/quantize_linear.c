@@ -1,5 +1,5 @@
 /* QuantizeLinear and DequantizeLinear. Both walk the tensor in the order that it has in memory. */
-#include "engine/kernels/quantize.h"
+#include "engine/kernels/quantize/quantize.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>

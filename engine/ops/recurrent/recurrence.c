@@ -2,7 +2,7 @@
  * each core reads only its own share of the weights, which then stays in its cache. */
 #include "engine/ops/recurrent/recurrence.h"
 
-#include "engine/kernels/gemm.h"
+#include "engine/kernels/gemm/sgemm.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>

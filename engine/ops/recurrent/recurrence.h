@@ -2,8 +2,8 @@
  * its first input is already multiplied by the input weights, and time is always the first axis. */
 #pragma once
 
-#include "engine/kernels/recurrent.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
+#include "engine/kernels/gemm/recurrent.h"
 
 enum {
     RECURRENT_INPUT,

@@ -1,6 +1,6 @@
 /* CumSum and CumProd. */
-#include "engine/kernels/copy_tile.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/copy_tile.h"
 #include "engine/kernels/reduce/scan.h"
 #include "engine/ops/arguments.h"
 

@@ -2,7 +2,7 @@
  * chirp (Bluestein's method), so that every length takes time n log n. */
 #pragma once
 
-#include "engine/kernels/fourier.h"
+#include "engine/kernels/signal/fourier.h"
 
 #include <stddef.h>
 

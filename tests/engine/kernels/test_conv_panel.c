@@ -1,6 +1,6 @@
 /* Packing and the product, in every form, against plain loops. Each operand ends at a guard page. */
 #include "base/half.h"
-#include "engine/kernels/conv/panel.h"
+#include "engine/kernels/gemm/panel.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

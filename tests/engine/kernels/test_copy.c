@@ -1,4 +1,4 @@
-#include "engine/kernels/copy.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/kernels/map/convert.h"
 #include "tests/support/unit.h"
 

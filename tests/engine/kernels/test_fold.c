@@ -1,6 +1,6 @@
+#include "engine/core/tensor.h"
 #include "engine/kernels/map/convert.h"
 #include "engine/kernels/reduce/fold.h"
-#include "engine/ops/tensor.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

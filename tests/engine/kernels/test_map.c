@@ -1,5 +1,5 @@
+#include "engine/core/tensor.h"
 #include "engine/kernels/map/convert.h"
-#include "engine/ops/tensor.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

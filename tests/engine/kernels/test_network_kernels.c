@@ -1,12 +1,12 @@
 /* Each form of the kernels of quantisation, normalisation, sampling, recurrence, Fourier transforms and
  * random numbers, against the formula in f64, at every tail length and beside a guard page. */
-#include "engine/kernels/blend.h"
-#include "engine/kernels/fourier.h"
-#include "engine/kernels/quantize.h"
-#include "engine/kernels/random.h"
-#include "engine/kernels/recurrent.h"
-#include "engine/kernels/standardize.h"
-#include "engine/ops/tensor.h"
+#include "engine/core/tensor.h"
+#include "engine/kernels/conv/blend.h"
+#include "engine/kernels/gemm/recurrent.h"
+#include "engine/kernels/norm/standardize.h"
+#include "engine/kernels/quantize/quantize.h"
+#include "engine/kernels/signal/fourier.h"
+#include "engine/kernels/signal/random.h"
 #include "tests/support/unit.h"
 
 #include <complex.h>

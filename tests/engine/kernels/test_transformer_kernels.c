@@ -1,6 +1,6 @@
 /* Each form of each kernel against plain loops over doubles, with every operand ending at a guard page. */
-#include "engine/kernels/attention.h"
-#include "engine/kernels/rows.h"
+#include "engine/kernels/attention/attention.h"
+#include "engine/kernels/norm/rows.h"
 #include "tests/support/unit.h"
 
 #include <float.h>

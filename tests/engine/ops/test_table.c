@@ -1,6 +1,6 @@
 /* The operator table, and the lists that docs/operators.md has of it. `test_table --write` renews those. */
 #include "base/text.h"
-#include "engine/ops/op.h"
+#include "engine/ir/op.h"
 #include "tests/support/unit.h"
 
 #include <stdio.h>

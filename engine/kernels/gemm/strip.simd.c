@@ -1,0 +1,153 @@
+#include "engine/kernels/gemm/strip.h"
+
+#include "engine/kernels/gemm/simd_panel.h"
+#include "engine/kernels/simd/activation.h"
+
+/* The bits that LANES weights of one depth have in a panel; zeroes outside the matrix. */
+SIMD_INLINE vu load_weights(const struct weight_matrix *weights, enum element element, int64_t depth,
+                            int64_t column)
+{
+    int64_t index = depth * weights->columns + column;
+    int64_t count = weights->columns - column;
+
+    if (depth >= weights->depth || count <= 0)
+        return (vu){ 0 };
+    if (!element_is_integer(element)) {
+        vf loaded = vf_load_part((const float *)weights->data + index, count);
+
+        return element == ELEMENT_F32 ? (vu)loaded : vf_round_to_bf16(loaded) >> 16;
+    }
+    if (weights->element == ELEMENT_I8)
+        return (vu)vi_load_bytes((const uint8_t *)weights->data + index, true, count);
+    return (vu)((vi_load_bytes((const uint8_t *)weights->data + index, false, count) - 128) &
+                vi_first(MIN(count, LANES)));
+}
+
+SIMD_INLINE void pack_as(const struct weight_matrix *weights, int64_t first, enum element element,
+                         int64_t words, float *panels, int32_t *out_sums)
+{
+    const int64_t per_word = PANEL_WORD_BYTES / element_bytes(element);
+    const int bits = (int)element_bytes(element) * 8;
+    const int64_t columns = round_up(MIN(STRIP_COLUMNS, weights->columns - first), PANEL_COLUMNS);
+    vu sums[STRIP_COLUMNS / LANES] = { 0 };
+
+    for (int64_t word = 0; word < words; word++) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            vu packed = { 0 };
+
+            for (int part = 0; part < per_word; part++) {
+                vu loaded = load_weights(weights, element, word * per_word + part, first + column);
+
+                sums[column / LANES] += loaded;
+                packed |= (loaded & (UINT32_MAX >> (32 - bits))) << (part * bits);
+            }
+            vf_store(panels + (column / PANEL_COLUMNS * words + word) * PANEL_COLUMNS +
+                         column % PANEL_COLUMNS,
+                     (vf)packed);
+        }
+    }
+    if (element_is_integer(element))
+        memcpy(out_sums, sums, sizeof sums);
+}
+
+void SIMD_NAME(strip_pack)(const struct weight_matrix *weights, int64_t first, enum element element,
+                           int64_t words, void *panels, int32_t *out_sums)
+{
+    if (element == ELEMENT_F32)
+        pack_as(weights, first, ELEMENT_F32, words, panels, out_sums);
+    else if (element == ELEMENT_BF16)
+        pack_as(weights, first, ELEMENT_BF16, words, panels, out_sums);
+    else if (element == ELEMENT_I16)
+        pack_as(weights, first, ELEMENT_I16, words, panels, out_sums);
+    else
+        pack_as(weights, first, ELEMENT_I8, words, panels, out_sums);
+}
+
+int32_t SIMD_NAME(strip_stage_row)(void *restrict to, enum element to_element, const void *restrict from,
+                                   enum element from_element, int64_t count)
+{
+    const uint8_t *bytes = from;
+    const uint8_t flip = from_element == ELEMENT_I8 ? 0x80 : 0;
+    int64_t words = divide_up(count * element_bytes(to_element), PANEL_WORD_BYTES);
+    uint32_t sum = 0;
+
+    memset((char *)to + (words - 1) * PANEL_WORD_BYTES, 0, PANEL_WORD_BYTES);
+    if (to_element == ELEMENT_F32) {
+        memcpy(to, from, (size_t)count * sizeof(float));
+    } else if (to_element == ELEMENT_BF16) {
+        for (int64_t index = 0; index < count; index += LANES)
+            vf_store_element(to, ELEMENT_BF16, index,
+                             vf_load_part((const float *)from + index, count - index), count - index);
+    } else if (to_element == ELEMENT_I16) {
+        for (int64_t index = 0; index < count; index++)
+            sum += ((uint16_t *)to)[index] = bytes[index] ^ flip;
+    } else {
+        for (int64_t index = 0; index < count; index++)
+            sum += ((uint8_t *)to)[index] = bytes[index] ^ flip;
+    }
+    return (int32_t)sum;
+}
+
+SIMD_INLINE vu vu_load(const int32_t *from)
+{
+    return (vu)vf_load((const float *)from);
+}
+
+/* Leaves f32 sums, or the final integers, where the raw ones were. */
+static void correct_integers(const struct strip_finish *finish)
+{
+    float *sums = (float *)finish->sums;
+    const bool scales = finish->column_scales != NULL;
+
+    for (int64_t column = 0; column < finish->columns; column += LANES) {
+        vu offset = vu_load(finish->column_sums + column) * (uint32_t)finish->input_zero;
+        vu zeroes = vu_load(finish->column_zeroes + column);
+        vf scale = scales ? vf_load(finish->column_scales + column) * finish->input_scale : (vf){ 0 };
+
+        for (int64_t row = 0; row < finish->rows; row++) {
+            float *at = sums + row * STRIP_COLUMNS + column;
+            vi exact = (vi)((vu)vf_load(at) - offset - zeroes * (uint32_t)finish->row_sums[row]);
+
+            vf_store(at, scales ? __builtin_convertvector(exact, vf) * scale : (vf)exact);
+        }
+    }
+}
+
+SIMD_INLINE void finish_rows(const struct strip_finish *finish, enum activation_kind kind, int64_t columns)
+{
+    const struct strip_finish local = *finish;
+    const struct activation activation = { kind, local.activation.alpha, local.activation.beta };
+
+    for (int64_t row = 0; row < local.rows; row++) {
+        const float *sums = (const float *)local.sums + row * STRIP_COLUMNS;
+        int64_t first = row * local.out_stride;
+
+        for (int64_t column = 0; column < columns; column += LANES) {
+            vf result = vf_activate(activation, vf_load(sums + column) + vf_load(local.bias + column));
+
+            if (local.residual)
+                result += vf_load_part(local.residual + first + column, columns - column);
+            vf_store_part((float *)local.out + first + column, result, columns - column);
+        }
+    }
+}
+
+void SIMD_NAME(strip_finish)(const struct strip_finish *finish)
+{
+    bool whole = finish->columns == STRIP_COLUMNS;
+
+    if (finish->column_sums)
+        correct_integers(finish);
+    if (finish->column_sums && !finish->column_scales) {
+        for (int64_t row = 0; row < finish->rows; row++)
+            memcpy((int32_t *)finish->out + row * finish->out_stride,
+                   (const int32_t *)finish->sums + row * STRIP_COLUMNS,
+                   (size_t)finish->columns * sizeof(int32_t));
+    } else if (whole && finish->activation.kind == ACTIVATION_NONE) {
+        finish_rows(finish, ACTIVATION_NONE, STRIP_COLUMNS);
+    } else if (whole && finish->activation.kind == ACTIVATION_GELU) {
+        finish_rows(finish, ACTIVATION_GELU, STRIP_COLUMNS);
+    } else {
+        finish_rows(finish, finish->activation.kind, finish->columns);
+    }
+}
