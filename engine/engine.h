@@ -5,6 +5,9 @@
 #pragma once
 
 #include "base/text.h"
+#include "engine/cache/stats.h"
+#include "engine/core/model_info.h"
+#include "engine/core/options.h"
 #include "mem/view.h"
 
 /* ---- The engine: the caches that all models share. Any thread. ---- */
@@ -27,14 +30,6 @@ DEFINE_SCOPED(struct engine *, engine_free)
 /* Returns idle memory (pooled buffers, the heap's free pages) to the system, as after an unload. Slow. */
 void engine_trim(struct engine *engine);
 
-struct cache_stats {
-    size_t entries;
-    size_t bytes;
-    uint64_t hits;
-    uint64_t misses;
-    uint64_t evictions;
-};
-
 struct engine_stats {
     struct cache_stats code_cache;
     struct cache_stats weights_cache;
@@ -46,63 +41,13 @@ struct engine_stats engine_stats(struct engine *engine);
 /* "3.13.4", and "avx512_core_bf16" or the like. They need no engine. */
 const char *engine_onednn_version(void);
 const char *engine_instruction_set(void);
-bool engine_has_bf16(void);
 
 /* Once on each thread that loads or runs models. It makes the thread one wide.
  * A `team_width` above 1 also creates the thread's OpenMP team, which only one thread should have. */
 void engine_thread_init(int team_width);
 
-/* ---- What a model declares. Immutable, and owned by its model or source. ---- */
-
-struct port {
-    const char *name;
-    enum dtype dtype;
-    bool has_shape;                        /* False when the file leaves even the rank open. */
-    struct shape shape;                    /* -1 for a dynamic dimension. */
-    const char *dim_names[SHAPE_MAX_RANK]; /* NULL where a dimension has no name. */
-};
-
-struct model_property {
-    const char *key;
-    const char *value;
-};
-
-struct model_info {
-    const struct port *inputs; /* Without those that have an initializer. */
-    size_t input_count;
-    const struct port *outputs;
-    size_t output_count;
-    const struct model_property *properties;
-    size_t property_count;
-    const char *producer; /* These four are never NULL. */
-    const char *graph_name;
-    const char *domain;
-    const char *description;
-    int64_t model_version;
-    int64_t opset; /* Of the default domain. */
-    size_t node_count;
-    size_t weight_bytes; /* As the files hold them. */
-};
-
-/* Finds an input or output by name. `role` is "input" or "output"; the failure lists the names that exist
- * and suggests the nearest. */
-status *port_find(const struct port *ports, size_t count, const char *role, const char *name,
-                  size_t *out_index);
-
 /* ---- Loading. These calls block, so they belong on a loader thread; a source has one user at a time. ----
  */
-
-enum precision {
-    PRECISION_F32,
-    PRECISION_BF16,
-};
-
-#define PRECISION_CHOICES "f32|bf16" /* In the enum's order. */
-
-const char *precision_name(enum precision precision);
-
-/* What a model runs in when it asks for `wanted`: that, or f32 if the CPU lacks it. */
-enum precision precision_on_this_cpu(enum precision wanted);
 
 struct model_options {
     enum precision precision; /* See precision_on_this_cpu(). */
@@ -202,10 +147,6 @@ enum run_state {
     RUN_NEEDS_MEMORY,
     RUN_DONE,
     RUN_FAILED,
-};
-
-enum {
-    RUN_MAX_MERGED = 64
 };
 
 struct run_turn {

@@ -67,7 +67,7 @@ OTHER_SETS := $(foreach set,$(filter-out $(CPU_SET),$(SIMD_SETS)),%.$(set).o)
 borrowed_by_asan = $(filter $(OTHER_SETS),$(1))
 borrowed_by_fuzz = $(filter $(OTHER_SETS) client/inferctl/%,$(1))
 borrowed_by_tsan = $(filter client/inferctl/% engine/kernels/% engine/onnx/% engine/ops/% engine/passes/%,$(1))
-borrowed_by_wide = $(filter-out %.avx512.o engine/kernels/isa.o,$(1))
+borrowed_by_wide = $(filter-out %.avx512.o engine/core/cpu.o,$(1))
 
 LINKER ?= $(if $(shell command -v ld.lld),-fuse-ld=lld)
 LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(LDFLAGS)

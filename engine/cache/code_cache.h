@@ -2,7 +2,8 @@
  * entry that was used longest ago, also when the memory budget is short. Any thread. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/cache/stats.h"
+#include "mem/buffer.h"
 
 struct code_cache;
 

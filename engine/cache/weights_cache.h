@@ -1,7 +1,8 @@
 /* One copy of each weight in each layout, for all models. Any thread. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/cache/stats.h"
+#include "mem/buffer.h"
 
 struct weights_cache;
 

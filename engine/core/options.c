@@ -1,5 +1,6 @@
-/* The precisions that a model can ask for, and what this CPU makes of them. */
-#include "engine/engine.h"
+#include "engine/core/options.h"
+
+#include "engine/core/cpu.h"
 
 const char *precision_name(enum precision precision)
 {
@@ -18,7 +19,7 @@ enum precision precision_on_this_cpu(enum precision wanted)
     case PRECISION_F32:
         break;
     case PRECISION_BF16:
-        return engine_has_bf16() ? wanted : PRECISION_F32;
+        return isa_has_bf16() ? wanted : PRECISION_F32;
     }
     return wanted;
 }

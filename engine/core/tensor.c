@@ -106,14 +106,6 @@ bool tensor_is_channels_last(const struct tensor *tensor)
     return tensor_same_strides(tensor, &wanted);
 }
 
-bool tensor_is_gapless(const struct tensor *tensor)
-{
-    struct tensor wanted = *tensor;
-
-    tensor_set_order_like(&wanted, tensor);
-    return tensor_same_strides(tensor, &wanted);
-}
-
 bool tensor_as_rows(const struct tensor *tensor, int64_t *out_row_stride)
 {
     int last = tensor->shape.rank - 1;
@@ -171,7 +163,7 @@ static double read_float(const struct tensor *tensor, const void *at)
         return small_to_f32(tensor->dtype, at);
     if (tensor->dtype == DTYPE_F16)
         return f16_to_f32(*(const uint16_t *)at);
-    if (tensor->dtype == DTYPE_BF16 || tensor->narrow)
+    if (tensor->dtype == DTYPE_BF16 || tensor->is_bf16)
         return bf16_to_f32(*(const uint16_t *)at);
     return *(const float *)at;
 }

@@ -6,7 +6,7 @@
 
 struct tensor {
     enum dtype dtype; /* DTYPE_NONE for an omitted input or output. */
-    bool narrow;      /* An f32 tensor that is stored as bf16. */
+    bool is_bf16;     /* An f32 tensor that is stored as bf16. */
     struct shape shape;
     int64_t strides[SHAPE_MAX_RANK]; /* In elements. They can be zero or negative. */
     /* The first element, aligned to its size and no more. While planning it is set only for an input
@@ -21,7 +21,7 @@ static inline int64_t tensor_count(const struct tensor *tensor)
 
 static inline size_t tensor_element_bytes(const struct tensor *tensor)
 {
-    return tensor->narrow ? 2 : dtype_size(tensor->dtype);
+    return tensor->is_bf16 ? 2 : dtype_size(tensor->dtype);
 }
 
 /* The address `offset` elements after the first. */
@@ -53,9 +53,6 @@ void tensor_memory_order(const struct tensor *tensor, int *out_order);
 bool tensor_same_strides(const struct tensor *a, const struct tensor *b);
 bool tensor_is_dense(const struct tensor *tensor);
 bool tensor_is_channels_last(const struct tensor *tensor);
-
-/* Whether it is dense in some order of its axes. */
-bool tensor_is_gapless(const struct tensor *tensor);
 
 /* Whether the axes before the last can be walked with one stride, and the last is contiguous. */
 bool tensor_as_rows(const struct tensor *tensor, int64_t *out_row_stride);

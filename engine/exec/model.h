@@ -1,6 +1,7 @@
 /* The engine and a loaded model, as the engine's own files see them. */
 #pragma once
 
+#include "engine/engine.h"
 #include "engine/ir/op.h"
 
 struct engine {

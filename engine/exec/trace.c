@@ -77,7 +77,7 @@ static const char *precision_of(const struct op_call *call, const struct tensor 
         return call->precision;
     if (input && call->flops > 0 && dtype_size(input->dtype) == 1)
         return dtype_name(input->dtype);
-    return dtype_name(result->narrow ? DTYPE_BF16 : result->dtype);
+    return dtype_name(result->is_bf16 ? DTYPE_BF16 : result->dtype);
 }
 
 void trace_step(struct trace *trace, const struct step *step)

@@ -39,9 +39,6 @@ status *graph_add_node(struct graph *graph, struct node *before, const struct no
                        struct node **out_node);
 status *node_add_output(struct node *node, size_t index, const char *name);
 
-/* Drops the inputs from `count` on. */
-void node_truncate_inputs(struct node *node, size_t count);
-
 /* Calls the operator's `release`, if that is due. */
 void node_release_params(struct node *node);
 

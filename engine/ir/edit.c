@@ -80,12 +80,6 @@ status *node_set_input(struct node *node, size_t index, struct value *value)
     return NULL;
 }
 
-void node_truncate_inputs(struct node *node, size_t count)
-{
-    while (node->input_count > count)
-        use_detach(node->graph, &node->uses[--node->input_count]);
-}
-
 status *graph_add_node(struct graph *graph, struct node *before, const struct node_outline *outline,
                        struct node **out_node)
 {

@@ -10,8 +10,10 @@
  * The callers add the node's name and kind to each failure. */
 #pragma once
 
+#include "base/text.h"
+#include "engine/core/model_info.h"
+#include "engine/core/options.h"
 #include "engine/core/tensor.h"
-#include "engine/engine.h"
 #include "engine/ir/attribute.h"
 
 struct op_call;
@@ -67,7 +69,7 @@ struct op {
     uint32_t value_inputs;   /* Their content decides shapes, so `infer` and `lower` get their data. */
     uint32_t shape_inputs;   /* Only their type and shape are used. */
     uint32_t strided_inputs; /* Taken with any strides. All others arrive dense. */
-    uint32_t narrow_inputs;  /* Taken as bf16 too. All others are widened first. */
+    uint32_t bf16_inputs;    /* Taken as bf16 too. All others are widened first. */
     uint32_t small_inputs;   /* May be of a small type, such as int4. All others are refused. */
     uint32_t private_inputs; /* Copied first if a client could be writing to them. */
 
@@ -95,7 +97,7 @@ struct op {
     status *(*infer)(struct op_call *call);
 
     /* Optional. Chooses layouts, views and phases, with the functions below. Without phases, the step is
-     * one unit. An output may get any gapless strides, and may be made narrow. */
+     * one unit. An output may get any gapless strides, and may be made bf16. */
     status *(*lower)(struct op_call *call);
 
     /* Must give the same result however the units are split. It allocates nothing of a tensor's size. */
@@ -196,14 +198,14 @@ static inline void op_add_phase(struct op_call *call, enum op_threading threadin
 }
 
 /* Makes an output a view of an input, `offset` elements in, with the strides that the output has been
- * given. It is narrow if the input is. A node whose outputs are all views leaves no step. */
+ * given. It is bf16 if the input is. A node whose outputs are all views leaves no step. */
 void op_view(struct op_call *call, size_t output, size_t input, int64_t offset);
 
-/* Has an input arrive with the gapless strides and the narrowness of `wanted`, by way of a copy if it
+/* Has an input arrive with the gapless strides and the precision of `wanted`, by way of a copy if it
  * differs. call->inputs[input] changes to match. */
 status *op_require_layout(struct op_call *call, size_t input, const struct tensor *wanted);
 
-/* The same for row-major strides, keeping the input's narrowness. */
+/* The same for row-major strides, keeping the input's precision. */
 status *op_require_dense(struct op_call *call, size_t input);
 
 /* Lets the first output take the memory of this input, if they are laid out alike and nothing else needs
@@ -278,7 +280,7 @@ bool op_row_knows_attribute(const struct op_row *row, int64_t opset, const char 
 /* Every row, sorted by domain, kind and opset. */
 const struct op_row *const *op_table_rows(size_t *out_count);
 
-/* Copies its input to an output of the same shape, whose strides and narrowness the planner has chosen
+/* Copies its input to an output of the same shape, whose strides and precision the planner has chosen
  * before it calls `lower`. It has no `infer`, and its call's node is the one that needs the copy, so it
  * uses call->inputs[0] and call->outputs[0] and nothing of the node. */
 extern const struct op op_copy;

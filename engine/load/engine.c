@@ -64,11 +64,6 @@ const char *engine_instruction_set(void)
     return dnnl_instruction_set();
 }
 
-bool engine_has_bf16(void)
-{
-    return isa_has_bf16();
-}
-
 void engine_thread_init(int team_width)
 {
     omp_set_dynamic(0);

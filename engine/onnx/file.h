@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "engine/engine.h"
 #include "engine/ir/op.h"
 #include "engine/onnx/wire.h"
 

@@ -176,11 +176,11 @@ struct window_place window_place_of(const struct window *window, int64_t pixel)
     return place;
 }
 
-status *op_require_pixels(struct op_call *call, size_t input, bool may_be_narrow)
+status *op_require_pixels(struct op_call *call, size_t input, bool may_be_bf16)
 {
     struct tensor wanted = call->inputs[input];
 
     tensor_set_channels_last(&wanted);
-    wanted.narrow &= may_be_narrow;
+    wanted.is_bf16 &= may_be_bf16;
     return op_require_layout(call, input, &wanted);
 }

@@ -138,5 +138,5 @@ static inline int64_t window_output_pixel(const struct window *window, const str
     return pixel;
 }
 
-/* Has an input arrive with its channels innermost, and narrow only if it was and `may_be_narrow`. */
-status *op_require_pixels(struct op_call *call, size_t input, bool may_be_narrow);
+/* Has an input arrive with its channels innermost, and bf16 only if it was and `may_be_bf16`. */
+status *op_require_pixels(struct op_call *call, size_t input, bool may_be_bf16);

@@ -23,7 +23,7 @@ void op_view(struct op_call *call, size_t output, size_t input, int64_t offset)
     const struct slot *source = lowering->inputs[input];
     struct tensor *tensor = &call->outputs[output];
 
-    tensor->narrow = source->tensor.narrow;
+    tensor->is_bf16 = source->tensor.is_bf16;
     if (!tensor->dtype || tensor_count(tensor) == 0)
         return;
     struct slot *view = ARENA_NEW(&call->planner->scratch, struct slot, 1);
@@ -116,7 +116,7 @@ static status *adapt_input(struct op_call *call, size_t index)
     const struct op *op = call->node->op;
     struct tensor wanted = call->inputs[index];
     bool takes_strides = op_inputs_have(op->strided_inputs, index);
-    bool widens = wanted.narrow && !op_inputs_have(op->narrow_inputs, index);
+    bool widens = wanted.is_bf16 && !op_inputs_have(op->bf16_inputs, index);
 
     if (dtype_is_small(wanted.dtype) && !op_inputs_have(op->small_inputs, index))
         return UNSUPPORTED("input %zu is of type %s, which must be cast or dequantised first", index,
@@ -126,7 +126,7 @@ static status *adapt_input(struct op_call *call, size_t index)
             tensor_set_order_like(&wanted, &call->inputs[index]);
         else
             tensor_set_dense(&wanted);
-        wanted.narrow &= !widens;
+        wanted.is_bf16 &= !widens;
         TRY(op_require_layout(call, index, &wanted));
     }
     if (op_inputs_have(op->value_inputs, index) && !call->inputs[index].data)

@@ -1,6 +1,7 @@
 /* The plans of all models, bounded in bytes; the least recently used go first. Any thread. */
 #pragma once
 
+#include "engine/cache/stats.h"
 #include "engine/plan/plan.h"
 
 status *plan_cache_new(size_t limit_bytes, struct plan_cache **out_cache);

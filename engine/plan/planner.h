@@ -56,7 +56,7 @@ status *storage_new(struct planner *planner, size_t bytes, struct storage **out_
 /* Computes the lowered call now if it can, and else appends it as a step. Fills in the outputs' slots. */
 status *planner_emit(struct planner *planner, const struct op *op, struct lowering *lowering);
 
-/* A copy of `from` with the strides and narrowness of `wanted`. `as_step` forbids computing it now. */
+/* A copy of `from` with the strides and precision of `wanted`. `as_step` forbids computing it now. */
 status *planner_copy(struct planner *planner, const struct node *node, struct slot *from,
                      const struct tensor *wanted, bool as_step, struct slot **out_slot);
 

@@ -141,7 +141,7 @@ static status *deliver_output(struct segment *segment, size_t index)
 
     const struct storage *storage = slot->at.storage;
     size_t bytes = shape_bytes(&slot->tensor.shape, slot->tensor.dtype);
-    bool plain = !slot->tensor.narrow && tensor_is_dense(&slot->tensor);
+    bool plain = !slot->tensor.is_bf16 && tensor_is_dense(&slot->tensor);
     if (!plain || storage->kind != STORAGE_WORKSPACE || storage->stays_private || storage->bytes != bytes) {
         plan->copied_bytes += plain ? bytes : 0;
         TRY(copy_dense(segment, value, &slot));

@@ -216,7 +216,7 @@ status *planner_convert(struct planner *planner, const struct node *node, const 
     struct slot *original = *slot;
 
     for (struct slot *form = original; form; form = form->other_form) {
-        if (form->tensor.narrow == wanted->narrow && tensor_same_strides(&form->tensor, wanted)) {
+        if (form->tensor.is_bf16 == wanted->is_bf16 && tensor_same_strides(&form->tensor, wanted)) {
             *slot = form;
             return NULL;
         }

@@ -17,7 +17,7 @@ struct copy {
     struct walk walk;
 };
 
-/* `from` broadcasts to the shape of `to` and has its type; either may be narrow. `to` may have gaps. Their
+/* `from` broadcasts to the shape of `to` and has its type; either may be bf16. `to` may have gaps. Their
  * data is not looked at. */
 void copy_init(struct copy *copy, const struct tensor *to, const struct tensor *from);
 

@@ -21,7 +21,7 @@ static inline enum element element_of_dtype(enum dtype dtype)
 
 static inline enum element tensor_element(const struct tensor *tensor)
 {
-    return tensor->narrow ? ELEMENT_BF16 : element_of_dtype(tensor->dtype);
+    return tensor->is_bf16 ? ELEMENT_BF16 : element_of_dtype(tensor->dtype);
 }
 
 static inline struct pixels tensor_pixels(const struct tensor *tensor)

@@ -6,14 +6,14 @@
 #include <string.h>
 
 enum {
-    SLOT_COUNT = PROGRAM_MAX_INPUTS + PROGRAM_MAX_STEPS,
+    SLOT_COUNT = MAP_PROGRAM_MAX_INPUTS + MAP_PROGRAM_MAX_STEPS,
     TILE_ELEMENTS = 1024,
     /* Each buffer is a cache line longer than a tile, or all would compete for the same cache sets. */
     LINE_BYTES = 64,
     STORAGE_BYTES = 48 * 1024,
 };
 
-void program_init(struct program *program)
+void map_program_init(struct map_program *program)
 {
     program->input_count = 0;
     program->step_count = 0;
@@ -22,58 +22,60 @@ void program_init(struct program *program)
     program->element_ns = 0;
 }
 
-static struct program_value new_value(struct program *program, int slot, enum dtype dtype)
+static struct map_program_value new_value(struct map_program *program, int slot, enum dtype dtype)
 {
     program->widest_bytes = (uint8_t)MAX(program->widest_bytes, dtype_size(dtype));
-    return (struct program_value){ slot, dtype };
+    return (struct map_program_value){ slot, dtype };
 }
 
-struct program_value program_add_input(struct program *program, enum dtype dtype)
+struct map_program_value map_program_add_input(struct map_program *program, enum dtype dtype)
 {
-    if (program->input_count == PROGRAM_MAX_INPUTS)
+    if (program->input_count == MAP_PROGRAM_MAX_INPUTS)
         program->overflowed = true;
     else
         program->input_bytes[program->input_count++] = (uint8_t)dtype_size(dtype);
     return new_value(program, program->input_count - 1, dtype);
 }
 
-struct program_value program_add_step(struct program *program, struct program_step step, enum dtype result)
+struct map_program_value map_program_add_step(struct map_program *program, struct map_program_step step,
+                                              enum dtype result)
 {
-    if (program->step_count == PROGRAM_MAX_STEPS)
+    if (program->step_count == MAP_PROGRAM_MAX_STEPS)
         program->overflowed = true;
     else
         program->steps[program->step_count++] = step;
     program->element_ns += MAP_STEP_NS;
-    return new_value(program, PROGRAM_MAX_INPUTS + program->step_count - 1, result);
+    return new_value(program, MAP_PROGRAM_MAX_INPUTS + program->step_count - 1, result);
 }
 
-static struct program_value add_unary(struct program *program, map_kernel *kernel, struct program_value value,
-                                      enum dtype result)
+static struct map_program_value add_unary(struct map_program *program, map_kernel *kernel,
+                                          struct map_program_value value, enum dtype result)
 {
-    return program_add_step(program, (struct program_step){ kernel, .operands = { (uint8_t)value.slot } },
-                            result);
+    return map_program_add_step(
+        program, (struct map_program_step){ kernel, .operands = { (uint8_t)value.slot } }, result);
 }
 
-struct program_value program_convert(struct program *program, struct program_value value, enum dtype dtype)
+struct map_program_value map_program_convert(struct map_program *program, struct map_program_value value,
+                                             enum dtype dtype)
 {
     struct convert_step steps[CONVERT_MAX_STEPS];
     int count = value.dtype == dtype ? 0 : convert_steps(dtype, value.dtype, steps);
 
     for (int step = 0; step < count; step++)
         value = add_unary(program, steps[step].kernel, value, steps[step].result);
-    return (struct program_value){ value.slot, dtype };
+    return (struct map_program_value){ value.slot, dtype };
 }
 
-void program_finish(struct program *program, struct program_value result)
+void map_program_finish(struct map_program *program, struct map_program_value result)
 {
-    if (program->step_count == 0 || result.slot != PROGRAM_MAX_INPUTS + program->step_count - 1)
+    if (program->step_count == 0 || result.slot != MAP_PROGRAM_MAX_INPUTS + program->step_count - 1)
         add_unary(program, map_copy_kernel(dtype_size(result.dtype)), result, result.dtype);
     program->output_bytes = (uint8_t)dtype_size(result.dtype);
 }
 
 /* Gives each step the first buffer that holds nothing still needed, and returns how many there are. The
  * inputs keep the first ones, and the last step writes to the output. */
-static int assign_buffers(struct program_run *run)
+static int assign_buffers(struct map_program_run *run)
 {
     int last_reader[SLOT_COUNT] = { 0 };
     int busy_until[SLOT_COUNT];
@@ -91,14 +93,14 @@ static int assign_buffers(struct program_run *run)
         while (buffer < count && busy_until[buffer] >= step)
             buffer++;
         count = MAX(count, buffer + 1);
-        busy_until[buffer] = last_reader[PROGRAM_MAX_INPUTS + step];
+        busy_until[buffer] = last_reader[MAP_PROGRAM_MAX_INPUTS + step];
         run->steps[step].buffer = (uint8_t)buffer;
     }
     return count;
 }
 
-void program_run_init(struct program_run *run, const struct program *program, const struct shape *shape,
-                      const int64_t *const *strides)
+void map_program_run_init(struct map_program_run *run, const struct map_program *program,
+                          const struct shape *shape, const int64_t *const *strides)
 {
     run->input_count = program->input_count;
     run->step_count = program->step_count;
@@ -127,8 +129,8 @@ struct gathered {
     int64_t columns;
 };
 
-static const void *load_input(const struct program_run *run, const struct walk_cursor *cursor, int operand,
-                              const char *data, void *buffer, struct gathered *gathered)
+static const void *load_input(const struct map_program_run *run, const struct walk_cursor *cursor,
+                              int operand, const char *data, void *buffer, struct gathered *gathered)
 {
     const char *from = data + cursor->offsets[operand] * run->element_bytes[operand];
     int64_t row_stride = walk_rows(&run->walk)->strides[operand];
@@ -149,11 +151,11 @@ static const void *load_input(const struct program_run *run, const struct walk_c
     return buffer;
 }
 
-void program_run(const struct program_run *run, void *output, const void *const *inputs, int64_t begin,
-                 int64_t end)
+void map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
+                     int64_t begin, int64_t end)
 {
     _Alignas(LINE_BYTES) char storage[STORAGE_BYTES];
-    struct gathered gathered[PROGRAM_MAX_INPUTS] = { 0 };
+    struct gathered gathered[MAP_PROGRAM_MAX_INPUTS] = { 0 };
     const void *slots[SLOT_COUNT] = { 0 };
     struct walk_cursor cursor;
 
@@ -165,7 +167,7 @@ void program_run(const struct program_run *run, void *output, const void *const 
                                           storage + (size_t)input * run->buffer_bytes, &gathered[input]);
         }
         for (int index = 0; index < run->step_count; index++) {
-            const struct program_step *step = &run->steps[index];
+            const struct map_program_step *step = &run->steps[index];
             const void *operands[] = { slots[step->operands[0]], slots[step->operands[1]],
                                        slots[step->operands[2]] };
             void *result = index < run->step_count - 1
@@ -173,7 +175,7 @@ void program_run(const struct program_run *run, void *output, const void *const 
                                : (char *)output + cursor.offsets[0] * run->element_bytes[0];
 
             step->kernel(result, operands, cursor.rows * cursor.columns, step->alpha, step->beta);
-            slots[PROGRAM_MAX_INPUTS + index] = result;
+            slots[MAP_PROGRAM_MAX_INPUTS + index] = result;
         }
     }
 }

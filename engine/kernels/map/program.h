@@ -7,17 +7,17 @@
 #include "engine/kernels/map/kernel.h"
 
 enum {
-    PROGRAM_MAX_INPUTS = WALK_MAX_OPERANDS - 1,
-    PROGRAM_MAX_STEPS = 24,
+    MAP_PROGRAM_MAX_INPUTS = WALK_MAX_OPERANDS - 1,
+    MAP_PROGRAM_MAX_STEPS = 24,
 };
 
 /* Slots hold the inputs, and after them the result of each step. */
-struct program_value {
+struct map_program_value {
     int slot;
     enum dtype dtype;
 };
 
-struct program_step {
+struct map_program_step {
     map_kernel *kernel;
     double alpha;
     double beta;
@@ -25,52 +25,54 @@ struct program_step {
     uint8_t buffer; /* Where its result goes. */
 };
 
-struct program {
+struct map_program {
     int input_count;
     int step_count;
     bool overflowed; /* It was given too many inputs or steps, and must not run. */
-    uint8_t input_bytes[PROGRAM_MAX_INPUTS];
+    uint8_t input_bytes[MAP_PROGRAM_MAX_INPUTS];
     uint8_t output_bytes;
     uint8_t widest_bytes;
     double element_ns; /* The rough cost of all steps. */
-    struct program_step steps[PROGRAM_MAX_STEPS];
+    struct map_program_step steps[MAP_PROGRAM_MAX_STEPS];
 };
 
-void program_init(struct program *program);
-struct program_value program_add_input(struct program *program, enum dtype dtype);
+void map_program_init(struct map_program *program);
+struct map_program_value map_program_add_input(struct map_program *program, enum dtype dtype);
 
-struct program_value program_add_step(struct program *program, struct program_step step, enum dtype result);
-struct program_value program_convert(struct program *program, struct program_value value, enum dtype dtype);
+struct map_program_value map_program_add_step(struct map_program *program, struct map_program_step step,
+                                              enum dtype result);
+struct map_program_value map_program_convert(struct map_program *program, struct map_program_value value,
+                                             enum dtype dtype);
 
 /* Whether there is room for a last step that narrows or copies the result. */
-static inline bool program_can_finish(const struct program *program)
+static inline bool map_program_can_finish(const struct map_program *program)
 {
-    return !program->overflowed && program->step_count < PROGRAM_MAX_STEPS;
+    return !program->overflowed && program->step_count < MAP_PROGRAM_MAX_STEPS;
 }
 
 /* Ends the program, with `result` as its output. */
-void program_finish(struct program *program, struct program_value result);
+void map_program_finish(struct map_program *program, struct map_program_value result);
 
 /* A program laid over tensors. Its units are the tiles of its walk. */
-struct program_run {
+struct map_program_run {
     struct walk walk;
     size_t buffer_bytes;
     int input_count;
     int step_count;
     uint64_t read_slots; /* A bit for each. An input that became a step's alpha or beta is not among them. */
     uint8_t element_bytes[WALK_MAX_OPERANDS]; /* The output's, then each input's. */
-    struct program_step steps[];
+    struct map_program_step steps[];
 };
 
-static inline size_t program_run_bytes(const struct program *program)
+static inline size_t map_program_run_bytes(const struct map_program *program)
 {
-    return sizeof(struct program_run) + (size_t)program->step_count * sizeof(struct program_step);
+    return sizeof(struct map_program_run) + (size_t)program->step_count * sizeof(struct map_program_step);
 }
 
 /* `strides` has the output's, which are gapless, then each input's. The shape is not empty. */
-void program_run_init(struct program_run *run, const struct program *program, const struct shape *shape,
-                      const int64_t *const *strides);
+void map_program_run_init(struct map_program_run *run, const struct map_program *program,
+                          const struct shape *shape, const int64_t *const *strides);
 
 /* The output may be an input that is laid out like it. */
-void program_run(const struct program_run *run, void *output, const void *const *inputs, int64_t begin,
-                 int64_t end);
+void map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
+                     int64_t begin, int64_t end);

@@ -173,16 +173,16 @@ SIMD_INLINE void vf_store_bf16_part(uint16_t *to, vf vector, int64_t count)
     vu16_store(to, __builtin_convertvector(vf_round_to_bf16(vector) >> 16, vu16), count);
 }
 
-/* Elements from `index` on, of an array that is f32 or, when `narrow`, bf16. */
-SIMD_INLINE vf vf_load_as(const void *from, bool narrow, int64_t index, int64_t count)
+/* Elements from `index` on, of an array that is f32 or, when `is_bf16`, bf16. */
+SIMD_INLINE vf vf_load_as(const void *from, bool is_bf16, int64_t index, int64_t count)
 {
-    return narrow ? vf_load_bf16_part((const uint16_t *)from + index, count)
-                  : vf_load_part((const float *)from + index, count);
+    return is_bf16 ? vf_load_bf16_part((const uint16_t *)from + index, count)
+                   : vf_load_part((const float *)from + index, count);
 }
 
-SIMD_INLINE void vf_store_as(void *to, bool narrow, int64_t index, vf vector, int64_t count)
+SIMD_INLINE void vf_store_as(void *to, bool is_bf16, int64_t index, vf vector, int64_t count)
 {
-    if (narrow)
+    if (is_bf16)
         vf_store_bf16_part((uint16_t *)to + index, vector, count);
     else
         vf_store_part((float *)to + index, vector, count);

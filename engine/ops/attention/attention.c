@@ -264,7 +264,7 @@ static const struct op op_projection_bias = {
     .max_inputs = 3,
     .shape_inputs = OP_INPUTS_FROM(1),
     .strided_inputs = OP_INPUTS_FROM(1),
-    .narrow_inputs = OP_INPUTS_FROM(1),
+    .bf16_inputs = OP_INPUTS_FROM(1),
     .infer = infer_projection_bias,
     .run = run_projection_bias,
 };

@@ -302,7 +302,7 @@ static status *run_mask(const struct op_call *call, const struct op_work *work)
                          .max_inputs = (most),                  \
                          .shape_inputs = (shapes),              \
                          .strided_inputs = (strided),           \
-                         .narrow_inputs = (shapes),             \
+                         .bf16_inputs = (shapes),               \
                          .params_bytes = sizeof(struct params), \
                          .parse = parse,                        \
                          __VA_ARGS__ })

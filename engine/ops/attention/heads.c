@@ -140,7 +140,7 @@ static status *lower_merge(struct op_call *call)
 #define HEAD_VIEW(inputs, ...)                                                             \
     {                                                                                      \
         .min_inputs = (inputs), .max_inputs = (inputs), .shape_inputs = OP_INPUTS_FROM(1), \
-        .strided_inputs = OP_ALL_INPUTS, .narrow_inputs = OP_ALL_INPUTS,                   \
+        .strided_inputs = OP_ALL_INPUTS, .bf16_inputs = OP_ALL_INPUTS,                     \
         .params_bytes = sizeof(struct params), .parse = parse, __VA_ARGS__                 \
     }
 

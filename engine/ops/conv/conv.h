@@ -103,10 +103,10 @@ static inline double conv_flops(const struct conv_plan *plan)
 
 /* The members that every kind of convolution has. */
 #define CONV_MEMBERS                                                                                         \
-    .strided_inputs = OP_INPUT(CONV_X), .narrow_inputs = OP_INPUT(CONV_X),                                   \
+    .strided_inputs = OP_INPUT(CONV_X), .bf16_inputs = OP_INPUT(CONV_X),                                     \
     .params_bytes = sizeof(struct conv_layer), .prepare = conv_layer_prepare, .release = conv_layer_release, \
     .lower = conv_lower
 
 /* Of a fused node, whose second input is a residual. */
 #define FUSED_CONV_MEMBERS \
-    .min_inputs = 1, .max_inputs = 2, .strided_inputs = OP_ALL_INPUTS, .narrow_inputs = OP_ALL_INPUTS
+    .min_inputs = 1, .max_inputs = 2, .strided_inputs = OP_ALL_INPUTS, .bf16_inputs = OP_ALL_INPUTS

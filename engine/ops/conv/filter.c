@@ -131,24 +131,24 @@ static bool is_light_shortcut(const struct conv_filter *filter, const struct con
 static void pick_for_floats(struct conv_filter *filter, const struct conv_layer *layer,
                             const struct shape *shape, bool constant, const struct op_env *env)
 {
-    bool narrow = env->precision == PRECISION_BF16 && constant && filter->dtype == DTYPE_F32;
+    bool is_bf16 = env->precision == PRECISION_BF16 && constant && filter->dtype == DTYPE_F32;
     bool tuned = env->optimize && constant && filter->dtype == DTYPE_F32;
     bool slides = !filter->transposed || ints_are_all(layer->attributes.dilations, 1);
     /* Our products have no form for tile units, and a panel is mostly padding for a thin group. */
-    bool has_panels = isa_in_use != ISA_PORTABLE && (!narrow || (isa_has_bf16() && !dnnl_has_amx())) &&
+    bool has_panels = isa_in_use != ISA_PORTABLE && (!is_bf16 || (isa_has_bf16() && !dnnl_has_amx())) &&
                       (filter->groups == 1 || filter->columns >= 4);
     /* Only our own products can leave out fillers. */
     bool takes_panels = filter->has_fillers ||
-                        (has_panels && !filter->transposed && (narrow || !is_light_shortcut(filter, layer)));
+                        (has_panels && !filter->transposed && (is_bf16 || !is_light_shortcut(filter, layer)));
 
     filter->method = &conv_general;
-    filter->element = narrow && dnnl_has_bf16() ? ELEMENT_BF16 : ELEMENT_F32;
+    filter->element = is_bf16 && dnnl_has_bf16() ? ELEMENT_BF16 : ELEMENT_F32;
     if (tuned && slides && is_depthwise(filter, shape)) {
         filter->method = &conv_depthwise;
         filter->element = ELEMENT_F32;
     } else if (tuned && takes_panels) {
         filter->method = &conv_direct;
-        filter->element = narrow ? ELEMENT_BF16 : ELEMENT_F32;
+        filter->element = is_bf16 ? ELEMENT_BF16 : ELEMENT_F32;
     }
 }
 

@@ -39,7 +39,7 @@ static status *lower_interleave(struct op_call *call)
 
     TRY(op_require_pixels(call, 0, true));
     tensor_set_channels_last(output);
-    output->narrow = call->inputs[0].narrow;
+    output->is_bf16 = call->inputs[0].is_bf16;
     if (window->rank == 1) {
         output->strides[0] = window->axes[2].input * call->inputs[0].shape.dims[1];
         op_view(call, 0, 0, window->axes[2].pad_begin * output->shape.dims[1]);
@@ -83,7 +83,7 @@ static const struct op op_interleave = {
     .min_inputs = 1,
     .max_inputs = 1,
     .strided_inputs = OP_ALL_INPUTS,
-    .narrow_inputs = OP_ALL_INPUTS,
+    .bf16_inputs = OP_ALL_INPUTS,
     .params_bytes = sizeof(struct window_attributes),
     .parse = parse_interleave,
     .infer = infer_interleave,

@@ -81,15 +81,15 @@ status *conv_choose_layouts(struct op_call *call, struct conv_plan *plan, bool h
     const struct conv_filter *filter = &plan->filter;
     const struct tensor *input = &call->inputs[0];
     struct tensor *output = &call->outputs[0];
-    bool narrow = call->env->precision == PRECISION_BF16 && filter->dtype == DTYPE_F32 && plan->weights;
+    bool is_bf16 = call->env->precision == PRECISION_BF16 && filter->dtype == DTYPE_F32 && plan->weights;
 
     tensor_set_channels_last(output);
-    output->narrow = narrow;
+    output->is_bf16 = is_bf16;
     plan->planar = filter->method == &conv_direct && filter->groups == 1 &&
                    filter->channels <= PIXELS_MAX_PLANES && !tensor_is_channels_last(input) &&
                    tensor_is_dense(input);
     if (!plan->planar)
-        TRY(op_require_pixels(call, 0, narrow));
+        TRY(op_require_pixels(call, 0, is_bf16));
     if (has_residual) {
         TRY(op_require_pixels(call, 1, true));
         op_allow_in_place(call, 1);

@@ -38,15 +38,15 @@ static status *parse_prelu(const struct node *node, void *params)
     return NULL;
 }
 
-static struct program_value apply(struct program *program, enum map_function function,
-                                  struct program_value first, struct program_value second)
+static struct map_program_value apply(struct map_program *program, enum map_function function,
+                                      struct map_program_value first, struct map_program_value second)
 {
     return element_apply(program, &(struct element_params){ function }, first.dtype, first, second);
 }
 
 /* With a known f32 on one side, each of these is a multiply-add that rounds just as the operator would. */
-static status *emit_arithmetic(struct program *program, const struct node *node,
-                               const struct element_operand *operands, struct program_value *out_result)
+static status *emit_arithmetic(struct map_program *program, const struct node *node,
+                               const struct element_operand *operands, struct map_program_value *out_result)
 {
     const struct element_params *params = node->params;
     int known = operands[1].known != NULL;
@@ -64,7 +64,7 @@ static status *emit_arithmetic(struct program *program, const struct node *node,
     else if (params->function == MAP_SUBTRACT)
         affine.alpha = -1;
     *out_result =
-        element_apply(program, &affine, DTYPE_F32, operands[!known].value, (struct program_value){ 0 });
+        element_apply(program, &affine, DTYPE_F32, operands[!known].value, (struct map_program_value){ 0 });
     return NULL;
 }
 
@@ -75,10 +75,11 @@ static bool is_simple_exponent(double exponent, enum dtype dtype)
     return dtype_is_float(dtype) ? whole || fabs(exponent) == 0.5 : whole && exponent > 0;
 }
 
-static struct program_value simple_power(struct program *program, struct program_value base, double exponent)
+static struct map_program_value simple_power(struct map_program *program, struct map_program_value base,
+                                             double exponent)
 {
-    const struct program_value none = { 0 };
-    struct program_value power = base;
+    const struct map_program_value none = { 0 };
+    struct map_program_value power = base;
 
     if (fabs(exponent) == 0.5)
         power = apply(program, MAP_HALF_POWER, base, none);
@@ -88,11 +89,11 @@ static struct program_value simple_power(struct program *program, struct program
 }
 
 /* The exponent has a type of its own. */
-static status *emit_power(struct program *program, const struct node *node,
-                          const struct element_operand *operands, struct program_value *out_result)
+static status *emit_power(struct map_program *program, const struct node *node,
+                          const struct element_operand *operands, struct map_program_value *out_result)
 {
-    struct program_value base = operands[0].value;
-    struct program_value exponent = operands[1].value;
+    struct map_program_value base = operands[0].value;
+    struct map_program_value exponent = operands[1].value;
 
     TRY(require_type(base.dtype, TYPES_FLOAT | TYPES_INDEX, "the base"));
     TRY(require_type(exponent.dtype, TYPES_NUMBER, "the exponent"));
@@ -104,8 +105,8 @@ static status *emit_power(struct program *program, const struct node *node,
     enum dtype compute = base.dtype;
     if (!dtype_is_float(base.dtype))
         compute = dtype_is_float(exponent.dtype) ? DTYPE_F64 : DTYPE_I64;
-    *out_result =
-        program_convert(program, element_apply(program, node->params, compute, base, exponent), base.dtype);
+    *out_result = map_program_convert(program, element_apply(program, node->params, compute, base, exponent),
+                                      base.dtype);
     return NULL;
 }
 

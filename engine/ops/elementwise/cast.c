@@ -24,13 +24,13 @@ static status *parse_target(const struct node *node, void *params)
     return parse_rounding(node, params);
 }
 
-static status *emit_cast(struct program *program, const struct node *node,
-                         const struct element_operand *operands, struct program_value *out_result)
+static status *emit_cast(struct map_program *program, const struct node *node,
+                         const struct element_operand *operands, struct map_program_value *out_result)
 {
     const struct element_params *params = node->params;
     enum dtype to = params->to ? params->to : operands[1].value.dtype;
 
-    *out_result = program_convert(program, operands[0].value, to);
+    *out_result = map_program_convert(program, operands[0].value, to);
     if (dtype_is_small(to) && to != operands[0].value.dtype) {
         program->steps[program->step_count - 1].alpha = params->alpha;
         program->steps[program->step_count - 1].beta = params->beta;
@@ -38,15 +38,15 @@ static status *emit_cast(struct program *program, const struct node *node,
     return NULL;
 }
 
-static status *emit_bit_cast(struct program *program, const struct node *node,
-                             const struct element_operand *operands, struct program_value *out_result)
+static status *emit_bit_cast(struct map_program *program, const struct node *node,
+                             const struct element_operand *operands, struct map_program_value *out_result)
 {
     const struct element_params *params = node->params;
-    struct program_value input = operands[0].value;
+    struct map_program_value input = operands[0].value;
 
     REQUIRE(dtype_size(input.dtype) == dtype_size(params->to), "%s and %s differ in size",
             dtype_name(input.dtype), dtype_name(params->to));
-    *out_result = (struct program_value){ input.slot, params->to };
+    *out_result = (struct map_program_value){ input.slot, params->to };
     return NULL;
 }
 

@@ -13,7 +13,7 @@ struct link {
 };
 
 struct chain {
-    struct program program;
+    struct map_program program;
     struct link links[CHAIN_MAX_INPUTS + CHAIN_MAX_PARTS];
     size_t link_count;
 };
@@ -50,7 +50,7 @@ static status *add_part(struct chain *chain, const struct node *part)
 
 static status *build_chain(const struct op_call *call, struct chain *chain)
 {
-    program_init(&chain->program);
+    map_program_init(&chain->program);
     chain->link_count = call->input_count;
     for (size_t index = 0; index < call->input_count; index++)
         chain->links[index] = (struct link){ call->node->inputs[index],
@@ -85,7 +85,7 @@ static bool accepts_chain(const struct op_call *call)
 {
     struct chain chain;
 
-    return status_consume(build_chain(call, &chain)) && program_can_finish(&chain.program) &&
+    return status_consume(build_chain(call, &chain)) && map_program_can_finish(&chain.program) &&
            is_worth_fusing(&chain, call->input_count);
 }
 
@@ -110,7 +110,7 @@ static const struct op op_chain = {
     .min_inputs = 1,
     .max_inputs = CHAIN_MAX_INPUTS,
     .strided_inputs = OP_ALL_INPUTS,
-    .narrow_inputs = OP_ALL_INPUTS,
+    .bf16_inputs = OP_ALL_INPUTS,
     .small_inputs = OP_ALL_INPUTS,
     .accepts = accepts_chain,
     .infer = infer_chain,

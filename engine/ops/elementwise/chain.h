@@ -6,8 +6,8 @@
 
 /* Half the steps, since a part may need conversions too. */
 enum {
-    CHAIN_MAX_PARTS = PROGRAM_MAX_STEPS / 2,
-    CHAIN_MAX_INPUTS = PROGRAM_MAX_INPUTS,
+    CHAIN_MAX_PARTS = MAP_PROGRAM_MAX_STEPS / 2,
+    CHAIN_MAX_INPUTS = MAP_PROGRAM_MAX_INPUTS,
 };
 
 static inline bool node_can_chain(const struct node *node)

@@ -24,11 +24,13 @@ status *element_parse(const struct node *node, void *params)
     return NULL;
 }
 
-struct program_value element_apply(struct program *program, const struct element_params *params,
-                                   enum dtype dtype, struct program_value first, struct program_value second)
+struct map_program_value element_apply(struct map_program *program, const struct element_params *params,
+                                       enum dtype dtype, struct map_program_value first,
+                                       struct map_program_value second)
 {
     enum dtype compute = map_compute_type(dtype);
-    struct program_step step = { map_kernel_find(params->function, compute), params->alpha, params->beta };
+    struct map_program_step step = { map_kernel_find(params->function, compute), params->alpha,
+                                     params->beta };
 
     /* Erf and Shrink take integers too. */
     if (!step.kernel) {
@@ -36,20 +38,20 @@ struct program_value element_apply(struct program *program, const struct element
         step.kernel = map_kernel_find(params->function, compute);
     }
     program->element_ns += map_extra_ns(params->function, compute);
-    step.operands[0] = (uint8_t)program_convert(program, first, compute).slot;
+    step.operands[0] = (uint8_t)map_program_convert(program, first, compute).slot;
     if (second.dtype)
-        step.operands[1] = (uint8_t)program_convert(program, second, compute).slot;
+        step.operands[1] = (uint8_t)map_program_convert(program, second, compute).slot;
     if (params->function >= MAP_EQUAL)
-        return program_add_step(program, step, DTYPE_BOOL);
-    return program_convert(program, program_add_step(program, step, compute), dtype);
+        return map_program_add_step(program, step, DTYPE_BOOL);
+    return map_program_convert(program, map_program_add_step(program, step, compute), dtype);
 }
 
-status *element_emit_function(struct program *program, const struct node *node,
-                              const struct element_operand *operands, struct program_value *out_result)
+status *element_emit_function(struct map_program *program, const struct node *node,
+                              const struct element_operand *operands, struct map_program_value *out_result)
 {
     const struct element_rule *rule = element_rule_of(node);
-    struct program_value first = operands[0].value;
-    struct program_value second = operands[1].value;
+    struct map_program_value first = operands[0].value;
+    struct map_program_value second = operands[1].value;
 
     TRY(require_type(first.dtype, rule->types, "the input"));
     if (second.dtype)
@@ -59,22 +61,23 @@ status *element_emit_function(struct program *program, const struct node *node,
     return NULL;
 }
 
-struct element_operand element_add_input(struct program *program, const struct tensor *input)
+struct element_operand element_add_input(struct map_program *program, const struct tensor *input)
 {
-    struct program_value stored = program_add_input(program, input->narrow ? DTYPE_BF16 : input->dtype);
+    struct map_program_value stored =
+        map_program_add_input(program, input->is_bf16 ? DTYPE_BF16 : input->dtype);
 
     return (struct element_operand){
-        .value = program_convert(program, stored, input->dtype),
+        .value = map_program_convert(program, stored, input->dtype),
         .known = input->data && tensor_count(input) == 1 ? input : NULL,
     };
 }
 
-static status *emit_node(const struct op_call *call, struct program *program,
-                         struct program_value *out_result)
+static status *emit_node(const struct op_call *call, struct map_program *program,
+                         struct map_program_value *out_result)
 {
     struct element_operand operands[MAP_MAX_OPERANDS] = { 0 };
 
-    program_init(program);
+    map_program_init(program);
     REQUIRE(call->input_count <= MAP_MAX_OPERANDS, "it has too many inputs");
     for (size_t index = 0; index < call->input_count; index++) {
         if (op_inputs_have(call->node->op->shape_inputs, index))
@@ -117,8 +120,8 @@ status *element_infer(struct op_call *call)
 {
     const struct element_params *params = call->params;
     struct shape shape = call->inputs[0].shape;
-    struct program program;
-    struct program_value result;
+    struct map_program program;
+    struct map_program_value result;
 
     TRY(emit_node(call, &program, &result));
     if (params->has_axis && tensor_count(&call->inputs[1]) != 1)
@@ -140,7 +143,9 @@ status *element_infer(struct op_call *call)
 static struct tensor spread_input(const struct op_call *call, size_t index)
 {
     struct tensor input = aligned_input(call, index);
-    struct tensor spread = { .dtype = input.dtype, .narrow = input.narrow, .shape = call->outputs[0].shape };
+    struct tensor spread = { .dtype = input.dtype,
+                             .is_bf16 = input.is_bf16,
+                             .shape = call->outputs[0].shape };
 
     tensor_broadcast_strides(&input, &spread.shape, spread.strides);
     return spread;
@@ -156,7 +161,7 @@ static bool repeats(const struct tensor *tensor)
 }
 
 /* The output follows the first input of its size that is computed at run time, in the order of its axes,
- * and is narrow if all such f32 inputs are. */
+ * and is bf16 if all such f32 inputs are. */
 static void choose_output_layout(struct op_call *call)
 {
     struct tensor *output = &call->outputs[0];
@@ -174,10 +179,10 @@ static void choose_output_layout(struct op_call *call)
         if (!ordered)
             tensor_set_order_like(output, &input);
         ordered = true;
-        any_narrow |= input.narrow;
-        any_wide |= input.dtype == DTYPE_F32 && !input.narrow;
+        any_narrow |= input.is_bf16;
+        any_wide |= input.dtype == DTYPE_F32 && !input.is_bf16;
     }
-    output->narrow = output->dtype == DTYPE_F32 && any_narrow && !any_wide;
+    output->is_bf16 = output->dtype == DTYPE_F32 && any_narrow && !any_wide;
 }
 
 static bool lies_across(const struct tensor *input, const struct tensor *output)
@@ -197,7 +202,7 @@ static bool lies_across(const struct tensor *input, const struct tensor *output)
     return strided_inside && contiguous_elsewhere;
 }
 
-static double unit_cost_ns(const struct program *program, const struct program_run *run)
+static double unit_cost_ns(const struct map_program *program, const struct map_program_run *run)
 {
     double element_ns = program->element_ns;
 
@@ -207,16 +212,17 @@ static double unit_cost_ns(const struct program *program, const struct program_r
            element_ns * (double)(run->walk.tile_rows * run->walk.tile_columns);
 }
 
-status *element_lower_program(struct op_call *call, struct program *program, struct program_value result)
+status *element_lower_program(struct op_call *call, struct map_program *program,
+                              struct map_program_value result)
 {
     struct tensor *output = &call->outputs[0];
-    struct tensor inputs[PROGRAM_MAX_INPUTS];
+    struct tensor inputs[MAP_PROGRAM_MAX_INPUTS];
     const int64_t *strides[WALK_MAX_OPERANDS] = { output->strides };
-    struct program_run *run = NULL;
+    struct map_program_run *run = NULL;
     int count = 0;
 
     choose_output_layout(call);
-    program_finish(program, output->narrow ? program_convert(program, result, DTYPE_BF16) : result);
+    map_program_finish(program, output->is_bf16 ? map_program_convert(program, result, DTYPE_BF16) : result);
     for (size_t index = 0; index < call->input_count; index++) {
         if (!is_read(call, index))
             continue;
@@ -224,7 +230,7 @@ status *element_lower_program(struct op_call *call, struct program *program, str
             struct tensor wanted = *output;
 
             wanted.dtype = call->inputs[index].dtype;
-            wanted.narrow = call->inputs[index].narrow;
+            wanted.is_bf16 = call->inputs[index].is_bf16;
             TRY(op_require_layout(call, index, &wanted));
         }
         if (call->inputs[index].dtype == output->dtype &&
@@ -234,8 +240,8 @@ status *element_lower_program(struct op_call *call, struct program *program, str
         strides[1 + count] = inputs[count].strides;
         count++;
     }
-    TRY_ALLOC(run = op_new_state(call, program_run_bytes(program)));
-    program_run_init(run, program, &output->shape, strides);
+    TRY_ALLOC(run = op_new_state(call, map_program_run_bytes(program)));
+    map_program_run_init(run, program, &output->shape, strides);
     op_add_phase(call, OP_PARALLEL, run->walk.tile_count, unit_cost_ns(program, run));
     call->implementation = "element-wise";
     return NULL;
@@ -245,13 +251,13 @@ status *element_lower(struct op_call *call)
 {
     const struct tensor *input = &call->inputs[0];
     struct tensor *output = &call->outputs[0];
-    struct program program;
-    struct program_value result;
+    struct map_program program;
+    struct map_program_value result;
 
     TRY(emit_node(call, &program, &result));
 
     /* Such as a Cast to the same type. A narrow input's first step only widens it. */
-    bool unchanged = result.slot == (input->narrow ? PROGRAM_MAX_INPUTS : 0);
+    bool unchanged = result.slot == (input->is_bf16 ? MAP_PROGRAM_MAX_INPUTS : 0);
     if (unchanged && input->dtype == output->dtype && shape_equal(&input->shape, &output->shape)) {
         for (int axis = 0; axis < output->shape.rank; axis++)
             output->strides[axis] = input->strides[axis];
@@ -263,13 +269,13 @@ status *element_lower(struct op_call *call)
 
 status *element_run(const struct op_call *call, const struct op_work *work)
 {
-    const void *inputs[PROGRAM_MAX_INPUTS];
+    const void *inputs[MAP_PROGRAM_MAX_INPUTS];
     size_t count = 0;
 
     for (size_t index = 0; index < call->input_count; index++) {
         if (is_read(call, index))
             inputs[count++] = call->inputs[index].data;
     }
-    program_run(call->state, call->outputs[0].data, inputs, work->begin, work->end);
+    map_program_run(call->state, call->outputs[0].data, inputs, work->begin, work->end);
     return NULL;
 }

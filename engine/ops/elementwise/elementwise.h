@@ -6,8 +6,8 @@
 #include "engine/ops/arguments.h"
 
 struct element_operand {
-    struct program_value value; /* Its type is DTYPE_NONE for an omitted input. */
-    const struct tensor *known; /* Set if it is one element whose value the plan knows. */
+    struct map_program_value value; /* Its type is DTYPE_NONE for an omitted input. */
+    const struct tensor *known;     /* Set if it is one element whose value the plan knows. */
 };
 
 struct element_params {
@@ -21,8 +21,8 @@ struct element_params {
 };
 
 /* Checks the types of the node's MAP_MAX_OPERANDS operands, and adds the steps that compute it. */
-typedef status *element_emit(struct program *program, const struct node *node,
-                             const struct element_operand *operands, struct program_value *out_result);
+typedef status *element_emit(struct map_program *program, const struct node *node,
+                             const struct element_operand *operands, struct map_program_value *out_result);
 
 /* The `variant` of an element-wise operator. */
 struct element_rule {
@@ -45,14 +45,16 @@ static inline const struct element_rule *element_rule_of(const struct node *node
 element_emit element_emit_function;
 
 /* Adds one step, in the compute type of `dtype`, with the conversions into that and back. */
-struct program_value element_apply(struct program *program, const struct element_params *params,
-                                   enum dtype dtype, struct program_value first, struct program_value second);
+struct map_program_value element_apply(struct map_program *program, const struct element_params *params,
+                                       enum dtype dtype, struct map_program_value first,
+                                       struct map_program_value second);
 
 /* Makes a tensor an input of the program. */
-struct element_operand element_add_input(struct program *program, const struct tensor *input);
+struct element_operand element_add_input(struct map_program *program, const struct tensor *input);
 
 /* Lays out the output, and the finished step, for a program that has read the call's inputs in order. */
-status *element_lower_program(struct op_call *call, struct program *program, struct program_value result);
+status *element_lower_program(struct op_call *call, struct map_program *program,
+                              struct map_program_value result);
 
 status *element_parse(const struct node *node, void *params);
 status *element_infer(struct op_call *call);
@@ -67,7 +69,7 @@ static inline bool node_is_elementwise(const struct node *node)
 /* The members of a struct op; the arguments after `parse_function` are those of the rule. */
 #define ELEMENT_MEMBERS(least, most, parse_function, ...)                                                  \
     .min_inputs = (least), .max_inputs = (most), .strided_inputs = OP_ALL_INPUTS,                          \
-    .narrow_inputs = OP_ALL_INPUTS, .small_inputs = OP_ALL_INPUTS,                                         \
+    .bf16_inputs = OP_ALL_INPUTS, .small_inputs = OP_ALL_INPUTS,                                           \
     .variant = &(const struct element_rule){ __VA_ARGS__ }, .params_bytes = sizeof(struct element_params), \
     .parse = (parse_function), .infer = element_infer, .lower = element_lower, .run = element_run
 

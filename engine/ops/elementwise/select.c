@@ -4,17 +4,17 @@
 #include <float.h>
 #include <math.h>
 
-static status *emit_where(struct program *program, const struct node *node,
-                          const struct element_operand *operands, struct program_value *out_result)
+static status *emit_where(struct map_program *program, const struct node *node,
+                          const struct element_operand *operands, struct map_program_value *out_result)
 {
     enum dtype dtype = operands[1].value.dtype;
-    struct program_step step = { map_select_kernel(dtype_size(dtype)) };
+    struct map_program_step step = { map_select_kernel(dtype_size(dtype)) };
 
     TRY(require_type(operands[0].value.dtype, TYPES_BOOL, "the condition"));
     TRY(require_same_type(dtype, operands[2].value.dtype));
     for (int operand = 0; operand < MAP_MAX_OPERANDS; operand++)
         step.operands[operand] = (uint8_t)operands[operand].value.slot;
-    *out_result = program_add_step(program, step, dtype);
+    *out_result = map_program_add_step(program, step, dtype);
     return NULL;
 }
 
@@ -35,10 +35,10 @@ static bool find_bounds(const struct element_operand *operands, struct element_p
     return dtype_is_float(dtype) && !isnan(bounds[0]) && !isnan(bounds[1]);
 }
 
-static status *emit_clip(struct program *program, const struct node *node,
-                         const struct element_operand *operands, struct program_value *out_result)
+static status *emit_clip(struct map_program *program, const struct node *node,
+                         const struct element_operand *operands, struct map_program_value *out_result)
 {
-    struct program_value result = operands[0].value;
+    struct map_program_value result = operands[0].value;
     struct element_params params;
 
     TRY(require_type(result.dtype, TYPES_NUMBER, "the input"));
@@ -47,7 +47,7 @@ static status *emit_clip(struct program *program, const struct node *node,
             TRY(require_same_type(result.dtype, operands[bound].value.dtype));
     }
     if (find_bounds(operands, &params)) {
-        *out_result = element_apply(program, &params, result.dtype, result, (struct program_value){ 0 });
+        *out_result = element_apply(program, &params, result.dtype, result, (struct map_program_value){ 0 });
         return NULL;
     }
     for (int bound = 1; bound <= 2; bound++) {

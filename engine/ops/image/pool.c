@@ -76,7 +76,7 @@ static status *lower_pool(struct op_call *call)
     if (plan->vectorised) {
         TRY(op_require_pixels(call, 0, true));
         tensor_set_channels_last(&call->outputs[0]);
-        call->outputs[0].narrow = call->inputs[0].narrow;
+        call->outputs[0].is_bf16 = call->inputs[0].is_bf16;
         pool_lower_pixels(call);
         return NULL;
     }
@@ -84,7 +84,7 @@ static status *lower_pool(struct op_call *call)
         taps *= (double)MAX(MIN(plan->window.axes[axis].taps, plan->window.axes[axis].input), 1);
     op_add_phase(call, OP_PARALLEL, tensor_count(&call->outputs[0]), (taps + 10) * 3 * COST_SCALAR_NS);
     tensor_set_dense(&dense);
-    dense.narrow = false;
+    dense.is_bf16 = false;
     return op_require_layout(call, 0, &dense);
 }
 
@@ -127,7 +127,7 @@ struct pool_span pool_span_of(const struct pool_plan *plan, int axis_index, int6
     &(const struct op)                                                                               \
     {                                                                                                \
         .min_inputs = 1, .max_inputs = 1, .max_outputs = (outputs), .strided_inputs = OP_ALL_INPUTS, \
-        .narrow_inputs = OP_ALL_INPUTS, .variant = &(const struct pool_variant){ kind, global },     \
+        .bf16_inputs = OP_ALL_INPUTS, .variant = &(const struct pool_variant){ kind, global },       \
         .params_bytes = sizeof(struct pool_params), .parse = parse_pool, .infer = infer_pool,        \
         .lower = lower_pool, .run = run_pool,                                                        \
     }

@@ -77,7 +77,7 @@ static status *lower_gather(struct op_call *call)
     if (call->inputs[1].data && index_count == 1)
         return view_one_slice(call, axis);
     TRY(op_require_dense(call, 0));
-    call->outputs[0].narrow = data->narrow;
+    call->outputs[0].is_bf16 = data->is_bf16;
 
     struct axis_split split = split_at_axis(&data->shape, axis);
     op_add_phase(call, OP_PARALLEL, split.outer * index_count,
@@ -149,7 +149,7 @@ static status *lower_gather_nd(struct op_call *call)
 {
     const struct shape *indices = &call->inputs[1].shape;
 
-    call->outputs[0].narrow = call->inputs[0].narrow;
+    call->outputs[0].is_bf16 = call->inputs[0].is_bf16;
     op_add_phase(call, OP_PARALLEL, shape_product(indices, 0, indices->rank - 1),
                  item_cost_ns(slice_bytes(call)));
     call->implementation = "gather";
@@ -187,7 +187,7 @@ static status *infer_gather_elements(struct op_call *call)
 
 static status *lower_gather_elements(struct op_call *call)
 {
-    call->outputs[0].narrow = call->inputs[0].narrow;
+    call->outputs[0].is_bf16 = call->inputs[0].is_bf16;
     op_add_phase(call, OP_PARALLEL, tensor_count(&call->outputs[0]), COST_SCALAR_NS);
     call->implementation = "gather";
     return NULL;
@@ -216,8 +216,8 @@ static status *run_gather_elements(const struct op_call *call, const struct op_w
     return NULL;
 }
 
-#define GATHERING                                                                                \
-    .min_inputs = 2, .max_inputs = 2, .narrow_inputs = OP_INPUT(0), .small_inputs = OP_INPUT(0), \
+#define GATHERING                                                                              \
+    .min_inputs = 2, .max_inputs = 2, .bf16_inputs = OP_INPUT(0), .small_inputs = OP_INPUT(0), \
     .params_bytes = sizeof(int64_t)
 
 static const struct op op_gather = {

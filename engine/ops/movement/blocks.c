@@ -57,7 +57,7 @@ static status *lower_blocks(struct op_call *call)
 
     if (!tensor_is_dense(input) && tensor_is_channels_last(input))
         tensor_set_channels_last(output);
-    output->narrow = input->narrow;
+    output->is_bf16 = input->is_bf16;
 
     const struct tensor *deep = params->to_space ? input : output;
     const struct tensor *wide = params->to_space ? output : input;
@@ -70,10 +70,10 @@ static status *lower_blocks(struct op_call *call)
     struct shape shape =
         SHAPE(deep->shape.dims[0], channels, deep->shape.dims[2], block, deep->shape.dims[3], block);
     struct tensor deep_view = {
-        input->dtype, input->narrow, shape, { d[0], channel, d[2], place * block, d[3], place }
+        input->dtype, input->is_bf16, shape, { d[0], channel, d[2], place * block, d[3], place }
     };
     struct tensor wide_view = {
-        input->dtype, input->narrow, shape, { w[0], w[1], w[2] * block, w[2], w[3] * block, w[3] }
+        input->dtype, input->is_bf16, shape, { w[0], w[1], w[2] * block, w[2], w[3] * block, w[3] }
     };
 
     return params->to_space ? op_lower_as_copy(call, &wide_view, &deep_view)

@@ -60,17 +60,17 @@ static void choose_layout(struct op_call *call)
 {
     struct tensor *output = &call->outputs[0];
     int64_t channels_last = 0;
-    int64_t narrow = 0;
+    int64_t is_bf16 = 0;
 
     for (size_t index = 0; index < call->input_count; index++) {
         const struct tensor *input = &call->inputs[index];
 
         channels_last += has_channels_innermost(input) ? tensor_count(input) : 0;
-        narrow += input->narrow ? tensor_count(input) : 0;
+        is_bf16 += input->is_bf16 ? tensor_count(input) : 0;
     }
     if (2 * channels_last >= tensor_count(output))
         tensor_set_channels_last(output);
-    output->narrow = narrow == tensor_count(output);
+    output->is_bf16 = is_bf16 == tensor_count(output);
 }
 
 static status *lower_concat(struct op_call *call)
@@ -136,7 +136,7 @@ static const struct op op_concat = {
     .min_inputs = 1,
     .max_inputs = OP_ANY_COUNT,
     .strided_inputs = OP_ALL_INPUTS,
-    .narrow_inputs = OP_ALL_INPUTS,
+    .bf16_inputs = OP_ALL_INPUTS,
     .small_inputs = OP_ALL_INPUTS,
     .params_bytes = sizeof(int64_t),
     .parse = parse_concat,

@@ -31,7 +31,7 @@ const struct op op_copy = {
     .min_inputs = 1,
     .max_inputs = 1,
     .strided_inputs = OP_ALL_INPUTS,
-    .narrow_inputs = OP_ALL_INPUTS,
+    .bf16_inputs = OP_ALL_INPUTS,
     .lower = lower_copy,
     .run = op_run_as_copy,
 };

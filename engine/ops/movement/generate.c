@@ -185,7 +185,7 @@ static status *run_range(const struct op_call *call, const struct op_work *work)
 
 #define OF_SHAPE                                                                                      \
     .min_inputs = 1, .max_inputs = 1, .shape_inputs = OP_ALL_INPUTS, .strided_inputs = OP_ALL_INPUTS, \
-    .narrow_inputs = OP_ALL_INPUTS
+    .bf16_inputs = OP_ALL_INPUTS
 
 static const struct op op_shape = {
     OF_SHAPE,         .params_bytes = sizeof(struct shape_params), .parse = parse_shape, .infer = infer_shape,

@@ -176,7 +176,7 @@ static status *lower_pad(struct op_call *call)
     tensor_memory_order(input, order);
     tensor_set_order(&gapless, order);
     tensor_set_order(output, order);
-    output->narrow = input->narrow;
+    output->is_bf16 = input->is_bf16;
     TRY(op_require_layout(call, 0, &gapless));
     TRY_ALLOC(padding = op_new_state(call, sizeof *padding));
     for (padding->item = 1; !margins.before[order[rank - 1]] && !margins.after[order[rank - 1]]; rank--)
@@ -286,7 +286,7 @@ static uint64_t constant_element(const struct op_call *call)
 {
     const struct pad_params *params = call->params;
     const struct tensor *value = op_input(call, 2);
-    enum dtype stored = call->outputs[0].narrow ? DTYPE_BF16 : call->outputs[0].dtype;
+    enum dtype stored = call->outputs[0].is_bf16 ? DTYPE_BF16 : call->outputs[0].dtype;
     uint64_t element = 0;
 
     if (value && tensor_count(value) > 0)
@@ -324,7 +324,7 @@ static status *run_pad(const struct op_call *call, const struct op_work *work)
                          .max_inputs = (most),                      \
                          .value_inputs = OP_INPUT(1) | OP_INPUT(3), \
                          .strided_inputs = OP_ALL_INPUTS,           \
-                         .narrow_inputs = OP_INPUT(0),              \
+                         .bf16_inputs = OP_INPUT(0),                \
                          .small_inputs = OP_INPUT(0) | OP_INPUT(2), \
                          .params_bytes = sizeof(struct pad_params), \
                          .parse = (parse_function),                 \

@@ -53,7 +53,7 @@ static status *lower_tile(struct op_call *call)
 {
     const struct tensor *input = &call->inputs[0];
     struct tensor *output = &call->outputs[0];
-    struct tensor from = { input->dtype, input->narrow };
+    struct tensor from = { input->dtype, input->is_bf16 };
 
     if (only_broadcasts(&input->shape, &output->shape)) {
         tensor_broadcast_strides(input, &output->shape, output->strides);
@@ -65,7 +65,7 @@ static status *lower_tile(struct op_call *call)
         TRY(append_axis(&from, output->shape.dims[axis] / input->shape.dims[axis], 0));
         TRY(append_axis(&from, input->shape.dims[axis], input->strides[axis]));
     }
-    output->narrow = input->narrow;
+    output->is_bf16 = input->is_bf16;
 
     struct tensor to = from;
     tensor_set_dense(&to);

@@ -147,7 +147,7 @@ static status *lower_swap(struct op_call *call)
                          .max_inputs = (most_inputs),     \
                          .shape_inputs = OP_INPUT(1),     \
                          .strided_inputs = OP_ALL_INPUTS, \
-                         .narrow_inputs = OP_ALL_INPUTS,  \
+                         .bf16_inputs = OP_ALL_INPUTS,    \
                          __VA_ARGS__ })
 
 OP_ROWS({ DOMAIN_INTERNAL, "ArrangeAxes", 1, OPSET_MAX,

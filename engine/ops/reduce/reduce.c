@@ -88,7 +88,7 @@ static status *lower_reduce(struct op_call *call)
                          .max_inputs = (most),                                  \
                          .value_inputs = OP_INPUT(1),                           \
                          .strided_inputs = OP_ALL_INPUTS,                       \
-                         .narrow_inputs = OP_INPUT(0),                          \
+                         .bf16_inputs = OP_INPUT(0),                            \
                          .variant = &(const struct reduce_rule){ __VA_ARGS__ }, \
                          .params_bytes = sizeof(struct reduce_params),          \
                          .parse = (parse_function),                             \

@@ -163,7 +163,7 @@ status *reduction_lower(struct op_call *call, const struct reduce_request *reque
     TRY(lay_out(call, request, &split));
     TRY_ALLOC(reduction = op_new_state(call, sizeof *reduction));
     reduction->request = *request;
-    reduction->stored = call->inputs[0].narrow ? DTYPE_BF16 : call->inputs[0].dtype;
+    reduction->stored = call->inputs[0].is_bf16 ? DTYPE_BF16 : call->inputs[0].dtype;
     reduction->compute = compute_type(reduction->stored, request);
     for (struct stage *stage = reduction->stages;; stage++) {
         *stage = cut_into_tiles(split);

@@ -25,6 +25,6 @@ struct reduce_request {
 
 struct shape reduced_shape(const struct shape *shape, const struct reduce_request *request);
 
-/* From the first input, which may be strided and narrow, to the first output. */
+/* From the first input, which may be strided and bf16, to the first output. */
 status *reduction_lower(struct op_call *call, const struct reduce_request *request);
 status *reduction_run(const struct op_call *call, const struct op_work *work);

@@ -40,7 +40,7 @@ static struct tensor random_tensor(enum dtype dtype, const struct shape *shape, 
     tensor.data = guarded_bytes((size_t)extent * tensor_element_bytes(&tensor));
     /* Small enough to be exact as bf16. */
     for (int64_t at = 0; is_source && at < extent; at++)
-        convert_elements(tensor_at(&tensor, at), tensor.narrow ? DTYPE_BF16 : dtype,
+        convert_elements(tensor_at(&tensor, at), tensor.is_bf16 ? DTYPE_BF16 : dtype,
                          &(int64_t){ random_between(1, 255) }, DTYPE_I64, 1);
     tensor.data = tensor_at(&tensor, first);
     return tensor;
