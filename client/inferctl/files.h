@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/include/inferd.h"
-#include "proto/npy.h"
+#include "proto/npy/npy.h"
 
 status *file_read_npy(const char *path, struct npy_array *out_array);
 status *file_write_npy(const char *path, const struct inferd_value *value);

@@ -2,7 +2,7 @@
 #include "base/parse.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/describe.h"
-#include "proto/native.h"
+#include "proto/native/native.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "client/lib/error.h"
-#include "proto/descriptors.h"
+#include "proto/native/descriptors.h"
 
 enum {
     CLIENT_MAX_IDLE_STAGES = 16

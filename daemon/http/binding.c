@@ -2,7 +2,7 @@
 
 #include "daemon/models/registry.h"
 #include "daemon/models/signature_labels.h"
-#include "proto/kserve_types.h"
+#include "proto/triton/datatypes.h"
 
 static status *bind_input(struct binding *binding, const struct kserve_input *input)
 {

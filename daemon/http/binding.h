@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/models/served_model.h"
-#include "proto/kserve_reply.h"
-#include "proto/kserve_request.h"
+#include "proto/kserve/reply.h"
+#include "proto/kserve/request.h"
 
 /* Start from zeroes. It borrows from the model and the request. */
 struct binding {

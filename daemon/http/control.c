@@ -3,7 +3,7 @@
 #include "daemon/http/lookup.h"
 #include "daemon/http/routes.h"
 #include "daemon/repository/repository.h"
-#include "proto/inflate.h"
+#include "proto/http/inflate.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/models/registry.h"
-#include "proto/http_parser.h"
-#include "proto/payload.h"
+#include "proto/http/parser.h"
+#include "proto/http/payload.h"
 
 struct reply {
     int status;               /* 0 for 200. */

@@ -5,7 +5,7 @@
 #include "daemon/http/lookup.h"
 #include "daemon/http/routes.h"
 #include "daemon/request.h"
-#include "proto/inflate.h"
+#include "proto/http/inflate.h"
 
 /* Work is counted in bytes of JSON, which take a few nanoseconds each. */
 #define LOOP_WORK (4 * KIB)

@@ -1,8 +1,8 @@
 /* What the server and a model say of themselves. */
 #include "daemon/http/lookup.h"
 #include "daemon/http/routes.h"
-#include "proto/kserve_reply.h"
-#include "proto/kserve_types.h"
+#include "proto/kserve/reply.h"
+#include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/models/signature.h"
 
 #include "daemon/models/signature_labels.h"
-#include "proto/kserve_types.h"
+#include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "proto/triton_config.h"
+#include "proto/triton/config.h"
 
 struct signature_tensor {
     size_t model_index;          /* Among the model's inputs, or its outputs. */

@@ -1,7 +1,7 @@
 #include "daemon/models/upload.h"
 
 #include "daemon/host/impatience.h"
-#include "proto/descriptors.h"
+#include "proto/native/descriptors.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "daemon/models/registry.h"
 #include "daemon/native/handles.h"
 #include "daemon/net/connection.h"
-#include "proto/descriptors.h"
+#include "proto/native/descriptors.h"
 
 struct native_input {
     char *leftover; /* Bytes that were read and not yet handled. */

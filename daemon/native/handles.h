@@ -5,7 +5,7 @@
 #include "daemon/access/user.h"
 #include "daemon/loop/offload.h"
 #include "mem/shared.h"
-#include "proto/native.h"
+#include "proto/native/native.h"
 
 struct handles {
     struct user *user; /* Borrowed. */

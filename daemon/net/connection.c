@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "daemon/host/impatience.h"
-#include "proto/descriptors.h"
-#include "proto/native.h"
+#include "proto/native/descriptors.h"
+#include "proto/native/native.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "daemon/config.h"
 #include "daemon/repository/watcher.h"
-#include "proto/triton_config.h"
+#include "proto/triton/config.h"
 
 struct listed_version {
     int64_t version;

@@ -1,7 +1,7 @@
 /* Reads a stream of HTTP requests, and inflates their bodies. The outcome must not depend on how the stream
  * is cut into reads. */
-#include "proto/http_parser.h"
-#include "proto/inflate.h"
+#include "proto/http/inflate.h"
+#include "proto/http/parser.h"
 
 #include <string.h>
 

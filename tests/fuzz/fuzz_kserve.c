@@ -1,8 +1,8 @@
 /* Reads an inference body, whose JSON ends at the first zero byte. What is accepted is written back as a
  * reply in each form, which must be JSON, and its tensors must survive printing and reading. */
-#include "proto/json_tensor.h"
-#include "proto/kserve_reply.h"
-#include "proto/kserve_request.h"
+#include "proto/kserve/json_tensor.h"
+#include "proto/kserve/reply.h"
+#include "proto/kserve/request.h"
 
 #include <math.h>
 #include <string.h>

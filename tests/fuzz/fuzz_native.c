@@ -1,6 +1,6 @@
 /* Decodes a native frame. Whatever is accepted must be encoded to a frame that decodes to the same. */
 #include "base/arithmetic.h"
-#include "proto/native.h"
+#include "proto/native/native.h"
 
 #include <string.h>
 

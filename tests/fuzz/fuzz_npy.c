@@ -1,5 +1,5 @@
 /* Decodes a .npy file. Whatever is accepted must be written as a file that decodes to the same. */
-#include "proto/npy.h"
+#include "proto/npy/npy.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Frames of the native protocol, against bytes spelt out from docs/protocol.md. */
-#include "proto/native.h"
+#include "proto/native/native.h"
 #include "tests/support/unit.h"
 
 #define PAIR(low, high) ((uint64_t)(high) << 32 | (low))

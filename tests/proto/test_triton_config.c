@@ -1,4 +1,4 @@
-#include "proto/triton_config.h"
+#include "proto/triton/config.h"
 #include "tests/support/unit.h"
 
 static status *outcome_of(const char *text)

@@ -5,10 +5,10 @@
 #include "client/inferctl/bench/transport.h"
 #include "client/inferctl/files.h"
 #include "client/inferctl/output.h"
-#include "proto/http_parser.h"
-#include "proto/json_tensor.h"
-#include "proto/kserve_reply.h"
-#include "proto/kserve_types.h"
+#include "proto/http/parser.h"
+#include "proto/kserve/json_tensor.h"
+#include "proto/kserve/reply.h"
+#include "proto/triton/datatypes.h"
 
 #include <ctype.h>
 #include <errno.h>

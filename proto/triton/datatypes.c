@@ -1,4 +1,4 @@
-#include "proto/kserve_types.h"
+#include "proto/triton/datatypes.h"
 
 #include "base/suggest.h"
 

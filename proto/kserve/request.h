@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "mem/view.h"
-#include "proto/payload.h"
+#include "proto/http/payload.h"
 
 enum {
     KSERVE_MAX_TENSORS = 4096 /* Inputs, and again outputs. */

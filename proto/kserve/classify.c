@@ -1,6 +1,6 @@
-#include "proto/classify.h"
+#include "proto/kserve/classify.h"
 
-#include "proto/json_tensor.h"
+#include "proto/kserve/json_tensor.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "proto/npy.h"
+#include "proto/npy/npy.h"
 
 #include "base/arithmetic.h"
 

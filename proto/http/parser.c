@@ -1,4 +1,4 @@
-#include "proto/http_parser.h"
+#include "proto/http/parser.h"
 
 #include "base/arithmetic.h"
 #include "base/parse.h"

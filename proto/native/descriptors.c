@@ -1,4 +1,4 @@
-#include "proto/descriptors.h"
+#include "proto/native/descriptors.h"
 
 #include <errno.h>
 #include <string.h>

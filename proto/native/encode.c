@@ -1,4 +1,4 @@
-#include "proto/native_layout.h"
+#include "proto/native/layout.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
-#include "proto/kserve_request.h"
+#include "proto/kserve/request.h"
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/decimal.h"
-#include "proto/json_tensor.h"
-#include "proto/kserve_types.h"
+#include "proto/kserve/json_tensor.h"
+#include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "proto/kserve_reply.h"
+#include "proto/kserve/reply.h"
 
-#include "proto/json_tensor.h"
-#include "proto/kserve_types.h"
+#include "proto/kserve/json_tensor.h"
+#include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 #include <string.h>

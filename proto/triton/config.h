@@ -3,7 +3,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
-#include "proto/labels.h"
+#include "proto/triton/labels.h"
 
 #define TRITON_ALL_VERSIONS INT32_MAX
 

@@ -1,11 +1,11 @@
-#include "proto/triton_config.h"
+#include "proto/triton/config.h"
 
 #include "base/arithmetic.h"
 #include "base/parse.h"
 #include "base/suggest.h"
 #include "base/text_file.h"
-#include "proto/kserve_types.h"
-#include "proto/pbtxt.h"
+#include "proto/triton/datatypes.h"
+#include "proto/triton/pbtxt.h"
 
 #include <string.h>
 

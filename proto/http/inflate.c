@@ -1,4 +1,4 @@
-#include "proto/inflate.h"
+#include "proto/http/inflate.h"
 
 #include "base/text.h"
 

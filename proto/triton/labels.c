@@ -1,4 +1,4 @@
-#include "proto/labels.h"
+#include "proto/triton/labels.h"
 
 #include <string.h>
 

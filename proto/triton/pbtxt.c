@@ -1,4 +1,4 @@
-#include "proto/pbtxt.h"
+#include "proto/triton/pbtxt.h"
 
 #include "base/text_file.h"
 

@@ -2,7 +2,7 @@
  * after a signal, never raise SIGPIPE, and receive descriptors with close-on-exec set. */
 #pragma once
 
-#include "proto/native.h"
+#include "proto/native/native.h"
 
 #include <sys/types.h>
 

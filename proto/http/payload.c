@@ -1,4 +1,4 @@
-#include "proto/payload.h"
+#include "proto/http/payload.h"
 
 #include "mem/pool.h"
 

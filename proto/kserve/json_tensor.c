@@ -1,9 +1,9 @@
-#include "proto/json_tensor.h"
+#include "proto/kserve/json_tensor.h"
 
 #include "base/decimal.h"
 #include "base/half.h"
 #include "base/text_file.h"
-#include "proto/kserve_types.h"
+#include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 #include <stdio.h>

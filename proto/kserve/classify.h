@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "mem/view.h"
-#include "proto/labels.h"
+#include "proto/triton/labels.h"
 
 struct classification {
     int64_t count;               /* Asked for; a shorter row gives fewer. */

@@ -1,7 +1,7 @@
 /* The body of an inference reply in the Open Inference Protocol: JSON, then the binary outputs. */
 #pragma once
 
-#include "proto/classify.h"
+#include "proto/kserve/classify.h"
 
 struct kserve_result {
     const char *name;

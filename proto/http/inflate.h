@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proto/payload.h"
+#include "proto/http/payload.h"
 
 /* Appends the content of a gzip, zlib or bare deflate stream; clients send all three as "deflate". More than
  * `limit_bytes` of it is STATUS_TOO_LARGE. */
