@@ -5,8 +5,7 @@ EXAMPLES := $(patsubst client/examples/%.c,$(OUT)/examples/%,$(wildcard client/e
 
 .PHONY: all
 all: ## Build inferd, inferctl and libinferd.so, installing missing dependencies first
-all: $(if $(wildcard daemon/main.c),$(OUT)/inferd) $(if $(wildcard client/inferctl/main.c),$(OUT)/inferctl) \
-	$(if $(LIBRARY_OBJECTS),$(OUT)/libinferd.so) $(EXAMPLES) $(OUT)/demo/classify
+all: $(OUT)/inferd $(OUT)/inferctl $(OUT)/libinferd.so $(EXAMPLES) $(OUT)/demo/classify
 
 # $(call link_program,MORE FLAGS). Engine objects are never taken from an archive: nothing refers to an
 # operator's row, which registers through a linker section.
@@ -16,7 +15,7 @@ $(call say,LD)
 $(Q)$(LINK) -pie -o $@ $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $(RPATH) $(1) $(LIBS)
 endef
 
-INFERD_PARTS := $(OUT)/obj/daemon/main.o $(DAEMON_OBJECTS) $(ENGINE_OBJECTS) $(CORE_ARCHIVE)
+INFERD_PARTS := $(OUT)/obj/daemon/app/main.o $(DAEMON_OBJECTS) $(ENGINE_OBJECTS) $(CORE_ARCHIVE)
 INFERCTL_PARTS := $(OUT)/obj/client/inferctl/main.o $(INFERCTL_OBJECTS) $(ENGINE_OBJECTS) \
 	$(OUT)/obj/library.a $(CORE_ARCHIVE)
 

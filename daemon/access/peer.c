@@ -1,7 +1,7 @@
 #include "daemon/access/peer.h"
 
 #include "base/hash.h"
-#include "daemon/server.h"
+#include "daemon/app/server.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -1,7 +1,7 @@
 /* The users who are connected or own a model, and what each of them holds. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 /* All TCP peers count as this one user, who owns nothing. */
 #define REMOTE_UID ((uid_t)-1)

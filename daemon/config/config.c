@@ -1,4 +1,4 @@
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 #include "base/text_file.h"
 #include "daemon/config/file.h"

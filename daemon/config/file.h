@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json_reader.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 /* Bookmarks in the file's text. That of an absent section is zeroed. */
 struct config_sections {

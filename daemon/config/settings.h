@@ -1,7 +1,7 @@
 /* The tables that drive flags, config keys and --help. Private to daemon/config. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 enum setting_kind {
     SETTING_STRING,

@@ -1,9 +1,9 @@
 /* The daemon's counters in Prometheus' text format. docs/metrics.md lists them. */
 #pragma once
 
-#include "daemon/http/service.h"
+#include "daemon/api/http/service.h"
+#include "daemon/metrics/stats.h"
 #include "daemon/models/registry.h"
-#include "daemon/stats.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -1,10 +1,10 @@
 /* One loaded generation of a model. A request holds a reference, so a swap or an unload never disturbs it. */
 #pragma once
 
+#include "daemon/app/server.h"
 #include "daemon/loop/offload.h"
 #include "daemon/models/signature.h"
 #include "daemon/sched/cost.h"
-#include "daemon/server.h"
 
 enum {
     RECENT_SHAPES = 8

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "daemon/access/peer.h"
-#include "daemon/server.h"
+#include "daemon/app/server.h"
 
 /* How long a connection may stay silent before its first byte, or in the middle of a native frame. */
 #define CONNECTION_PATIENCE_NS (60 * NS_PER_S)

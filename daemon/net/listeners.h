@@ -1,7 +1,7 @@
 /* The listening sockets: those that a service manager passed in, and those that the config asks for. */
 #pragma once
 
-#include "daemon/server.h"
+#include "daemon/app/server.h"
 
 struct listeners;
 

@@ -1,7 +1,7 @@
 #include "daemon/net/socket_file.h"
 
 #include "daemon/access/peer.h"
-#include "daemon/server.h"
+#include "daemon/app/server.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The daemon's own Unix socket in the file system. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 #include <sys/un.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/repository/watcher.h"
 #include "proto/triton/config.h"
 

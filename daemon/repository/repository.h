@@ -2,7 +2,7 @@
  * describes the layouts and the rules. */
 #pragma once
 
-#include "daemon/server.h"
+#include "daemon/app/server.h"
 
 struct repository;
 

@@ -4,7 +4,7 @@
  * latter counts only if the predecessor passes the same run. */
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/call/request.h"
 
 enum warmup_stage {
     WARMUP_CONFIGURED,

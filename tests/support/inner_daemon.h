@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/clock.h"
+#include "daemon/app/lifecycle.h"
 #include "daemon/host/thread.h"
-#include "daemon/lifecycle.h"
 #include "tests/support/leak_check.h"
 #include "tests/support/unit.h"
 

@@ -1,0 +1,82 @@
+#include "daemon/api/http/exchange.h"
+
+static void drop_content(struct reply *reply)
+{
+    text_fini(&reply->body);
+    for (size_t i = 0; i < reply->tail_count; i++)
+        view_fini(&reply->tail[i]);
+    free(TAKE(reply->tail));
+    reply->tail_count = 0;
+    reply->content_type = NULL;
+}
+
+size_t reply_tail_bytes(const struct reply *reply)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < reply->tail_count; i++)
+        bytes += view_bytes(&reply->tail[i]);
+    return bytes;
+}
+
+static void write_error(struct reply *reply, const status *failure)
+{
+    enum status_code code = status_code(failure);
+
+    drop_content(reply);
+    reply->status = reply->status ?: status_code_http(code);
+    if (code == STATUS_OVERLOADED)
+        reply->headers = "Retry-After: 1\r\n";
+    text_append_string(&reply->body, "{\"error\":");
+    text_append_json(&reply->body, status_message(failure));
+    text_printf(&reply->body, ",\"code\":\"%s\"}", status_code_name(code));
+    if (reply->body.failed)
+        text_fini(&reply->body);
+}
+
+void exchange_finish_take(struct exchange *exchange, status *failure)
+{
+    struct reply *reply = &exchange->reply;
+
+    failure = failure ?: text_status(&reply->body);
+    if (failure) {
+        log_debug("HTTP request for %.200s failed: %s", text_string(&exchange->head->target),
+                  status_message(failure));
+        write_error(reply, failure);
+        status_free(failure);
+    }
+    reply->status = reply->status ?: HTTP_STATUS_OK;
+    exchange->cancel = NULL;
+    payload_fini(&exchange->body);
+    exchange->send(exchange);
+}
+
+size_t exchange_max_body_bytes(const struct exchange *exchange)
+{
+    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
+
+    return MIN(exchange->server->config->http_max_body_bytes, quota_bytes);
+}
+
+status *exchange_charge(struct exchange *exchange, size_t bytes)
+{
+    TRY(user_charge(exchange->peer->user, QUOTA_MESSAGE_BYTES, bytes));
+    exchange->charged_bytes += bytes;
+    return NULL;
+}
+
+status *exchange_reserve(struct exchange *exchange, size_t bytes)
+{
+    TRY(budget_charge(MEMORY_MESSAGES, bytes));
+    exchange->reserved_bytes += bytes;
+    return NULL;
+}
+
+void exchange_fini(struct exchange *exchange)
+{
+    budget_release(MEMORY_MESSAGES, exchange->reserved_bytes);
+    user_release(exchange->peer->user, QUOTA_MESSAGE_BYTES, exchange->charged_bytes);
+    payload_fini(&exchange->body);
+    drop_content(&exchange->reply);
+    *exchange = (struct exchange){ exchange->server, exchange->peer, exchange->head, .send = exchange->send };
+}

@@ -1,0 +1,77 @@
+#include "daemon/api/http/intake.h"
+
+#include "daemon/api/http/routes.h"
+
+#include <string.h>
+
+/* A declared length is only a claim, so memory follows the bytes that arrive. These steps keep the copies few
+ * and short. */
+#define SIZED_FIRST_BYTES MIB
+#define SIZED_GROWTH 16
+#define CHUNKED_FIRST_BYTES (16 * KIB)
+#define CHUNKED_GROWTH 2
+
+static status *check_size(const struct exchange *exchange, size_t bytes)
+{
+    size_t limit_bytes = exchange->server->config->http_max_body_bytes;
+    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
+
+    if (bytes > limit_bytes)
+        return TOO_LARGE("the body is over the limit of %s (http_max_body)", bytes_text(limit_bytes).text);
+    if (bytes > quota_bytes)
+        return TOO_LARGE("the body is over the limit of %s for one user's requests in transit, which follows "
+                         "from memory_limit",
+                         bytes_text(quota_bytes).text);
+    if (bytes > ROUTE_MAX_PLAIN_BODY_BYTES && !exchange->route->takes_tensors)
+        return TOO_LARGE("the body is over this route's limit of %s",
+                         bytes_text(ROUTE_MAX_PLAIN_BODY_BYTES).text);
+    return NULL;
+}
+
+status *intake_head(struct exchange *exchange)
+{
+    const struct http_head *head = exchange->head;
+
+    TRY(route_request(exchange));
+    exchange->body = payload_aligned_at(head->json_bytes);
+    return check_size(exchange, head->content_bytes);
+}
+
+static status *grow(struct exchange *exchange, size_t needed_bytes)
+{
+    const struct http_head *head = exchange->head;
+    size_t wanted_bytes = head->is_chunked ? MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES)
+                                           : MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES);
+    size_t most_bytes = head->is_chunked ? exchange_max_body_bytes(exchange) : head->content_bytes;
+    size_t bytes = MIN(wanted_bytes, most_bytes);
+
+    TRY(check_size(exchange, needed_bytes));
+    TRY(exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes)));
+    return payload_reserve(&exchange->body, bytes);
+}
+
+/* A pooled buffer may be larger than what was asked for and charged. */
+static size_t room(const struct exchange *exchange)
+{
+    return MIN(payload_room(&exchange->body), exchange->charged_bytes - exchange->body.length);
+}
+
+status *intake_body(struct exchange *exchange, const char *data, size_t bytes)
+{
+    struct payload *body = &exchange->body;
+
+    if (bytes > room(exchange))
+        TRY(grow(exchange, body->length + bytes));
+    if (data != payload_end(body))
+        memcpy(payload_end(body), data, bytes);
+    body->length += bytes;
+    return NULL;
+}
+
+size_t intake_place(const struct exchange *exchange, char **out_place)
+{
+    if (exchange->head->is_chunked || room(exchange) == 0)
+        return 0;
+    *out_place = payload_end(&exchange->body);
+    return room(exchange);
+}

@@ -1,0 +1,13 @@
+/* A request on its way in: its head is routed and checked before any of its body is kept. Private to
+ * daemon/http. */
+#pragma once
+
+#include "daemon/api/http/exchange.h"
+
+status *intake_head(struct exchange *exchange);
+
+/* `data` may be where intake_place() said. */
+status *intake_body(struct exchange *exchange, const char *data, size_t bytes);
+
+/* Where the socket can put the body's next bytes, so that they need no copy. Returns how many, or 0. */
+size_t intake_place(const struct exchange *exchange, char **out_place);

@@ -1,0 +1,199 @@
+#include "daemon/app/lifecycle.h"
+
+#include "daemon/app/check.h"
+#include "daemon/app/supervisor.h"
+#include "daemon/loop/offload.h"
+#include "daemon/net/connection.h"
+#include "daemon/net/listeners.h"
+#include "daemon/repository/repository.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#define DRAIN_CHECK_NS (2 * NS_PER_MS)
+
+struct reload {
+    struct chore chore;
+    bool is_running;
+    bool is_due_again;
+    struct config *config;
+    gid_t admin_group;
+    status *failure;
+};
+
+struct lifecycle {
+    struct server *server;
+    int argc;
+    char *const *argv;
+    struct supervisor supervisor;
+    int signal_fd;
+    uv_poll_t signals;
+    struct reload reload;
+    struct alarm next_stage;
+    int64_t drain_end_ns;
+    bool has_stopped;
+};
+
+static sigset_t handled_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    return set;
+}
+
+void lifecycle_hold_signals(void)
+{
+    sigset_t set = handled_signals();
+
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
+/* Only apply_config() replaces the running config, so this thread may read it. */
+static status *prepare_reload(struct lifecycle *lifecycle, struct reload *reload)
+{
+    const struct config *running = lifecycle->server->config;
+
+    TRY(config_load(lifecycle->argc, lifecycle->argv, &reload->config));
+    TRY(check_reload(running, reload->config));
+    TRY(server_resolve_admin_group(reload->config, &reload->admin_group));
+    return config_keep_until_restart(running, reload->config);
+}
+
+static void read_config(struct chore *chore)
+{
+    struct lifecycle *lifecycle = CONTAINER_OF(chore, struct lifecycle, reload.chore);
+
+    lifecycle->reload.failure = prepare_reload(lifecycle, &lifecycle->reload);
+}
+
+static void begin_reload(struct lifecycle *lifecycle);
+
+static void apply_config(struct chore *chore)
+{
+    struct lifecycle *lifecycle = CONTAINER_OF(chore, struct lifecycle, reload.chore);
+    struct reload *reload = &lifecycle->reload;
+
+    if (reload->failure) {
+        log_error("the old config stays in force: %s", status_message(reload->failure));
+        status_free(TAKE(reload->failure));
+        config_free(TAKE(reload->config));
+    } else {
+        server_configure_take(lifecycle->server, TAKE(reload->config), reload->admin_group);
+        log_info("reloaded");
+    }
+    repository_rescan(lifecycle->server->repository);
+    supervisor_end_reload(&lifecycle->supervisor);
+    reload->is_running = false;
+    if (reload->is_due_again)
+        begin_reload(lifecycle);
+}
+
+static void begin_reload(struct lifecycle *lifecycle)
+{
+    struct reload *reload = &lifecycle->reload;
+
+    reload->is_due_again = reload->is_running;
+    if (reload->is_running || lifecycle->server->state != SERVER_RUNNING)
+        return;
+    reload->is_running = true;
+    reload->chore = (struct chore){ .work = read_config, .done = apply_config };
+    supervisor_begin_reload(&lifecycle->supervisor);
+    offload_submit(lifecycle->server->offload, OFFLOAD_QUICK, &reload->chore);
+}
+
+static void stop_running(uv_handle_t *handle)
+{
+    CONTAINER_OF(handle, struct lifecycle, signals)->has_stopped = true;
+    uv_stop(handle->loop);
+}
+
+static void check_drain(struct alarm *alarm)
+{
+    struct lifecycle *lifecycle = CONTAINER_OF(alarm, struct lifecycle, next_stage);
+    struct server *server = lifecycle->server;
+    size_t open = connections_stats(server->connections).open;
+
+    if (lifecycle->reload.is_running || (open > 0 && clock_now_ns() < lifecycle->drain_end_ns)) {
+        alarm_set(server->loop, alarm, clock_now_ns() + DRAIN_CHECK_NS);
+        return;
+    }
+    if (open > 0)
+        log_warning("cancelling the requests of %zu connection%s", open, open == 1 ? "" : "s");
+    uv_close((uv_handle_t *)&lifecycle->signals, stop_running);
+}
+
+static void begin_drain(struct alarm *alarm)
+{
+    struct lifecycle *lifecycle = CONTAINER_OF(alarm, struct lifecycle, next_stage);
+    struct server *server = lifecycle->server;
+
+    server->state = SERVER_DRAINING;
+    listeners_free(TAKE(server->listeners));
+    connections_drain(server->connections);
+    lifecycle->drain_end_ns = clock_now_ns() + server->config->drain_timeout_ns;
+    alarm->ring = check_drain;
+    alarm_set(server->loop, alarm, clock_now_ns());
+}
+
+/* Each further signal skips a wait: first the delay, then the drain. */
+static void stop(struct lifecycle *lifecycle)
+{
+    struct server *server = lifecycle->server;
+
+    if (server->state == SERVER_RUNNING) {
+        int64_t delay_ns = server->config->drain_delay_ns;
+
+        server->state = SERVER_LEAVING;
+        supervisor_begin_stop(&lifecycle->supervisor);
+        if (delay_ns > 0) {
+            log_info("stopping in %g s", (double)delay_ns / 1e9);
+            lifecycle->next_stage.ring = begin_drain;
+            alarm_set(server->loop, &lifecycle->next_stage, clock_now_ns() + delay_ns);
+            return;
+        }
+    }
+    if (server->state == SERVER_LEAVING) {
+        log_info("stopping");
+        begin_drain(&lifecycle->next_stage);
+    } else {
+        lifecycle->drain_end_ns = 0;
+    }
+}
+
+static void signalled(uv_poll_t *poll, int error, int events)
+{
+    struct lifecycle *lifecycle = CONTAINER_OF(poll, struct lifecycle, signals);
+    struct signalfd_siginfo signal;
+
+    while (read(lifecycle->signal_fd, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGHUP)
+            begin_reload(lifecycle);
+        else
+            stop(lifecycle);
+    }
+}
+
+/* The signals stay blocked and are read from a descriptor. That works for PID 1 too, and a late one cannot
+ * kill the daemon while it tidies up. */
+status *lifecycle_run(struct server *server, int argc, char *const *argv)
+{
+    sigset_t set = handled_signals();
+    SCOPED(close) int signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    struct lifecycle lifecycle = { .server = server, .argc = argc, .argv = argv, .signal_fd = signal_fd };
+
+    int error = signal_fd < 0 ? errno : -uv_poll_init(loop_uv(server->loop), &lifecycle.signals, signal_fd);
+    if (error)
+        return status_from_errno(error, "cannot watch for signals");
+    uv_poll_start(&lifecycle.signals, UV_READABLE, signalled);
+    supervisor_init(&lifecycle.supervisor, server);
+    server->supervisor = &lifecycle.supervisor;
+    while (!lifecycle.has_stopped)
+        uv_run(loop_uv(server->loop), UV_RUN_DEFAULT);
+    supervisor_fini(TAKE(server->supervisor));
+    return NULL;
+}

@@ -1,0 +1,73 @@
+#include "daemon/app/trimmer.h"
+
+#include "base/clock.h"
+#include "daemon/loop/offload.h"
+#include "mem/shared.h"
+
+#define QUIET_NS (5 * NS_PER_S)
+
+/* Less is not worth the page faults that the next request would take. */
+#define WORTH_TRIMMING_BYTES (64 * MIB)
+
+struct trimmer {
+    struct server *server;
+    bool was_busy; /* Since the alarm was set. */
+    bool is_trimming;
+    struct alarm alarm;
+    struct chore chore;
+};
+
+static void trim(struct chore *chore)
+{
+    shared_trim();
+    engine_trim(CONTAINER_OF(chore, struct trimmer, chore)->server->engine);
+}
+
+static void wait_for_quiet(struct trimmer *trimmer)
+{
+    trimmer->was_busy = false;
+    if (budget_stats().bytes[MEMORY_POOLED] >= WORTH_TRIMMING_BYTES)
+        alarm_set(trimmer->server->loop, &trimmer->alarm, clock_now_ns() + QUIET_NS);
+}
+
+static void trimmed(struct chore *chore)
+{
+    struct trimmer *trimmer = CONTAINER_OF(chore, struct trimmer, chore);
+
+    trimmer->is_trimming = false;
+    wait_for_quiet(trimmer);
+}
+
+static void look(struct alarm *alarm)
+{
+    struct trimmer *trimmer = CONTAINER_OF(alarm, struct trimmer, alarm);
+
+    if (trimmer->was_busy) {
+        wait_for_quiet(trimmer);
+        return;
+    }
+    trimmer->is_trimming = true;
+    offload_submit(trimmer->server->offload, OFFLOAD_QUICK, &trimmer->chore);
+}
+
+status *trimmer_new(struct server *server, struct trimmer **out_trimmer)
+{
+    TRY_ALLOC(*out_trimmer = malloc(sizeof **out_trimmer));
+    **out_trimmer =
+        (struct trimmer){ .server = server, .alarm.ring = look, .chore = { .work = trim, .done = trimmed } };
+    return NULL;
+}
+
+void trimmer_free(struct trimmer *trimmer)
+{
+    if (trimmer)
+        alarm_clear(&trimmer->alarm);
+    free(trimmer);
+}
+
+void trimmer_note_request(struct trimmer *trimmer)
+{
+    trimmer->was_busy = true;
+    if (!trimmer->is_trimming && !alarm_is_set(&trimmer->alarm))
+        wait_for_quiet(trimmer);
+}
