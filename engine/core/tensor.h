@@ -63,9 +63,5 @@ void tensor_broadcast_strides(const struct tensor *tensor, const struct shape *s
 /* The offset of the `index`th position, in row-major order, of the first `rank` axes. */
 int64_t strided_offset(const int64_t *dims, const int64_t *strides, int rank, int64_t index);
 
-/* The `index`th element in row-major order, of any numeric type, converted. Slow: for parameters. */
-int64_t tensor_int(const struct tensor *tensor, int64_t index);
-double tensor_real(const struct tensor *tensor, int64_t index);
-
 /* "dense", "channels-last" or "strided". */
 const char *tensor_layout_name(const struct tensor *tensor);

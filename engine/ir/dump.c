@@ -1,7 +1,7 @@
 #include "engine/ir/dump.h"
 
-#include "engine/core/tensor.h"
 #include "engine/ir/attribute.h"
+#include "engine/kernels/map/tensor_number.h"
 
 #include <inttypes.h>
 

@@ -15,6 +15,7 @@
 #include "engine/core/options.h"
 #include "engine/core/tensor.h"
 #include "engine/ir/attribute.h"
+#include "engine/kernels/map/tensor_number.h"
 
 struct op_call;
 struct op_eval;

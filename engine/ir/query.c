@@ -1,5 +1,5 @@
-#include "engine/core/tensor.h"
 #include "engine/ir/graph.h"
+#include "engine/kernels/map/tensor_number.h"
 
 #include <string.h>
 

@@ -60,17 +60,17 @@ static void choose_layout(struct op_call *call)
 {
     struct tensor *output = &call->outputs[0];
     int64_t channels_last = 0;
-    int64_t is_bf16 = 0;
+    int64_t bf16_count = 0;
 
     for (size_t index = 0; index < call->input_count; index++) {
         const struct tensor *input = &call->inputs[index];
 
         channels_last += has_channels_innermost(input) ? tensor_count(input) : 0;
-        is_bf16 += input->is_bf16 ? tensor_count(input) : 0;
+        bf16_count += input->is_bf16 ? tensor_count(input) : 0;
     }
     if (2 * channels_last >= tensor_count(output))
         tensor_set_channels_last(output);
-    output->is_bf16 = is_bf16 == tensor_count(output);
+    output->is_bf16 = bf16_count == tensor_count(output);
 }
 
 static status *lower_concat(struct op_call *call)

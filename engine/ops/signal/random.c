@@ -122,7 +122,7 @@ static status *run_samples(const struct op_call *call, const struct op_work *wor
         int64_t count = MIN(tensor_count(y) - first, UNIT_SAMPLES);
 
         SIMD_PICK(random_draw)
-        (work->temporary, first, y->dtype == DTYPE_F32 ? tensor_at(y, first) : is_bf16, count);
+        (work->temporary, first, y->dtype == DTYPE_F32 ? tensor_at(y, first) : narrow, count);
         for (int64_t index = 0; y->dtype == DTYPE_F64 && index < count; index++)
             real_store(y, first + index, narrow[index]);
     }
