@@ -52,6 +52,8 @@ void engine_thread_init(int team_width);
 struct model_options {
     enum precision precision; /* See precision_on_this_cpu(). */
     bool optimize;
+    enum kernels kernels;
+    enum padding padding;
     const atomic_bool *cancel; /* Optional. Setting it makes a load in progress fail soon. */
 };
 

@@ -28,6 +28,8 @@ struct op_env {
     struct weights_cache *weights_cache;
     enum precision precision;
     bool optimize;
+    enum kernels kernels;
+    enum padding padding;
 };
 
 /* Sets of inputs. The highest bit also stands for all later inputs. */

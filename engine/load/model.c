@@ -30,7 +30,8 @@ status *model_load_take(struct engine *engine, struct model_source *source,
     *model = (struct model){
         .references = 1,
         .engine = engine,
-        .env = { engine->code_cache, engine->weights_cache, precision, options->optimize },
+        .env = { engine->code_cache, engine->weights_cache, precision, options->optimize, options->kernels,
+                 options->padding },
         .info = source->file.info,
         .source = TAKE(taken),
     };

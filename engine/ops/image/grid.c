@@ -12,10 +12,10 @@ enum mode {
     MODE_CUBIC,
 };
 
-enum padding {
-    PADDING_ZEROS,
-    PADDING_BORDER,
-    PADDING_REFLECTION,
+enum grid_padding {
+    GRID_PADDING_ZEROS,
+    GRID_PADDING_BORDER,
+    GRID_PADDING_REFLECTION,
 };
 
 struct params {
@@ -74,9 +74,9 @@ static double fold_back(const struct params *params, double x, int64_t size)
     double low = params->align_corners ? 0 : -0.5;
     double span = (double)(params->align_corners ? size - 1 : size);
 
-    if (params->padding == PADDING_ZEROS || (x >= low && x <= low + span))
+    if (params->padding == GRID_PADDING_ZEROS || (x >= low && x <= low + span))
         return x;
-    if (params->padding == PADDING_BORDER || span <= 0)
+    if (params->padding == GRID_PADDING_BORDER || span <= 0)
         return x > 0 ? (double)(size - 1) : 0;
     return low + span - fabs(fmod(fabs(x - low), 2 * span) - span);
 }
@@ -89,7 +89,7 @@ static void find_axis_taps(const struct params *params, double coordinate, int64
     int count = params->mode == MODE_NEAREST ? 1 : params->mode == MODE_LINEAR ? 2 : 4;
 
     /* As in PyTorch, a cubic goes on across the border until all its taps have passed it. */
-    if (params->mode == MODE_CUBIC && params->padding == PADDING_BORDER)
+    if (params->mode == MODE_CUBIC && params->padding == GRID_PADDING_BORDER)
         x = CLAMP(x, -1, (double)size);
     else
         x = fold_back(params, params->mode == MODE_NEAREST ? __builtin_rint(x) : x, size);

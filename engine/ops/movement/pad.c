@@ -41,7 +41,7 @@ struct padded_axis {
 };
 
 /* The axes in memory order. Those inside the last one that changes make up an item. */
-struct padding {
+struct pad_plan {
     int rank;
     int64_t item;
     struct padded_axis axes[SHAPE_MAX_RANK];
@@ -166,7 +166,7 @@ static status *lower_pad(struct op_call *call)
     struct tensor *output = &call->outputs[0];
     struct tensor gapless = *input;
     struct margins margins = { 0 };
-    struct padding *padding = NULL;
+    struct pad_plan *padding = NULL;
     int order[SHAPE_MAX_RANK] = { 0 };
     int rank = input->shape.rank;
 
@@ -211,7 +211,7 @@ static int64_t source_of(const struct padded_axis *axis, enum pad_mode mode, int
     return axis->skipped + (at < axis->kept ? at : period - at);
 }
 
-static int64_t source_of_row(const struct padding *padding, enum pad_mode mode, int64_t row)
+static int64_t source_of_row(const struct pad_plan *padding, enum pad_mode mode, int64_t row)
 {
     int64_t offset = 0;
 
@@ -238,7 +238,7 @@ struct stripe {
 static void write_stripe(const struct op_call *call, struct stripe stripe, const void *value)
 {
     const struct pad_params *params = call->params;
-    const struct padding *padding = call->state;
+    const struct pad_plan *padding = call->state;
     const struct padded_axis *axis = &padding->axes[padding->rank - 1];
     int64_t top = source_of_row(padding, params->mode, stripe.row);
     int64_t item = padding->item;
@@ -272,7 +272,7 @@ static void write_stripe(const struct op_call *call, struct stripe stripe, const
 }
 
 /* How many rows from this one on come from neighbouring rows of the input. At least one. */
-static int64_t count_neighbours(const struct padding *padding, int64_t row)
+static int64_t count_neighbours(const struct pad_plan *padding, int64_t row)
 {
     if (padding->rank < 2)
         return 1;
@@ -298,7 +298,7 @@ static uint64_t constant_element(const struct op_call *call)
 
 static status *run_pad(const struct op_call *call, const struct op_work *work)
 {
-    const struct padding *padding = call->state;
+    const struct pad_plan *padding = call->state;
     const struct tensor *output = &call->outputs[0];
     int64_t length = padding->axes[padding->rank - 1].size * padding->item;
     int64_t first = work->begin * BLOCK_ELEMENTS;

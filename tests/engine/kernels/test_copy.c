@@ -1,5 +1,6 @@
 #include "engine/kernels/copy/copy.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/tensor_number.h"
 #include "tests/support/unit.h"
 
 static struct shape random_shape(void)

@@ -1,5 +1,6 @@
 #include "engine/core/tensor.h"
 #include "engine/kernels/map/convert.h"
+#include "engine/kernels/map/tensor_number.h"
 #include "engine/kernels/reduce/fold.h"
 #include "tests/support/unit.h"
 

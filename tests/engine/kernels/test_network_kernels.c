@@ -3,6 +3,7 @@
 #include "engine/core/tensor.h"
 #include "engine/kernels/conv/blend.h"
 #include "engine/kernels/gemm/recurrent.h"
+#include "engine/kernels/map/tensor_number.h"
 #include "engine/kernels/norm/standardize.h"
 #include "engine/kernels/quantize/quantize.h"
 #include "engine/kernels/signal/fourier.h"
