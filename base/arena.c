@@ -19,8 +19,16 @@ struct arena_block {
     _Alignas(ALIGNMENT) char data[];
 };
 
+struct arena_cleanup {
+    struct arena_cleanup *next;
+    void (*release)(void *object);
+    void *object;
+};
+
 void arena_fini(struct arena *arena)
 {
+    for (; arena->cleanups; arena->cleanups = arena->cleanups->next)
+        arena->cleanups->release(arena->cleanups->object);
     while (arena->blocks) {
         struct arena_block *block = arena->blocks;
 
@@ -74,6 +82,19 @@ void *arena_copy(struct arena *arena, const void *data, size_t bytes)
     void *copy = arena_alloc(arena, bytes, 1);
 
     return copy && bytes ? memcpy(copy, data, bytes) : copy;
+}
+
+bool arena_defer(struct arena *arena, void (*release)(void *object), void *object)
+{
+    struct arena_cleanup *cleanup = ARENA_NEW(arena, struct arena_cleanup, 1);
+
+    if (!cleanup) {
+        release(object);
+        return false;
+    }
+    *cleanup = (struct arena_cleanup){ .next = arena->cleanups, .release = release, .object = object };
+    arena->cleanups = cleanup;
+    return true;
 }
 
 char *arena_string(struct arena *arena, const char *string, size_t length)

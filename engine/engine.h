@@ -184,7 +184,7 @@ const status *run_error(const struct run *run);
 const struct view *run_output(const struct run *run, size_t index);
 
 /* Appends a JSON array with an object for each step that a traced run made: "node", "operator", "fused"
- * (the names of the nodes folded into it), "implementation", "layout", "precision", "shape", "threads",
- * "flops", "start_ns" (from the run's first step) and "duration_ns". Copies and changes of layout or
- * precision are steps too, with the operator "Copy". */
+ * (the names of the nodes folded into it), "implementation", "backend", "units", "layout", "precision",
+ * "shape", "threads", "flops", "start_ns" (from the run's first step) and "duration_ns". Copies and changes
+ * of layout or precision are steps too, with the operator "Copy". */
 status *run_trace_json(const struct run *run, struct text *out_json);

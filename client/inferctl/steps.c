@@ -68,11 +68,11 @@ static void append_nodes(struct text *text, const cJSON *step)
 /* `whole` is NULL without timing. */
 static status *print_each(const cJSON *steps, const struct total *whole)
 {
-    SCOPED_FINI(columns_fini) struct columns columns = { whole ? "rrrrllllll" : "rllllll" };
+    SCOPED_FINI(columns_fini) struct columns columns = { whole ? "rrrrllllrlll" : "rllllrlll" };
     int number = 0;
 
     columns_add_titles(&columns, whole ? "STEP MS SHARE GFLOP/S" : "STEP");
-    columns_add_titles(&columns, "OPERATOR SHAPE PRECISION LAYOUT IMPLEMENTATION NODES");
+    columns_add_titles(&columns, "OPERATOR SHAPE PRECISION LAYOUT UNITS BACKEND IMPLEMENTATION NODES");
     JSON_FOR_EACH(step, steps) {
         SCOPED_FINI(text_fini) struct text shape = { 0 };
         SCOPED_FINI(text_fini) struct text nodes = { 0 };
@@ -88,6 +88,8 @@ static status *print_each(const cJSON *steps, const struct total *whole)
         columns_add(&columns, "%s", text_string(&shape));
         columns_add(&columns, "%s", json_string(step, "precision"));
         columns_add(&columns, "%s", json_string(step, "layout"));
+        columns_add(&columns, "%.0f", json_number(step, "units"));
+        columns_add(&columns, "%s", json_string(step, "backend"));
         columns_add(&columns, "%s", json_string(step, "implementation"));
         columns_add(&columns, "%s", text_string(&nodes));
     }

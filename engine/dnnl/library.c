@@ -1,6 +1,6 @@
 #include "engine/dnnl/library.h"
 
-#include "engine/dnnl/primitive.h"
+#include "engine/dnnl/describe.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -114,7 +114,7 @@ static status *describe_probe(const void *key, dnnl_engine_t engine, dnnl_primit
 status *dnnl_startup_check(void)
 {
     struct primitive *probe = NULL;
-    status *failure = primitive_new(describe_probe, NULL, 1, &probe);
+    status *failure = primitive_new(describe_probe, NULL, &probe);
 
     primitive_unref(probe);
     return status_context(failure, "cannot generate machine code; a sandbox must allow memory that is both "

@@ -1,133 +1,182 @@
 #include "engine/dnnl/matmul.h"
 
-#include "engine/dnnl/primitive.h"
-#include "mem/pool.h"
+#include "engine/core/cpu.h"
+#include "engine/dnnl/describe.h"
+#include "engine/dnnl/library.h"
 
-#include <stdio.h>
 #include <string.h>
 
-DEFINE_SCOPED(dnnl_primitive_desc_t, dnnl_primitive_desc_destroy)
+DEFINE_SCOPED(dnnl_post_ops_t, dnnl_post_ops_destroy)
 
-/* oneDNN's choice of layout depends on the row count, so it is asked with this one and then held to it. */
+/* oneDNN's own choice of layout depends on M, so it is asked with this one and then held to it. */
 enum {
-    USUAL_ROWS = 64
+    USUAL_M = 96
 };
 
-static struct strip_matmul with_usual_rows(const struct strip_matmul *matmul)
+/* oneDNN's Relu, Clip, sigmoids and Tanh turn NaN into a number. Its GELU costs a layer of depth 384 a fifth
+ * of its speed on AVX2. */
+static dnnl_alg_kind_t post_op_for(struct activation activation)
 {
-    struct strip_matmul usual = *matmul;
-
-    usual.rows = USUAL_ROWS;
-    return usual;
+    switch (activation.kind) {
+    case ACTIVATION_LEAKY_RELU:
+        return activation.alpha != 0 ? dnnl_eltwise_relu : dnnl_alg_kind_undef;
+    case ACTIVATION_SWISH:
+        return dnnl_eltwise_swish;
+    case ACTIVATION_HARD_SWISH:
+        return dnnl_eltwise_hardswish;
+    default:
+        return dnnl_alg_kind_undef;
+    }
 }
 
-static const_dnnl_memory_desc_t weights_layout(const_dnnl_primitive_desc_t description)
+bool matmul_has_post_op(struct activation activation)
 {
-    return dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0);
+    return activation.kind == ACTIVATION_NONE || post_op_for(activation) != dnnl_alg_kind_undef;
 }
 
-static dnnl_data_type_t weights_type(const struct strip_matmul *matmul)
+static status *set_post_ops(const struct matmul *matmul, dnnl_primitive_attr_t attributes)
 {
-    return matmul->element == ELEMENT_I8 ? dnnl_s8 : matmul->element == ELEMENT_BF16 ? dnnl_bf16 : dnnl_f32;
-}
+    SCOPED(dnnl_post_ops_destroy) dnnl_post_ops_t post_ops = NULL;
+    struct activation activation = matmul->activation;
 
-static status *describe_with(const struct strip_matmul *matmul, const_dnnl_memory_desc_t weights,
-                             dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
-                             dnnl_primitive_desc_t *out_description)
-{
-    bool integer = matmul->element == ELEMENT_I8;
-    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t rows = NULL;
-    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t sums = NULL;
-
-    TRY_DNNL(dnnl_memory_desc_create_with_strides(&rows, 2, (dnnl_dims_t){ matmul->rows, matmul->depth },
-                                                  integer ? dnnl_u8 : weights_type(matmul),
-                                                  (dnnl_dims_t){ matmul->row_stride, 1 }));
-    TRY_DNNL(dnnl_memory_desc_create_with_tag(&sums, 2, (dnnl_dims_t){ matmul->rows, STRIP_COLUMNS },
-                                              integer ? dnnl_s32 : dnnl_f32, dnnl_ab));
-    TRY_DNNL(
-        dnnl_matmul_primitive_desc_create(out_description, engine, rows, weights, NULL, sums, attributes));
+    TRY_DNNL(dnnl_post_ops_create(&post_ops));
+    if (matmul->adds_before)
+        TRY_DNNL(dnnl_post_ops_append_sum(post_ops, 1, 0, dnnl_data_type_undef));
+    if (activation.kind != ACTIVATION_NONE)
+        TRY_DNNL(dnnl_post_ops_append_eltwise(post_ops, post_op_for(activation), activation.alpha,
+                                              activation.beta));
+    if (matmul->adds_after)
+        TRY_DNNL(dnnl_post_ops_append_sum(post_ops, 1, 0, dnnl_data_type_undef));
+    TRY_DNNL(dnnl_primitive_attr_set_post_ops(attributes, post_ops));
     return NULL;
 }
 
-static status *describe_usual(const struct strip_matmul *matmul, dnnl_engine_t engine,
+/* `dims` and `strides` start with the batch, which a single product leaves out. */
+static dnnl_status_t describe_matrix(const struct matmul *matmul, enum element element,
+                                     const dnnl_dim_t *dims, const dnnl_dim_t *strides,
+                                     dnnl_memory_desc_t *out_layout)
+{
+    int skipped = matmul->batch == 0;
+
+    return dnnl_memory_desc_create_with_strides(out_layout, 3 - skipped, dims + skipped,
+                                                dnnl_type_of(element), strides + skipped);
+}
+
+static status *describe_with(const struct matmul *matmul, const_dnnl_memory_desc_t b, dnnl_engine_t engine,
+                             dnnl_primitive_attr_t attributes, dnnl_primitive_desc_t *out_description)
+{
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t a = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t bias = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t c = NULL;
+
+    TRY_DNNL(describe_matrix(matmul, matmul->element == ELEMENT_I8 ? ELEMENT_U8 : matmul->element,
+                             (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->batch, matmul->m, matmul->k },
+                             (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->a_batch_stride, matmul->a_stride, 1 },
+                             &a));
+    TRY_DNNL(describe_matrix(
+        matmul, matmul->c_element, (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->batch, matmul->m, matmul->n },
+        (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->c_batch_stride, matmul->c_stride, 1 }, &c));
+    if (matmul->has_bias)
+        TRY_DNNL(
+            dnnl_memory_desc_create_with_tag(&bias, 2, (dnnl_dims_t){ 1, matmul->n }, dnnl_f32, dnnl_ab));
+    TRY_DNNL(dnnl_matmul_primitive_desc_create(out_description, engine, a, b, bias, c, attributes));
+    return NULL;
+}
+
+/* The blocked layouts of x86. oneDNN prefers blocks of 32 columns on AMX and of 64 elsewhere, but on AVX2
+ * those of 32 measured a tenth faster. */
+static dnnl_format_tag_t blocked_layout(enum element element)
+{
+    bool by_32 = isa_in_use != ISA_AVX512 || (element != ELEMENT_F32 && dnnl_has_amx());
+
+    if (isa_in_use == ISA_PORTABLE || (element == ELEMENT_I8 && isa_in_use == ISA_AVX2 && !dnnl_has_vnni()))
+        return dnnl_format_tag_any;
+    if (element == ELEMENT_F32)
+        return by_32 ? dnnl_BA16a32b : dnnl_BA16a64b;
+    if (element == ELEMENT_BF16)
+        return by_32 ? dnnl_BA16a32b2a : dnnl_BA16a64b2a;
+    return by_32 ? dnnl_BA16a32b4a : dnnl_BA16a64b4a;
+}
+
+static dnnl_status_t describe_weights(const struct matmul *matmul, dnnl_memory_desc_t *out_layout)
+{
+    dnnl_data_type_t type = dnnl_type_of(matmul->element);
+
+    if (matmul->batch == 0)
+        return dnnl_memory_desc_create_with_tag(out_layout, 2, (dnnl_dims_t){ matmul->k, matmul->n }, type,
+                                                blocked_layout(matmul->element));
+
+    dnnl_format_tag_t wide = type == dnnl_bf16 ? dnnl_aCB16b64c2b : dnnl_aCB16b64c;
+    return dnnl_memory_desc_create_with_tag(out_layout, 3,
+                                            (dnnl_dims_t){ matmul->batch, matmul->k, matmul->n }, type,
+                                            matmul->n == 16 ? dnnl_aCB16b16c : wide);
+}
+
+/* The product that settles the layout of B. */
+static status *describe_usual(const struct matmul *matmul, dnnl_engine_t engine,
                               dnnl_primitive_attr_t attributes, dnnl_primitive_desc_t *out_description)
 {
-    struct strip_matmul usual = with_usual_rows(matmul);
-    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t any = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t b = NULL;
+    struct matmul usual = {
+        .m = USUAL_M,
+        .n = matmul->n,
+        .k = matmul->k,
+        .a_stride = matmul->k,
+        .c_stride = matmul->n,
+        .element = matmul->element,
+        .c_element = matmul->element == ELEMENT_I8 ? ELEMENT_I32 : ELEMENT_F32,
+    };
 
-    TRY_DNNL(dnnl_memory_desc_create_with_tag(&any, 2, (dnnl_dims_t){ matmul->depth, STRIP_COLUMNS },
-                                              weights_type(matmul), dnnl_format_tag_any));
-    return describe_with(&usual, any, engine, attributes, out_description);
+    TRY_DNNL(describe_weights(&usual, &b));
+    return describe_with(&usual, b, engine, attributes, out_description);
 }
 
 static status *describe_product(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
                                 dnnl_primitive_desc_t *out_description)
 {
+    const struct matmul *matmul = key;
     SCOPED(dnnl_primitive_desc_destroy) dnnl_primitive_desc_t usual = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t b = NULL;
 
-    TRY(describe_usual(key, engine, attributes, &usual));
-    return describe_with(key, weights_layout(usual), engine, attributes, out_description);
+    if (matmul->batch == 0 && blocked_layout(matmul->element) == dnnl_format_tag_any)
+        TRY(describe_usual(matmul, engine, attributes, &usual));
+    else
+        TRY_DNNL(describe_weights(matmul, &b));
+    TRY(set_post_ops(matmul, attributes));
+    TRY(describe_with(matmul, b ?: description_weights(usual), engine, attributes, out_description));
+    return matmul->batch ? description_require_tuned(*out_description) : NULL;
 }
 
-static status *describe_packing(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
+static status *describe_reorder(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
                                 dnnl_primitive_desc_t *out_description)
 {
-    const struct strip_matmul *matmul = key;
+    const struct matmul *matmul = key;
+    bool integer = matmul->element == ELEMENT_I8;
     SCOPED(dnnl_primitive_desc_destroy) dnnl_primitive_desc_t usual = NULL;
     SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t source = NULL;
 
     TRY(describe_usual(matmul, engine, attributes, &usual));
-    TRY_DNNL(dnnl_memory_desc_create_with_tag(&source, 2, (dnnl_dims_t){ matmul->depth, STRIP_COLUMNS },
-                                              matmul->element == ELEMENT_I8 ? dnnl_s8 : dnnl_f32, dnnl_ab));
-    TRY_DNNL(dnnl_reorder_primitive_desc_create(out_description, source, engine, weights_layout(usual),
+    TRY(description_require_tuned(usual));
+
+    if (integer && dnnl_has_vnni() && !strstr(description_name(usual), "brg"))
+        return UNSUPPORTED("oneDNN's %s may round integer sums", description_name(usual));
+    TRY_DNNL(dnnl_memory_desc_create_with_tag(&source, 2, (dnnl_dims_t){ matmul->k, matmul->n },
+                                              integer ? dnnl_s8 : dnnl_f32, dnnl_ab));
+    TRY_DNNL(dnnl_reorder_primitive_desc_create(out_description, source, engine, description_weights(usual),
                                                 engine, attributes));
     return NULL;
 }
 
-status *strip_matmul_facts(struct code_cache *cache, const struct strip_matmul *matmul,
-                           struct strip_matmul_facts *out_facts)
+status *matmul_acquire(struct code_cache *cache, const struct matmul *matmul,
+                       struct primitive **out_primitive)
 {
-    struct strip_matmul usual = with_usual_rows(matmul);
-    SCOPED(primitive_unref) struct primitive *primitive = NULL;
-
-    TRY(primitive_acquire(cache, describe_product, &usual, sizeof usual, 1, &primitive));
-    if (strstr(primitive->name, "ref"))
-        return UNSUPPORTED("oneDNN has only %s for this product", primitive->name);
-    out_facts->strip_bytes =
-        align_up(dnnl_memory_desc_get_size(weights_layout(primitive->description)), BUFFER_ALIGNMENT);
-    snprintf(out_facts->name, sizeof out_facts->name, "%s", primitive->name);
-    return NULL;
+    return primitive_acquire(cache, describe_product, matmul, sizeof *matmul, out_primitive);
 }
 
-/* The scratchpad's size is known only once the kernel exists, which is after planning. */
-static status *run_described(struct code_cache *cache, primitive_describe *describe,
-                             const struct strip_matmul *matmul, const struct primitive_argument *arguments,
-                             size_t argument_count)
+status *matmul_acquire_reorder(struct code_cache *cache, enum element element, int64_t k, int64_t n,
+                               struct primitive **out_primitive)
 {
-    SCOPED(primitive_unref) struct primitive *primitive = NULL;
-    SCOPED(buffer_unref) struct buffer *scratchpad = NULL;
+    struct matmul key = { .n = n, .k = k, .element = element };
 
-    TRY(primitive_acquire(cache, describe, matmul, sizeof *matmul, 1, &primitive));
-    if (primitive->scratchpad_bytes)
-        TRY(pool_acquire(MEMORY_WORKSPACE, primitive->scratchpad_bytes, &scratchpad));
-    return primitive_run(primitive, arguments, argument_count, scratchpad ? scratchpad->data : NULL);
-}
-
-status *strip_matmul_pack(struct code_cache *cache, const struct strip_matmul *matmul, const void *weights,
-                          void *strip)
-{
-    struct strip_matmul usual = with_usual_rows(matmul);
-    struct primitive_argument arguments[] = { { DNNL_ARG_FROM, weights }, { DNNL_ARG_TO, strip } };
-
-    return run_described(cache, describe_packing, &usual, arguments, ARRAY_COUNT(arguments));
-}
-
-status *strip_matmul_run(struct code_cache *cache, const struct strip_matmul *matmul, const void *rows,
-                         const void *strip, void *sums)
-{
-    struct primitive_argument arguments[] = { { DNNL_ARG_SRC, rows },
-                                              { DNNL_ARG_WEIGHTS, strip },
-                                              { DNNL_ARG_DST, sums } };
-
-    return run_described(cache, describe_product, matmul, arguments, ARRAY_COUNT(arguments));
+    return primitive_acquire(cache, describe_reorder, &key, sizeof key, out_primitive);
 }

@@ -1,35 +1,41 @@
-/* Rows times one packed strip of weights on oneDNN, one thread wide. Every strip of a layer, and every layer
- * of the same depth, shares a kernel. Any thread. */
+/* oneDNN's matmul on one tile: C = activation(A B + bias) + C, where A is M x K and the weights B are K x N.
+ * The layout of B depends on K, N and the type, never on M. Any thread. */
 #pragma once
 
-#include "engine/cache/code_cache.h"
-#include "engine/kernels/gemm/strip.h"
+#include "engine/core/activation.h"
+#include "engine/core/element.h"
+#include "engine/dnnl/primitive.h"
 
-enum {
-    /* Row counts are rounded up to a multiple of this, so that a new length seldom needs a new kernel. */
-    MATMUL_ROW_MULTIPLE = 8
+/* A key of the code cache, hence without padding. Strides count elements. */
+struct matmul {
+    int64_t m;
+    int64_t n;
+    int64_t k;
+    int64_t a_stride;
+    int64_t c_stride;
+    enum element element; /* Of B and A: f32, bf16, or i8 with an A of u8. */
+    enum element c_element;
+
+    /* Post-ops. */
+    int32_t has_bias;
+    struct activation activation; /* One that matmul_has_post_op() allows. */
+    int32_t adds_before;          /* C joins the sum before the activation, */
+    int32_t adds_after;           /* or after it. */
+
+    /* Optional: so many products side by side. Each B is then a panel of N columns, as our GEMM has them. */
+    int64_t batch;
+    int64_t a_batch_stride;
+    int64_t c_batch_stride;
 };
 
-/* Rows are f32, bf16, or u8 for i8 weights. Sums are f32 or i32, in rows of STRIP_COLUMNS. */
-struct strip_matmul {
-    int64_t element; /* Of the weights. */
-    int64_t depth;
-    int64_t row_stride; /* In elements. */
-    int64_t rows;
-};
+/* Whether oneDNN computes this activation as ONNX defines it, and no slower than we do. */
+bool matmul_has_post_op(struct activation activation);
 
-struct strip_matmul_facts {
-    size_t strip_bytes;
-    char name[48]; /* Of the implementation. */
-};
+/* With a batch, it fails as unsupported if oneDNN has only reference code. */
+status *matmul_acquire(struct code_cache *cache, const struct matmul *matmul,
+                       struct primitive **out_primitive);
 
-/* These two ignore `rows`: all counts share one layout. The first fails if oneDNN has no tuned kernel. */
-status *strip_matmul_facts(struct code_cache *cache, const struct strip_matmul *matmul,
-                           struct strip_matmul_facts *out_facts);
-
-/* `weights` is [depth][STRIP_COLUMNS] of i8, or else of f32. */
-status *strip_matmul_pack(struct code_cache *cache, const struct strip_matmul *matmul, const void *weights,
-                          void *strip);
-
-status *strip_matmul_run(struct code_cache *cache, const struct strip_matmul *matmul, const void *rows,
-                         const void *strip, void *sums);
+/* The reorder that packs a row-major B of i8, or else of f32. It fails as unsupported if oneDNN has only
+ * reference code for the product, or for integers with VNNI anything but its exact brgemm. */
+status *matmul_acquire_reorder(struct code_cache *cache, enum element element, int64_t k, int64_t n,
+                               struct primitive **out_primitive);

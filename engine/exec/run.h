@@ -37,7 +37,6 @@ struct trace {
     int64_t step_start_ns;
     int64_t step_busy_ns;
     int step_width;
-    char implementation[OP_IMPLEMENTATION_BYTES];
 };
 
 struct run {

@@ -37,7 +37,6 @@ static struct op_call bind_call(struct run *run, const struct step *step)
     }
     call.inputs = run->tensors;
     call.outputs = run->tensors + call.input_count;
-    call.traced_implementation = run->trace ? run->trace->implementation : NULL;
     return call;
 }
 
@@ -72,7 +71,7 @@ static int64_t slice_units(const struct op_phase *phase, int64_t left, int width
     if (!(slices >= 2))
         return left;
     int64_t units = slices < (double)left ? divide_up(left, (int64_t)slices) : 1;
-    return phase->threading == OP_PARALLEL ? MIN(round_up(units, width), left) : units;
+    return phase->threading == OP_PARALLEL ? MIN(round_up(units, width * MAX(phase->grain, 1)), left) : units;
 }
 
 status *step_advance(struct run *run, int width)

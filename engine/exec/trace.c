@@ -41,6 +41,8 @@ struct record {
     const struct tensor *result;
     const char *precision;
     double flops;
+    enum backend backend;
+    int64_t units;
 };
 
 static void append_record(struct trace *trace, const struct record *record)
@@ -57,7 +59,9 @@ static void append_record(struct trace *trace, const struct record *record)
         if (!record->is_copy)
             append_fused(text, record->node, &fused_count);
         text_append_string(text, "],\"implementation\":");
-        text_append_json(text, trace->implementation[0] ? trace->implementation : record->implementation ?: "inferd");
+        text_append_json(text, record->implementation ?: "inferd");
+        text_printf(text, ",\"backend\":\"%s\",\"units\":%" PRId64,
+                    record->backend == BACKEND_ONEDNN ? "onednn" : "own", record->units);
         text_printf(text,
                     ",\"layout\":\"%s\",\"precision\":\"%s\",\"shape\":%s,\"threads\":%d,\"flops\":%.0f,"
                     "\"start_ns\":%" PRId64 ",\"duration_ns\":%" PRId64 "}",
@@ -80,6 +84,17 @@ static const char *precision_of(const struct op_call *call, const struct tensor 
     return dtype_name(result->is_bf16 ? DTYPE_BF16 : result->dtype);
 }
 
+/* The pieces of the step's longest phase that threads can share. */
+static int64_t shared_units(const struct op_call *call)
+{
+    const struct op_phase *longest = call->phases;
+
+    for (const struct op_phase *phase = longest; phase < call->phases + call->phase_count; phase++)
+        if ((double)phase->units * phase->unit_ns > (double)longest->units * longest->unit_ns)
+            longest = phase;
+    return longest->threading == OP_PARALLEL ? longest->units : 1;
+}
+
 void trace_step(struct trace *trace, const struct step *step)
 {
     const struct op_call *call = &step->call;
@@ -87,8 +102,16 @@ void trace_step(struct trace *trace, const struct step *step)
 
     while (!result->dtype)
         result++;
-    append_record(trace, &(struct record){ call->node, step->op == &op_copy, call->implementation, result,
-                                           precision_of(call, result), call->flops });
+    append_record(trace, &(struct record){
+                             .node = call->node,
+                             .is_copy = step->op == &op_copy,
+                             .implementation = call->implementation,
+                             .result = result,
+                             .precision = precision_of(call, result),
+                             .flops = call->flops,
+                             .backend = call->backend,
+                             .units = shared_units(call),
+                         });
 }
 
 void trace_eval(struct trace *trace, const struct op_eval *eval)
@@ -97,8 +120,8 @@ void trace_eval(struct trace *trace, const struct op_eval *eval)
 
     if (eval->output_count && eval->outputs[0].view.buffer)
         result = tensor_of_view(&eval->outputs[0].view);
-    append_record(trace,
-                  &(struct record){ eval->node, .result = &result, .precision = dtype_name(result.dtype) });
+    append_record(trace, &(struct record){ eval->node, .result = &result,
+                                           .precision = dtype_name(result.dtype), .units = 1 });
 }
 
 status *run_trace_json(const struct run *run, struct text *out_json)

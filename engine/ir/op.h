@@ -16,21 +16,15 @@
 #include "engine/core/tensor.h"
 #include "engine/ir/attribute.h"
 #include "engine/kernels/map/tensor_number.h"
+#include "engine/methods/env.h"
 
+struct arena;
+struct method_job;
+struct method_plan;
 struct op_call;
 struct op_eval;
 
 #define READ_ONCE(place) (*(const volatile __typeof__(place) *)&(place))
-
-/* What a model gives its operators. */
-struct op_env {
-    struct code_cache *code_cache;
-    struct weights_cache *weights_cache;
-    enum precision precision;
-    bool optimize;
-    enum kernels kernels;
-    enum padding padding;
-};
 
 /* Sets of inputs. The highest bit also stands for all later inputs. */
 #define OP_INPUT(index) (UINT32_C(1) << (index))
@@ -54,7 +48,7 @@ struct op_work {
     int width;                /* Above 1 only in an OP_OWN_THREADS phase. */
     void *scratch;            /* call->scratch_bytes for this thread alone, lost when `run` returns. */
     void *temporary;          /* call->temporary_bytes, kept from the step's first unit to its last. */
-    struct op_scratch *spare; /* For op_work_reserve(). */
+    struct op_scratch *spare; /* Where op_spread() gets the threads' scratch. */
     bool resumes; /* This thread has just done the unit before `begin`, and its scratch is intact. */
 };
 
@@ -125,17 +119,13 @@ struct op_phase {
     int64_t units;
     double unit_ns;
     enum op_threading threading;
+    int64_t grain; /* Optional. So many units in a row run best together, and stay so unless threads would
+                      idle. */
 };
 
 enum {
     OP_MAX_PHASES = 4
 };
-
-/* Rough one-core costs for op_add_phase(). They decide only whether threads are worth waking and how
- * often a long step is interrupted, so within a factor of three is good enough. */
-#define COST_BYTE_NS 0.03  /* Reading or writing a byte in a vectorised pass. */
-#define COST_SCALAR_NS 1.0 /* A simple statement that is not vectorised. */
-#define COST_FLOP_NS 0.01  /* One operation of a tuned matrix kernel. */
 
 struct op_call {
     const struct node *node;
@@ -155,9 +145,9 @@ struct op_call {
     int64_t merge_rows; /* Rows that can share this step's weights with other runs. */
     double flops;       /* For `explain`, as the textbook algorithm counts them. */
 
-    /* For `explain`; a string that is never freed. A traced `run` may refine it: see op_name_kernel(). */
+    /* For `explain`; a string that lives as long as the plan. */
     const char *implementation;
-    char *traced_implementation;
+    enum backend backend;
     const char *precision; /* Optional: the type computed in, where the operands do not show it. */
 
     struct planner *planner; /* NULL in `run`. */
@@ -200,6 +190,12 @@ static inline void op_add_phase(struct op_call *call, enum op_threading threadin
     call->phases[call->phase_count++] = (struct op_phase){ units, unit_ns, threading };
 }
 
+/* Has a product's or a convolution's method complete its plan, and adds that as a phase. */
+status *op_add_method(struct op_call *call, struct method_plan *plan);
+
+/* The plan's own, for a method that is planned in another way. */
+struct arena *op_arena(struct op_call *call);
+
 /* Makes an output a view of an input, `offset` elements in, with the strides that the output has been
  * given. It is bf16 if the input is. A node whose outputs are all views leaves no step. */
 void op_view(struct op_call *call, size_t output, size_t input, int64_t offset);
@@ -217,9 +213,8 @@ void op_allow_in_place(struct op_call *call, size_t input);
 
 /* ---- In `run` ---- */
 
-/* Scratch whose size is known only now, such as a oneDNN scratchpad. Not in an OP_PARALLEL phase. It is
- * lost when `run` returns, and at the next call. */
-status *op_work_reserve(const struct op_work *work, size_t bytes, void **out_memory);
+/* Has the method of a job do the units of `work`. */
+status *op_run_method(const struct method_job *job, const struct op_work *work);
 
 /* For `run_merged`: what the executor does with an OP_PARALLEL phase. `call` is only passed on. */
 struct op_spread {
@@ -228,16 +223,10 @@ struct op_spread {
     struct op_work work;
     double unit_ns;
     size_t scratch_bytes;
+    int64_t grain;
 };
 
 status *op_spread(const struct op_spread *what);
-
-enum {
-    OP_IMPLEMENTATION_BYTES = 64
-};
-
-/* Tells a trace which kernel was picked at run time. Not in an OP_PARALLEL phase. */
-void op_name_kernel(const struct op_call *call, const char *name);
 
 /* ---- The table ---- */
 

@@ -4,16 +4,14 @@
 #include "engine/core/team.h"
 #include "mem/pool.h"
 
-#include <stdio.h>
-
 /* Handing out a job takes under a microsecond, and moving the data to another core's
  * cache takes a few more. */
 #define PARALLEL_FROM_NS 5e3
+#define GRAINS_PER_THREAD 8
 
 void op_scratch_fini(struct op_scratch *scratch)
 {
     buffer_unref(TAKE(scratch->for_threads));
-    buffer_unref(TAKE(scratch->reserved));
 }
 
 static status *reserve(struct buffer **buffer, size_t bytes)
@@ -22,19 +20,6 @@ static status *reserve(struct buffer **buffer, size_t bytes)
         return NULL;
     buffer_unref(TAKE(*buffer));
     return pool_acquire(MEMORY_WORKSPACE, bytes, buffer);
-}
-
-status *op_work_reserve(const struct op_work *work, size_t bytes, void **out_memory)
-{
-    TRY(reserve(&work->spare->reserved, bytes));
-    *out_memory = work->spare->reserved->data;
-    return NULL;
-}
-
-void op_name_kernel(const struct op_call *call, const char *name)
-{
-    if (call->traced_implementation)
-        snprintf(call->traced_implementation, OP_IMPLEMENTATION_BYTES, "%s", name);
 }
 
 int work_width(int width, double cost_ns)
@@ -47,6 +32,7 @@ struct spread {
     const struct op_spread *what;
     char *scratch;
     size_t scratch_bytes;
+    int64_t grain; /* The units in one of the job's. */
 };
 
 /* Only products and convolutions count flops. */
@@ -67,8 +53,8 @@ static status *run_range(const struct team_job *job, int thread, int64_t begin, 
     struct op_work share = spread->what->work;
 
     share.width = 1;
-    share.begin = begin;
-    share.end = end;
+    share.begin = MAX(begin * spread->grain, share.begin);
+    share.end = MIN(end * spread->grain, share.end);
     share.scratch = spread->scratch ? spread->scratch + spread->scratch_bytes * (size_t)thread : NULL;
     share.resumes = resumes;
     return run_share(spread->what, &share);
@@ -90,11 +76,29 @@ static status *reserve_for_threads(const struct op_work *work, size_t *scratch_b
     return NULL;
 }
 
+/* Units stay in their grains if those come out even, or are too many for the last to matter. */
+static int64_t grain_for(const struct op_spread *what)
+{
+    const struct op_work *work = &what->work;
+    int64_t grain = MAX(what->grain, 1);
+    int64_t grains = divide_up(work->end, grain) - work->begin / grain;
+
+    return grains % work->width == 0 || grains >= GRAINS_PER_THREAD * (int64_t)work->width ? grain : 1;
+}
+
 status *op_spread(const struct op_spread *what)
 {
     const struct op_work *work = &what->work;
+    int64_t grain = grain_for(what);
     struct spread spread = {
-        { run_range, work->begin, work->end, what->unit_ns, work->width }, what, NULL, what->scratch_bytes
+        .job = { .run = run_range,
+                 .begin = work->begin / grain,
+                 .end = divide_up(work->end, grain),
+                 .unit_ns = what->unit_ns * (double)grain,
+                 .width = work->width },
+        .what = what,
+        .scratch_bytes = what->scratch_bytes,
+        .grain = grain,
     };
 
     TRY(reserve_for_threads(work, &spread.scratch_bytes, (void **)&spread.scratch));
@@ -104,7 +108,7 @@ status *op_spread(const struct op_spread *what)
 status *work_run(const struct op *op, const struct op_call *call, const struct op_work *work)
 {
     const struct op_phase *phase = &call->phases[work->phase];
-    struct op_spread spread = { op->run, call, *work, phase->unit_ns, call->scratch_bytes };
+    struct op_spread spread = { op->run, call, *work, phase->unit_ns, call->scratch_bytes, phase->grain };
 
     if (work->begin >= work->end)
         return NULL;

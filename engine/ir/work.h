@@ -6,7 +6,6 @@
 /* Grows on demand, from the pool. Zeroed storage is empty. */
 struct op_scratch {
     struct buffer *for_threads;
-    struct buffer *reserved;
 };
 
 void op_scratch_fini(struct op_scratch *scratch);

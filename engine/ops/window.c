@@ -164,18 +164,6 @@ struct shape window_output_shape(const struct window *window, int64_t channels)
     return shape;
 }
 
-struct window_place window_place_of(const struct window *window, int64_t pixel)
-{
-    struct window_place place;
-
-    for (int axis = WINDOW_AXES - 1; axis >= 0; axis--) {
-        place.at[axis] = pixel % window->axes[axis].output;
-        pixel /= window->axes[axis].output;
-    }
-    place.image = pixel;
-    return place;
-}
-
 status *op_require_pixels(struct op_call *call, size_t input, bool may_be_bf16)
 {
     struct tensor wanted = call->inputs[input];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/ir/builder.h"
-#include "engine/ops/conv/filter.h"
+#include "engine/ops/conv/layer.h"
 
 /* The node that makes this input of `node`, if nothing else reads it. Both may be NULL. */
 static inline struct node *sole_producer(const struct node *node, size_t input)

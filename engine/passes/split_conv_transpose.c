@@ -136,7 +136,8 @@ status *pass_split_conv_transpose(struct graph *graph, const struct op_env *env)
     GRAPH_FOR_EACH_NODE(node, graph) {
         struct split split;
 
-        if (node_is(node, "ConvTranspose") && conv_is_plain(node) && match(node, &split)) {
+        if (node_is(node, "ConvTranspose") && conv_is_plain(node) && match(node, &split) &&
+            (!split.has_fillers || method_skips_fillers(env))) {
             TRY(rewrite(node, &split));
             graph_release_constants(graph);
         }

@@ -13,8 +13,7 @@ static int64_t match(const struct node *conv)
     int64_t columns = shape->dims[0] / layer->groups;
     bool depthwise = columns == 1 && shape->dims[1] == 1;
 
-    if (isa_in_use == ISA_PORTABLE || shape->dims[0] % layer->groups != 0 || depthwise ||
-        value_use_count(conv->inputs[CONV_WEIGHTS]) > 1)
+    if (shape->dims[0] % layer->groups != 0 || depthwise || value_use_count(conv->inputs[CONV_WEIGHTS]) > 1)
         return 1;
     int64_t factor = MAX(lanes / columns, 1);
 
@@ -49,6 +48,8 @@ static status *widen(struct node *conv, int64_t factor)
 
 status *pass_widen_conv_groups(struct graph *graph, const struct op_env *env)
 {
+    if (!method_skips_fillers(env))
+        return NULL;
     GRAPH_FOR_EACH_NODE(node, graph) {
         int64_t factor = node_is(node, "Conv") && conv_is_plain(node) ? match(node) : 1;
 

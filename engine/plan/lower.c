@@ -1,12 +1,18 @@
 /* Takes one node through its operator's `infer` and `lower`, and serves what those ask for. */
 #include "base/array.h"
+#include "engine/methods/method.h"
 #include "engine/plan/planner.h"
 
 #include <string.h>
 
+struct arena *op_arena(struct op_call *call)
+{
+    return &call->planner->plan->arena;
+}
+
 void *op_allocate(struct op_call *call, size_t count, size_t item_bytes)
 {
-    return arena_alloc(&call->planner->plan->arena, count, item_bytes);
+    return arena_alloc(op_arena(call), count, item_bytes);
 }
 
 void *op_new_state(struct op_call *call, size_t bytes)
@@ -15,6 +21,31 @@ void *op_new_state(struct op_call *call, size_t bytes)
 
     call->state = state;
     return state;
+}
+
+status *op_add_method(struct op_call *call, struct method_plan *plan)
+{
+    const struct method *method = plan->filter.method;
+
+    plan->implementation = method->name;
+    TRY(method->plan(plan, call->env, op_arena(call)));
+
+    int64_t units = grid_units(&plan->grid);
+    op_add_phase(call, OP_PARALLEL, units, plan->cost_ns / (double)units);
+    call->phases[call->phase_count - 1].grain = plan->grain ?: plan->grid.slices;
+    call->scratch_bytes = plan->scratch_bytes;
+    call->implementation = plan->implementation;
+    call->backend = method->backend;
+    return NULL;
+}
+
+status *op_run_method(const struct method_job *job, const struct op_work *work)
+{
+    struct unit_range range = {
+        .begin = work->begin, .end = work->end, .scratch = work->scratch, .resumes = work->resumes
+    };
+
+    return job->plan->filter.method->run(job, range);
 }
 
 void op_view(struct op_call *call, size_t output, size_t input, int64_t offset)

@@ -8,6 +8,7 @@
 #include "engine/kernels/gemm/pixels.h"
 
 enum {
+    PANEL_MIN_COLUMNS = 16, /* A product may start at any multiple of this within a panel. */
     PANEL_MAX_COLUMNS = 64,
     PANEL_WORD_BYTES = 4,
 };
@@ -23,7 +24,14 @@ static inline float panel_true_weight(float weight)
 
 static inline int64_t panel_columns(void)
 {
-    return isa_in_use == ISA_AVX512 ? PANEL_MAX_COLUMNS : 16;
+    return isa_in_use == ISA_AVX512 ? PANEL_MAX_COLUMNS : PANEL_MIN_COLUMNS;
+}
+
+/* The type in which this CPU multiplies weights of f32, bf16 or i8. Without VNNI a pair of byte products can
+ * saturate, so bytes are widened. */
+static inline enum element panel_element_for(enum element element)
+{
+    return element == ELEMENT_I8 && !isa_has_vnni() ? ELEMENT_I16 : element;
 }
 
 /* Weights as ONNX has them, [column][channel][tap], for one panel. */

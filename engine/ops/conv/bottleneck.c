@@ -1,7 +1,8 @@
 /* Bottleneck: a convolution, a depthwise one and a pointwise one, a row at a time. The wide tensors between
  * them exist only as a few rows in the cache. A unit is a row of the output. */
-#include "engine/ops/conv/depthwise.h"
-#include "engine/ops/conv/direct.h"
+#include "engine/methods/conv_depthwise.h"
+#include "engine/methods/conv_direct.h"
+#include "engine/ops/conv/conv.h"
 #include "engine/ops/conv/fused.h"
 
 enum {
@@ -31,18 +32,18 @@ static status *plan_stages(const struct op_call *call, struct stages *stages)
         struct conv_plan *plan = &stages->plans[stage];
 
         TRY(conv_plan_init(plan, call, params->convs[stage], call->inputs[0].dtype, &stages->output_shape));
-        plan->activation = params->endings[stage].activation;
-        plan->has_residual = params->endings[stage].has_residual;
+        plan->method.activation = params->endings[stage].activation;
+        plan->method.has_residual = params->endings[stage].has_residual;
         stages->output_shape = conv_output_shape(plan);
         TRY(shape_check(&stages->output_shape));
     }
     return NULL;
 }
 
-static bool is_light_and_direct(const struct conv_plan *plan)
+static bool is_light_and_direct(const struct method_plan *plan)
 {
     return plan->filter.method == &conv_direct &&
-           conv_depth(&plan->filter) * plan->filter.columns <= MAX_WEIGHTS;
+           filter_depth(&plan->filter) * plan->filter.columns <= MAX_WEIGHTS;
 }
 
 static bool accepts_bottleneck(const struct op_call *call)
@@ -51,15 +52,15 @@ static bool accepts_bottleneck(const struct op_call *call)
 
     if (!status_consume(plan_stages(call, &stages)))
         return false;
-    const struct conv_plan *depthwise = &stages.plans[BOTTLENECK_DEPTHWISE];
-    const struct conv_plan *project = &stages.plans[BOTTLENECK_PROJECT];
+    const struct method_plan *depthwise = &stages.plans[BOTTLENECK_DEPTHWISE].method;
+    const struct method_plan *project = &stages.plans[BOTTLENECK_PROJECT].method;
     const struct window_axis *axes = depthwise->window.axes;
     double row_bytes = (double)axes[2].input * (double)depthwise->filter.groups * sizeof(float);
 
     if (project->has_residual &&
         (call->inputs[1].dtype != DTYPE_F32 || !shape_equal(&call->inputs[1].shape, &stages.output_shape)))
         return false;
-    return is_light_and_direct(&stages.plans[BOTTLENECK_EXPAND]) && is_light_and_direct(project) &&
+    return is_light_and_direct(&stages.plans[BOTTLENECK_EXPAND].method) && is_light_and_direct(project) &&
            depthwise->filter.method == &conv_depthwise && axes[2].output <= axes[2].input &&
            row_bytes * (double)axes[1].input * (double)depthwise->window.batch >= MIN_WIDE_BYTES &&
            row_bytes * (double)axes[1].taps <= MAX_RING_BYTES;
@@ -78,20 +79,21 @@ static status *infer_bottleneck(struct op_call *call)
 static status *lower_bottleneck(struct op_call *call)
 {
     struct stages *stages = (struct stages *)call->state;
-    struct conv_plan *expand = &stages->plans[BOTTLENECK_EXPAND];
-    struct conv_plan *project = &stages->plans[BOTTLENECK_PROJECT];
-    const struct window_axis *axes = stages->plans[BOTTLENECK_DEPTHWISE].window.axes;
+    struct method_plan *expand = &stages->plans[BOTTLENECK_EXPAND].method;
+    struct method_plan *project = &stages->plans[BOTTLENECK_PROJECT].method;
+    const struct window_axis *axes = stages->plans[BOTTLENECK_DEPTHWISE].method.window.axes;
     int64_t rows = project->window.batch * axes[1].output;
 
     for (int stage = 0; stage < BOTTLENECK_STAGES; stage++)
-        call->flops += conv_flops(&stages->plans[stage]);
+        call->flops += conv_flops(&stages->plans[stage].method);
     TRY(conv_choose_layouts(call, expand, project->has_residual));
     stages->element = project->filter.element;
-    TRY(direct_lower_rows(call, expand, tensor_element(&call->inputs[0])));
-    TRY(direct_lower_rows(call, project, stages->element));
+    project->input = stages->element;
+    TRY(direct_plan_rows(expand, op_arena(call)));
+    TRY(direct_plan_rows(project, op_arena(call)));
 
     int64_t pixel_bytes = project->filter.channels * element_bytes(stages->element);
-    stages->progress_offset = align_up(call->scratch_bytes, BUFFER_ALIGNMENT);
+    stages->progress_offset = align_up(MAX(expand->scratch_bytes, project->scratch_bytes), BUFFER_ALIGNMENT);
     stages->ring_offset = stages->progress_offset + BUFFER_ALIGNMENT;
     stages->ring_row_bytes =
         (align_up((size_t)(axes[2].input * pixel_bytes), BUFFER_ALIGNMENT)) | BUFFER_ALIGNMENT;
@@ -104,7 +106,7 @@ static status *lower_bottleneck(struct op_call *call)
 
 struct pipeline {
     const struct stages *stages;
-    struct conv_job jobs[BOTTLENECK_STAGES];
+    struct method_job jobs[BOTTLENECK_STAGES];
     char *scratch;
     int64_t *expanded_end; /* The rows before it, counted through the batch, have been in the ring. */
 };
@@ -112,8 +114,8 @@ struct pipeline {
 static const void *expanded_row(struct pipeline *pipeline, int64_t row)
 {
     const struct stages *stages = pipeline->stages;
-    struct conv_job *job = &pipeline->jobs[BOTTLENECK_EXPAND];
-    int64_t slot = row % stages->plans[BOTTLENECK_DEPTHWISE].window.axes[1].taps;
+    struct method_job *job = &pipeline->jobs[BOTTLENECK_EXPAND];
+    int64_t slot = row % stages->plans[BOTTLENECK_DEPTHWISE].method.window.axes[1].taps;
     char *data = pipeline->scratch + stages->ring_offset + (size_t)slot * stages->ring_row_bytes;
 
     if (row >= *pipeline->expanded_end) {
@@ -126,7 +128,7 @@ static const void *expanded_row(struct pipeline *pipeline, int64_t row)
 
 static struct pixels filter_row(struct pipeline *pipeline, int64_t row)
 {
-    struct conv_job *job = &pipeline->jobs[BOTTLENECK_DEPTHWISE];
+    struct method_job *job = &pipeline->jobs[BOTTLENECK_DEPTHWISE];
     const struct window_axis *axes = job->plan->window.axes;
     int64_t top = window_start(&axes[1], row % axes[1].output);
     struct depthwise depthwise;
@@ -148,7 +150,7 @@ static struct pixels filter_row(struct pipeline *pipeline, int64_t row)
 static status *run_bottleneck(const struct op_call *call, const struct op_work *work)
 {
     struct pipeline pipeline = { call->state, .scratch = work->scratch };
-    struct conv_job *project = &pipeline.jobs[BOTTLENECK_PROJECT];
+    struct method_job *project = &pipeline.jobs[BOTTLENECK_PROJECT];
 
     for (int stage = 0; stage < BOTTLENECK_STAGES; stage++)
         pipeline.jobs[stage] = conv_job_of(call, &pipeline.stages->plans[stage], NULL);

@@ -30,9 +30,9 @@ static status *run_conv(const struct op_call *call, const struct op_work *work)
 {
     if (conv_is_packing(call, work))
         return conv_run_packing(call, work);
-    struct conv_job job = conv_job_of(call, call->state, work->temporary);
+    struct method_job job = conv_job_of(call, call->state, work->temporary);
 
-    return job.plan->filter.method->run(&job, work);
+    return op_run_method(&job, work);
 }
 
 static bool accepts_fused(const struct op_call *call)
@@ -49,8 +49,8 @@ static status *infer_fused(struct op_call *call)
     struct conv_plan *plan = NULL;
 
     TRY(infer_node(call, call->node->parts[0], &plan));
-    plan->activation = ending->activation;
-    plan->has_residual = ending->has_residual;
+    plan->method.activation = ending->activation;
+    plan->method.has_residual = ending->has_residual;
     return NULL;
 }
 

@@ -1,4 +1,3 @@
-/* What all kinds of convolution do between their node and their method. */
 #include "engine/ops/conv/conv.h"
 
 #include <inttypes.h>
@@ -13,13 +12,13 @@ struct tensor conv_operand(const struct op_call *call, const struct node *node, 
     return constant ? tensor_of_view(&constant->view) : (struct tensor){ 0 };
 }
 
-static struct conv_weights weights_of(const struct op_call *call, const struct node *node)
+static struct filter_weights weights_of(const struct op_call *call, const struct node *node)
 {
-    return (struct conv_weights){ conv_operand(call, node, CONV_WEIGHTS),
-                                  conv_operand(call, node, CONV_WEIGHTS_ZERO) };
+    return (struct filter_weights){ .values = conv_operand(call, node, CONV_WEIGHTS),
+                                    .zeros = conv_operand(call, node, CONV_WEIGHTS_ZERO) };
 }
 
-static status *check_operands(const struct conv_filter *filter, enum dtype dtype, const struct shape *shape,
+static status *check_operands(const struct filter *filter, enum dtype dtype, const struct shape *shape,
                               const struct tensor *bias)
 {
     bool both_bytes = dtype_is_8_bit_integer(filter->dtype) && dtype_is_8_bit_integer(dtype);
@@ -33,8 +32,8 @@ static status *check_operands(const struct conv_filter *filter, enum dtype dtype
         return NULL;
     REQUIRE(both_bytes ? bias->dtype == DTYPE_I32 || bias->dtype == DTYPE_F32 : bias->dtype == dtype,
             "the bias is %s, but the input is %s", dtype_name(bias->dtype), dtype_name(dtype));
-    REQUIRE(tensor_count(bias) == conv_output_channels(filter), "the bias is %s, expected [%" PRId64 "]",
-            shape_text(&bias->shape).text, conv_output_channels(filter));
+    REQUIRE(tensor_count(bias) == filter_outputs(filter), "the bias is %s, expected [%" PRId64 "]",
+            shape_text(&bias->shape).text, filter_outputs(filter));
     return NULL;
 }
 
@@ -44,20 +43,26 @@ status *conv_plan_init(struct conv_plan *plan, const struct op_call *call, const
     const struct conv_layer *layer = node->params;
     struct tensor bias = conv_operand(call, node, CONV_BIAS);
     struct shape weights_shape = layer->weights_shape;
+    struct method_plan *method = &plan->method;
 
-    *plan = (struct conv_plan){ node, layer->packed.filter, .activation = layer->activation };
+    *plan = (struct conv_plan){
+        .method = { .filter = layer->packed.filter,
+                    .has_bias = bias.dtype != DTYPE_NONE,
+                    .activation = layer->activation },
+        .node = node,
+    };
     if (layer->packed.buffer) {
-        plan->weights = layer->packed.buffer->data;
+        method->weights = layer->packed.buffer->data;
     } else {
-        struct conv_weights weights = weights_of(call, node);
+        struct filter_weights weights = weights_of(call, node);
 
         weights_shape = weights.values.shape;
-        TRY(conv_filter_init(&plan->filter, layer, &weights, false, call->env));
+        TRY(conv_filter_init(&method->filter, layer, &weights, false, call->env));
     }
     TRY(window_resolve(&layer->attributes, shape,
                        (struct ints){ weights_shape.dims + 2, (size_t)weights_shape.rank - 2 },
-                       &plan->window));
-    return check_operands(&plan->filter, dtype, shape, &bias);
+                       &method->window));
+    return check_operands(&method->filter, dtype, shape, &bias);
 }
 
 bool conv_takes_residual(const struct op_call *call, const struct node *node)
@@ -76,16 +81,16 @@ status *conv_infer(struct op_call *call, const struct node *node, struct conv_pl
     return conv_plan_init(*out_plan, call, node, call->inputs[0].dtype, &call->inputs[0].shape);
 }
 
-status *conv_choose_layouts(struct op_call *call, struct conv_plan *plan, bool has_residual)
+status *conv_choose_layouts(struct op_call *call, struct method_plan *plan, bool has_residual)
 {
-    const struct conv_filter *filter = &plan->filter;
+    const struct filter *filter = &plan->filter;
     const struct tensor *input = &call->inputs[0];
     struct tensor *output = &call->outputs[0];
     bool is_bf16 = call->env->precision == PRECISION_BF16 && filter->dtype == DTYPE_F32 && plan->weights;
 
     tensor_set_channels_last(output);
     output->is_bf16 = is_bf16;
-    plan->planar = filter->method == &conv_direct && filter->groups == 1 &&
+    plan->planar = filter->method->reads_planes && filter->groups == 1 &&
                    filter->channels <= PIXELS_MAX_PLANES && !tensor_is_channels_last(input) &&
                    tensor_is_dense(input);
     if (!plan->planar)
@@ -94,18 +99,22 @@ status *conv_choose_layouts(struct op_call *call, struct conv_plan *plan, bool h
         TRY(op_require_pixels(call, 1, true));
         op_allow_in_place(call, 1);
     }
+    plan->input = tensor_element(input);
+    plan->output = tensor_element(output);
     return NULL;
 }
 
 status *conv_lower(struct op_call *call)
 {
-    struct conv_plan *plan = (struct conv_plan *)call->state;
-    const struct conv_layer *layer = plan->node->params;
-    const struct conv_filter *filter = &plan->filter;
+    struct conv_plan *step = (struct conv_plan *)call->state;
+    struct method_plan *plan = &step->method;
+    const struct packed_filter *second = &((const struct conv_layer *)step->node->params)->for_large_images;
+    const struct filter *filter = &plan->filter;
 
-    if (layer->winograd.buffer && winograd_pays(&layer->winograd.filter, &plan->window)) {
-        plan->filter = layer->winograd.filter;
-        plan->weights = layer->winograd.buffer->data;
+    if (second->buffer && winograd_pays(&second->filter, &plan->window)) {
+        plan->filter = second->filter;
+        plan->direct_weights = plan->weights;
+        plan->weights = second->buffer->data;
     }
     TRY(conv_choose_layouts(call, plan, plan->has_residual));
     if (!plan->weights) {
@@ -113,10 +122,9 @@ status *conv_lower(struct op_call *call)
         op_add_phase(call, OP_SERIAL, 1, (double)call->temporary_bytes * 10 * COST_BYTE_NS);
     }
     call->flops = conv_flops(plan);
-    call->implementation = filter->method->name;
     if (dtype_is_integer(filter->dtype))
         call->precision = "int8";
-    return filter->method->lower(call, plan);
+    return op_add_method(call, plan);
 }
 
 bool conv_is_packing(const struct op_call *call, const struct op_work *work)
@@ -127,19 +135,19 @@ bool conv_is_packing(const struct op_call *call, const struct op_work *work)
 status *conv_run_packing(const struct op_call *call, const struct op_work *work)
 {
     const struct conv_plan *plan = call->state;
-    struct conv_weights weights = weights_of(call, plan->node);
+    struct filter_weights weights = weights_of(call, plan->node);
 
-    return plan->filter.method->pack(&plan->filter, call->env, &weights, work->temporary);
+    return plan->method.filter.method->pack(&plan->method.filter, call->env, &weights, work->temporary);
 }
 
-struct conv_job conv_job_of(const struct op_call *call, const struct conv_plan *plan, const void *temporary)
+struct method_job conv_job_of(const struct op_call *call, const struct conv_plan *step, const void *temporary)
 {
-    struct conv_job job = {
+    const struct method_plan *plan = &step->method;
+    struct method_job job = {
         .plan = plan,
-        .env = call->env,
         .weights = plan->weights ? plan->weights : temporary,
         .input = tensor_pixels(&call->inputs[0]),
-        .finish = { .bias = conv_operand(call, plan->node, CONV_BIAS).data,
+        .finish = { .bias = conv_operand(call, step->node, CONV_BIAS).data,
                     .out = tensor_pixels(&call->outputs[0]),
                     .low = -INFINITY,
                     .high = INFINITY },
@@ -156,13 +164,4 @@ struct conv_job conv_job_of(const struct op_call *call, const struct conv_plan *
         job.late_activation = plan->activation;
     }
     return job;
-}
-
-void conv_activate(const struct conv_job *job, int64_t first_pixel, int64_t count, int64_t first_channel,
-                   int64_t channels)
-{
-    struct pixels block = pixels_at(job->finish.out, first_pixel, first_channel);
-
-    if (job->late_activation.kind != ACTIVATION_NONE)
-        SIMD_PICK(pixels_activate)(block, count, channels, job->late_activation);
 }

@@ -39,7 +39,7 @@ static status *check_operand(const struct op_call *call, const struct conv_plan 
                              uint32_t types, const char *role)
 {
     struct tensor operand = conv_operand(call, plan->node, index);
-    int64_t other_count = index == CONV_WEIGHTS_SCALE ? conv_output_channels(&plan->filter) : 1;
+    int64_t other_count = index == CONV_WEIGHTS_SCALE ? filter_outputs(&plan->method.filter) : 1;
 
     if (!operand.dtype)
         return NULL;
@@ -88,9 +88,10 @@ static float scalar_or(const struct op_call *call, const struct node *node, enum
     return operand.dtype ? (float)tensor_real(&operand, 0) : fallback;
 }
 
-static struct requantize requantize_of(const struct op_call *call, const struct conv_job *job)
+static struct requantize requantize_of(const struct op_call *call, const struct method_job *job)
 {
-    const struct node *node = job->plan->node;
+    const struct conv_plan *plan = call->state;
+    const struct node *node = plan->node;
     struct tensor bias = conv_operand(call, node, CONV_BIAS);
     struct tensor weight_scales = conv_operand(call, node, CONV_WEIGHTS_SCALE);
     enum dtype result = result_type(call, node);
@@ -104,7 +105,7 @@ static struct requantize requantize_of(const struct op_call *call, const struct 
         .output_zero = (int32_t)scalar_or(call, node, CONV_Y_ZERO, 0),
         .low = job->finish.low,
         .high = job->finish.high,
-        .add = job->plan->add,
+        .add = plan->add,
         .out = job->finish.out,
     };
 
@@ -118,11 +119,12 @@ static status *run_quantized(const struct op_call *call, const struct op_work *w
 {
     if (conv_is_packing(call, work))
         return conv_run_packing(call, work);
-    struct conv_job job = conv_job_of(call, call->state, work->temporary);
+    const struct conv_plan *plan = call->state;
+    struct method_job job = conv_job_of(call, plan, work->temporary);
 
-    job.input_zero = (int32_t)scalar_or(call, job.plan->node, CONV_X_ZERO, 0);
+    job.input_zero = (int32_t)scalar_or(call, plan->node, CONV_X_ZERO, 0);
     job.requantize = requantize_of(call, &job);
-    return job.plan->filter.method->run(&job, work);
+    return op_run_method(&job, work);
 }
 
 static bool accepts_add(const struct op_call *call)
@@ -140,7 +142,7 @@ static status *infer_add(struct op_call *call)
     struct conv_plan *plan = NULL;
 
     TRY(infer_node(call, call->node->parts[0], &plan));
-    plan->has_residual = true;
+    plan->method.has_residual = true;
     plan->add = params->add;
     call->outputs[0].dtype = params->out == ELEMENT_I8 ? DTYPE_I8 : DTYPE_U8;
     return NULL;

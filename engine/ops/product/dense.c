@@ -1,5 +1,6 @@
 #include "engine/ops/product/dense.h"
 
+#include "engine/methods/gemm.h"
 #include "engine/ops/product/product_shape.h"
 
 static const struct dense_layer *layer_of(const struct op_call *call)
@@ -23,7 +24,7 @@ static struct shape result_shape(const struct dense_layer *layer, const struct s
 
     for (int axis = 0, added = shape.rank - rows->rank; axis < shape.rank; axis++)
         shape.dims[axis] = axis < added ? 1 : rows->dims[axis - added];
-    shape.dims[shape.rank - 1] = layer->columns;
+    shape.dims[shape.rank - 1] = layer->packed.filter.columns;
     return shape;
 }
 
@@ -43,18 +44,20 @@ static status *infer_dense(struct op_call *call)
     const struct dense_layer *layer = layer_of(call);
     const struct tensor *input = &call->inputs[DENSE_ROWS];
     const struct tensor *zero = op_input(call, DENSE_INPUT_ZERO);
+    const struct filter *filter = &layer->packed.filter;
+    bool integer = dtype_is_integer(filter->dtype);
     struct product_shape product;
 
-    if (layer->column_sums)
+    if (integer)
         TRY(require_type(input->dtype, TYPE_BIT(DTYPE_U8) | TYPE_BIT(DTYPE_I8), "A"));
     else
         TRY(require_same_type(input->dtype, DTYPE_F32));
     if (zero)
         TRY(require_same_type(input->dtype, zero->dtype));
-    TRY(product_shape_find(&input->shape, &SHAPE(layer->depth, layer->columns), &product));
+    TRY(product_shape_find(&input->shape, &SHAPE(filter->channels, filter->columns), &product));
 
     struct shape shape = result_shape(layer, &input->shape);
-    op_set_output(call, 0, layer->column_sums && !layer->column_scales ? DTYPE_I32 : DTYPE_F32, &shape);
+    op_set_output(call, 0, integer && !layer->vectors.scales ? DTYPE_I32 : DTYPE_F32, &shape);
     return NULL;
 }
 
@@ -64,30 +67,35 @@ static status *lower_dense(struct op_call *call)
         [ELEMENT_F32] = "float32", [ELEMENT_BF16] = "bfloat16", [ELEMENT_I8] = "int8", [ELEMENT_I16] = "int8"
     };
     const struct dense_layer *layer = layer_of(call);
-    struct dense_job *job = op_new_state(call, sizeof *job);
+    const struct filter *filter = &layer->packed.filter;
+    struct method_plan *plan = op_new_state(call, sizeof *plan);
     int64_t stride;
 
-    TRY_ALLOC(job);
+    TRY_ALLOC(plan);
     if (!tensor_as_rows(&call->inputs[DENSE_ROWS], &stride))
         TRY(op_require_dense(call, DENSE_ROWS));
     if (op_input(call, DENSE_RESIDUAL))
         op_allow_in_place(call, DENSE_RESIDUAL);
-    *job = dense_job_for(layer, tensor_count(&call->outputs[0]) / layer->columns);
-    call->scratch_bytes = job->scratch_bytes;
-    call->merge_rows = job->rows;
-    call->flops = 2.0 * (double)job->rows * (double)layer->depth * (double)layer->columns;
-    call->implementation = layer->facts.name;
-    call->precision = precisions[layer->element];
-    op_add_phase(call, OP_PARALLEL, job->row_blocks * job->strips, job->unit_ns);
-    return NULL;
+    *plan = (struct method_plan){
+        .filter = *filter,
+        .weights = layer->packed.buffer->data,
+        .rows = tensor_count(&call->outputs[0]) / filter->columns,
+        .has_subnormal_bias = layer->has_subnormal_bias,
+        .has_residual = op_input(call, DENSE_RESIDUAL) != NULL,
+        .activation = layer->activation,
+    };
+    call->merge_rows = plan->rows;
+    call->flops = 2.0 * (double)plan->rows * (double)filter->channels * (double)filter->columns;
+    call->precision = precisions[filter->element];
+    return op_add_method(call, plan);
 }
 
-static struct dense_rows rows_of(const struct op_call *call)
+static struct gemm_rows rows_of(const struct op_call *call)
 {
     const struct tensor *scale = op_input(call, DENSE_INPUT_SCALE);
     const struct tensor *zero = op_input(call, DENSE_INPUT_ZERO);
     const struct tensor *residual = op_input(call, DENSE_RESIDUAL);
-    struct dense_rows rows = {
+    struct gemm_rows rows = {
         .input = &call->inputs[DENSE_ROWS],
         .count = call->merge_rows,
         .residual = residual ? residual->data : NULL,
@@ -102,41 +110,54 @@ static struct dense_rows rows_of(const struct op_call *call)
     return rows;
 }
 
-static status *run_dense(const struct op_call *call, const struct op_work *work)
+static struct method_job job_of(const struct op_call *call, const struct method_plan *plan,
+                                const struct gemm_rows *members)
 {
-    struct dense_rows rows = rows_of(call);
-
-    return dense_multiply(call->state, &rows, work);
+    return (struct method_job){
+        .plan = plan,
+        .weights = plan->weights,
+        .members = members,
+        .vectors = layer_of(call)->vectors,
+    };
 }
 
-struct stack {
-    struct dense_job job;
-    struct dense_rows members[RUN_MAX_MERGED];
-};
+static status *run_dense(const struct op_call *call, const struct op_work *work)
+{
+    struct gemm_rows rows = rows_of(call);
+    struct method_job job = job_of(call, call->state, &rows);
+
+    return op_run_method(&job, work);
+}
 
 static status *run_stack(const struct op_call *call, const struct op_work *work)
 {
-    const struct stack *stack = call->state;
-
-    return dense_multiply(&stack->job, stack->members, work);
+    return op_run_method(call->state, work);
 }
 
 static status *run_stacked(const struct op_call *calls, size_t count, const struct op_work *work)
 {
-    struct stack stack;
+    struct method_plan plan = *(const struct method_plan *)calls->state;
+    struct gemm_rows members[RUN_MAX_MERGED];
+    struct method_job job = job_of(calls, &plan, members);
+    struct op_call call = { .state = &job };
     int64_t rows = 0;
-    double flops = 0;
 
     for (size_t index = 0; index < count; index++) {
-        flops += calls[index].flops;
-        stack.members[index] = rows_of(&calls[index]);
-        rows += stack.members[index].count;
+        members[index] = rows_of(&calls[index]);
+        rows += members[index].count;
+        call.flops += calls[index].flops;
     }
-    stack.job = dense_job_for(layer_of(calls), rows);
+    gemm_plan_rows(&plan, rows);
 
-    struct op_call call = { .state = &stack, .flops = flops };
-    struct op_spread spread = { run_stack, &call, *work, stack.job.unit_ns, stack.job.scratch_bytes };
-    spread.work.end = stack.job.row_blocks * stack.job.strips;
+    struct op_spread spread = {
+        .run = run_stack,
+        .call = &call,
+        .work = *work,
+        .unit_ns = plan.cost_ns / (double)grid_units(&plan.grid),
+        .scratch_bytes = plan.scratch_bytes,
+        .grain = plan.grain,
+    };
+    spread.work.end = grid_units(&plan.grid);
     return op_spread(&spread);
 }
 

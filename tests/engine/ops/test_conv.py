@@ -114,7 +114,7 @@ def test_a_second_load_compiles_and_packs_nothing(client):
     for draw in draws(1):
         graph = Graph()
         y = graph.node("Conv", graph.input(draw.array([1, 16, 20, 20])), draw_weights(draw, [16, 16, 3, 3]))
-        graph.output(graph.node("Conv", y, draw_weights(draw, [32, 16, 1, 1]), strides=[2, 2]))
+        graph.output(graph.node("ConvTranspose", y, draw_weights(draw, [16, 32, 2, 2]), dilations=[2, 2]))
     with loaded(client, graph.typed_model()) as first:
         client.infer(first, graph.feeds)
         before = client.stats()

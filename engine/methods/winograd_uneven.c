@@ -1,6 +1,6 @@
-#include "engine/ops/conv/winograd_uneven.h"
+#include "engine/methods/winograd_uneven.h"
 
-#include "engine/ops/conv/panels.h"
+#include "engine/methods/panels.h"
 
 #include <float.h>
 #include <math.h>
@@ -11,7 +11,7 @@ enum {
     MAX_SIDE = WINOGRAD_MAX_SPAN - 2,
 };
 
-void uneven_measure_gains(const struct conv_filter *filter, const float *weights, float *out_gains)
+void uneven_measure_gains(const struct filter *filter, const float *weights, float *out_gains)
 {
     float largest = FLT_MIN;
 
@@ -49,11 +49,9 @@ static void list_offsets(struct pixels points, int side, int64_t rows, int64_t w
             *out_bytes++ = (y * (side + 2) + x) * points.stride * element_bytes(points.element);
 }
 
-void uneven_output(const struct conv_job *job, const struct winograd_tile *tile, struct pixels points,
-                   int64_t panel, float *sums, const struct finish *finish)
+void uneven_output(const struct filter *filter, const void *panels, const struct winograd_tile *tile,
+                   struct pixels points, int64_t panel, float *sums, const struct finish *finish)
 {
-    const struct conv_packed *direct = &((const struct conv_layer *)job->plan->node->params)->packed;
-    const struct conv_filter *filter = &direct->filter;
     int64_t rows = MIN(tile->side, tile->height - tile->top);
     int64_t width = MIN(tile->side, tile->width - tile->left);
     int64_t offsets_bytes[MAX_SIDE * MAX_SIDE];
@@ -66,7 +64,7 @@ void uneven_output(const struct conv_job *job, const struct winograd_tile *tile,
                   .segment_count = TAPS,
                   .segment_words = filter->channels * element_bytes(filter->element) / PANEL_WORD_BYTES },
         .element = filter->element,
-        .panel = (const char *)direct->buffer->data + panel * panel_layout_of(filter).panel_bytes,
+        .panel = (const char *)panels + panel * panel_layout_of(filter).panel_bytes,
         .columns = panel_width(filter, panel),
         .finish = { .out = { sums, ELEMENT_F32, panel_columns() }, .low = -INFINITY, .high = INFINITY },
         .partial_sums = sums,

@@ -1,17 +1,15 @@
-/* The direct method: blocks of pixels times panels of weights. A unit is one block and one panel, so that
- * threads share out the pixels of a large image and the weights of a small one. */
-#include "engine/ops/conv/direct.h"
+/* The direct method: blocks of pixels times panels of weights. A panel is a tile of the grid, so that threads
+ * share out the pixels of a large image and the weights of a small one. */
+#include "engine/methods/conv_direct.h"
 
-#include "engine/ops/conv/box.h"
+#include "engine/methods/box.h"
+#include "engine/methods/panels.h"
 
 enum {
     BLOCK_INPUT_BYTES = 200 << 10, /* It stays in L2 while the panels pass. */
     MIN_BLOCK_PIXELS = 56,
     MAX_BLOCK_PIXELS = 480,
     MAX_UNIT_PRODUCTS = 64 << 20, /* About a millisecond. */
-    /* A layer with fewer units leaves threads idle, so its blocks shrink, down to this many pixels. */
-    FEW_UNITS = 8,
-    SHORT_BLOCK_PIXELS = 28,
     /* Weights up to this size stay in L2, and then few pixels at a time meet all of them, so that the
      * output is written in order. */
     RESIDENT_WEIGHTS_BYTES = 160 << 10,
@@ -44,58 +42,46 @@ struct direct {
     size_t row_sums_offset;
 };
 
-/* Without a window, the whole batch is one row. */
-static void flatten_pointwise(struct conv_plan *plan)
+static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
 {
-    struct window *window = &plan->window;
-    int64_t pixels = window->batch * window_outputs(window);
-
-    for (int index = 0; index < WINDOW_AXES; index++) {
-        const struct window_axis *axis = &window->axes[index];
-
-        if (plan->planar || axis->taps != 1 || axis->stride != 1 || axis->output != axis->input)
-            return;
-    }
-    *window = (struct window){ 1, 1, { WINDOW_UNIT_AXIS, WINDOW_UNIT_AXIS, { pixels, pixels, 1, 1, 1 } } };
+    /* Only a sliding window can be checked for the NaN that the padding of bf16 would spread. */
+    filter->element = filter->transposed ? ELEMENT_F32 : panel_element_for(filter->element);
+    return filter->kind != FILTER_GEMM;
 }
 
-static int64_t block_pixels(const struct conv_plan *plan)
+static int64_t block_pixels(const struct method_plan *plan)
 {
-    const struct conv_filter *filter = &plan->filter;
+    const struct filter *filter = &plan->filter;
     int64_t pixel_bytes = filter->channels * element_bytes(filter->element);
 
     for (int index = 0; index < WINDOW_AXES; index++)
         pixel_bytes *= MIN(plan->window.axes[index].taps, plan->window.axes[index].stride);
 
     int64_t cached = CLAMP(BLOCK_INPUT_BYTES / pixel_bytes, MIN_BLOCK_PIXELS, MAX_BLOCK_PIXELS);
-    int64_t brief = MAX_UNIT_PRODUCTS / (conv_depth(filter) * panel_columns()) + 1;
-    int64_t blocks = divide_up(FEW_UNITS, filter->groups * panel_layout_of(filter).panels);
-    int64_t shared =
-        MAX(divide_up(plan->window.batch * window_outputs(&plan->window), blocks), SHORT_BLOCK_PIXELS);
+    int64_t brief = MAX_UNIT_PRODUCTS / (filter_depth(filter) * panel_columns()) + 1;
 
-    return MIN(cached, MIN(brief, shared));
+    return MIN(cached, brief);
 }
 
-static status *list_segments(struct op_call *call, const struct conv_plan *plan, struct direct *direct)
+static status *list_segments(struct arena *arena, const struct method_plan *plan, struct direct *direct)
 {
     const struct window_axis *axes = plan->window.axes;
     const struct box_axis *box = direct->box.axes;
 
-    TRY_ALLOC(direct->segments_bytes =
-                  op_allocate(call, (size_t)direct->layout.segment_count, sizeof(int64_t)));
+    TRY_ALLOC(direct->segments_bytes = ARENA_NEW(arena, int64_t, (size_t)direct->layout.segment_count));
     int64_t *segment = direct->segments_bytes;
     for (int64_t z = 0; z < axes[0].taps; z++)
         for (int64_t y = 0; y < axes[1].taps; y++)
-            for (int64_t x = 0; x < axes[2].taps; x += plan->filter.segment_taps)
+            for (int64_t x = 0; x < axes[2].taps; x += filter_segment_taps(&plan->filter))
                 *segment++ = z * box[0].tap_bytes + y * box[1].tap_bytes + x * box[2].tap_bytes;
     return NULL;
 }
 
 /* For blocks of at most `most` pixels. */
-static status *plan_blocks(struct op_call *call, struct conv_plan *plan, enum element input, int64_t most)
+static status *plan_blocks(struct method_plan *plan, struct arena *arena, int64_t most)
 {
     const struct window_axis *axes = plan->window.axes;
-    struct direct *direct = op_allocate(call, 1, sizeof *direct);
+    struct direct *direct = ARENA_NEW(arena, struct direct, 1);
 
     TRY_ALLOC(plan->detail = direct);
     direct->layout = panel_layout_of(&plan->filter);
@@ -104,7 +90,7 @@ static status *plan_blocks(struct op_call *call, struct conv_plan *plan, enum el
 
     int64_t rows = divide_up(axes[1].output, direct->row_parts);
     int64_t width = divide_up(axes[2].output, direct->width_parts);
-    box_init(&direct->box, plan, input, rows, width);
+    box_init(&direct->box, plan, BOX_IN_PLACE_OR_WORDS, rows, width);
     direct->resident = direct->layout.panels * direct->layout.panel_bytes <= RESIDENT_WEIGHTS_BYTES;
     direct->chunk_pixels =
         divide_up(rows * width, direct->resident ? divide_up(rows * width, CHUNK_PIXELS) : 1);
@@ -114,33 +100,37 @@ static status *plan_blocks(struct op_call *call, struct conv_plan *plan, enum el
         direct->sums_offset + (size_t)(direct->chunk_pixels * panel_columns() * PANEL_WORD_BYTES);
     direct->offsets_offset = direct->opened_offset + sizeof(struct opened);
     direct->row_sums_offset = direct->offsets_offset + (size_t)(rows * width) * sizeof(int64_t);
-    call->scratch_bytes =
-        MAX(call->scratch_bytes, direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t));
-    return list_segments(call, plan, direct);
+    plan->scratch_bytes = direct->row_sums_offset + (size_t)(rows * width) * sizeof(int32_t);
+    return list_segments(arena, plan, direct);
 }
 
-status *direct_lower_rows(struct op_call *call, struct conv_plan *plan, enum element input)
+status *direct_plan_rows(struct method_plan *plan, struct arena *arena)
 {
-    return plan_blocks(call, plan, input, plan->window.axes[2].output);
+    return plan_blocks(plan, arena, plan->window.axes[2].output);
 }
 
-static status *lower(struct op_call *call, struct conv_plan *plan)
+static status *plan_direct(struct method_plan *plan, const struct op_env *env, struct arena *arena)
 {
-    flatten_pointwise(plan);
-    TRY(plan_blocks(call, plan, tensor_element(&call->inputs[0]), block_pixels(plan)));
+    int64_t pixels = conv_pixels(plan);
+
+    /* Without a window, the whole batch is one row. */
+    if (conv_is_pointwise(plan))
+        plan->window =
+            (struct window){ 1, 1, { WINDOW_UNIT_AXIS, WINDOW_UNIT_AXIS, { pixels, pixels, 1, 1, 1 } } };
+    TRY(plan_blocks(plan, arena, block_pixels(plan)));
 
     const struct direct *direct = plan->detail;
     int64_t blocks =
         plan->window.batch * plan->window.axes[0].output * direct->row_parts * direct->width_parts;
-    int64_t units = blocks * plan->filter.groups * direct->layout.panels;
-    /* Storing a sum costs about as much as eight words of its depth. */
-    double words = (double)(direct->layout.segment_count * direct->layout.segment_words + 8);
-    op_add_phase(call, OP_PARALLEL, units,
-                 (double)tensor_count(&call->outputs[0]) / (double)units * words * 2 * COST_FLOP_NS);
+    /* Storing a sum costs about as much as eight words of K. */
+    int64_t words = direct->layout.segment_count * direct->layout.segment_words + 8;
+
+    plan->grid = grid_new(blocks * plan->filter.groups, direct->layout.panels, pixels / blocks, 1);
+    plan->cost_ns = (double)(pixels * filter_outputs(&plan->filter)) * (double)words * 2 * COST_FLOP_NS;
     return NULL;
 }
 
-static struct block block_at(const struct conv_plan *plan, int64_t index)
+static struct block block_at(const struct method_plan *plan, int64_t index)
 {
     const struct direct *direct = plan->detail;
     const struct window_axis *axes = plan->window.axes;
@@ -158,15 +148,15 @@ static struct block block_at(const struct conv_plan *plan, int64_t index)
 }
 
 /* Whether a segment can meet anything but padding under some output of the block. */
-static bool meets_input(const struct conv_plan *plan, const struct block *block, int64_t segment)
+static bool meets_input(const struct method_plan *plan, const struct block *block, int64_t segment)
 {
     const int64_t outputs[WINDOW_AXES] = { 1, block->rows, block->width };
-    int64_t tap = segment * plan->filter.segment_taps;
+    int64_t tap = segment * filter_segment_taps(&plan->filter);
 
     for (int index = WINDOW_AXES - 1; index >= 0; index--) {
         const struct window_axis *axis = &plan->window.axes[index];
         int64_t first = window_start(axis, block->first.at[index]) + tap % axis->taps * axis->dilation;
-        int64_t beside = index == WINDOW_AXES - 1 ? plan->filter.segment_taps - 1 : 0;
+        int64_t beside = index == WINDOW_AXES - 1 ? filter_segment_taps(&plan->filter) - 1 : 0;
 
         if (first >= axis->input || first + (outputs[index] - 1) * axis->stride + beside < 0)
             return false;
@@ -177,7 +167,8 @@ static bool meets_input(const struct conv_plan *plan, const struct block *block,
 
 /* A wide dilation on a small image has most of its taps in the padding. Returns the segments skipped in
  * front. */
-static int64_t trim_padding(const struct conv_plan *plan, const struct block *block, struct panel_rows *rows)
+static int64_t trim_padding(const struct method_plan *plan, const struct block *block,
+                            struct panel_rows *rows)
 {
     int64_t first = 0;
 
@@ -195,19 +186,19 @@ static struct opened *opened_in(const struct direct *direct, char *scratch)
     return (struct opened *)(scratch + direct->opened_offset);
 }
 
-static int64_t segment_elements(const struct conv_filter *filter)
+static int64_t segment_elements(const struct filter *filter)
 {
-    return filter->segment_taps * filter->channels;
+    return filter_segment_taps(filter) * filter->channels;
 }
 
-static bool multiplies_padding(const struct conv_filter *filter)
+static bool multiplies_padding(const struct filter *filter)
 {
     return filter->has_fillers || (filter->element == ELEMENT_BF16 && segment_elements(filter) % 2 != 0);
 }
 
-static void open_block(const struct conv_job *job, int64_t index, int64_t group, char *scratch)
+static void open_block(const struct method_job *job, int64_t index, int64_t group, char *scratch)
 {
-    const struct conv_filter *filter = &job->plan->filter;
+    const struct filter *filter = &job->plan->filter;
     const struct direct *direct = job->plan->detail;
     const struct box_axis *box = direct->box.axes;
     struct block block = block_at(job->plan, index);
@@ -224,14 +215,15 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
     };
 
     /* The padding of integers counts towards their sums. */
-    int64_t skipped = element_is_integer(filter->element) ? 0 : trim_padding(job->plan, &block, &rows);
+    bool trims = !element_is_integer(filter->element) && !filter->transposed;
+    int64_t skipped = trims ? trim_padding(job->plan, &block, &rows) : 0;
     int64_t skipped_bytes = skipped * rows.segment_words * panel_columns() * PANEL_WORD_BYTES;
 
     for (int64_t y = 0; rows.offsets_bytes && y < block.rows; y++)
         for (int64_t x = 0; x < block.width; x++)
             *offsets++ = y * box[1].output_bytes + x * box[2].output_bytes;
     if (filter->has_zeros)
-        SIMD_PICK(panel_sum_rows)(&rows, conv_input_element(filter), segment_elements(filter), row_sums);
+        SIMD_PICK(panel_sum_rows)(&rows, filter_input_element(filter), segment_elements(filter), row_sums);
     *opened_in(direct, scratch) = (struct opened){
         .rows = rows,
         .skipped_bytes = skipped_bytes,
@@ -242,17 +234,17 @@ static void open_block(const struct conv_job *job, int64_t index, int64_t group,
     };
 }
 
-static void multiply(const struct conv_job *job, const struct opened *opened, int64_t first, int64_t count,
+static void multiply(const struct method_job *job, const struct opened *opened, int64_t first, int64_t count,
                      int64_t panel, void *sums)
 {
-    const struct conv_filter *filter = &job->plan->filter;
+    const struct filter *filter = &job->plan->filter;
     const struct direct *direct = job->plan->detail;
     int64_t pixel = opened->first_pixel + first;
     int64_t channel = opened->group * filter->columns + panel * panel_columns();
     struct panel_product product = {
         .rows = panel_rows_part(&opened->rows, first, count),
         .element = filter->element,
-        .panel = (const char *)job->weights + opened->skipped_bytes +
+        .panel = (const char *)job->weights + conv_terms_bytes(filter) + opened->skipped_bytes +
                  (opened->group * direct->layout.panels + panel) * direct->layout.panel_bytes,
         .columns = panel_width(filter, panel),
         .prefetch = !direct->resident,
@@ -277,46 +269,52 @@ static void multiply(const struct conv_job *job, const struct opened *opened, in
     }
 }
 
-static void multiply_block(const struct conv_job *job, int64_t begin, int64_t end, char *scratch)
+static void multiply_piece(const struct method_job *job, const struct piece *piece, struct span rows,
+                           char *scratch)
 {
     const struct direct *direct = job->plan->detail;
-    const struct opened *opened = opened_in(direct, scratch);
-    int64_t count = opened->rows.count;
+    int64_t end = rows.first + rows.count;
 
-    for (int64_t first = 0; first < count; first += direct->chunk_pixels)
-        for (int64_t panel = begin; panel < end; panel++)
-            multiply(job, opened, first, MIN(direct->chunk_pixels, count - first), panel,
+    for (int64_t first = rows.first; first < end; first += direct->chunk_pixels)
+        for (int64_t panel = piece->first_tile; panel < piece->end_tile; panel++)
+            multiply(job, opened_in(direct, scratch), first, MIN(direct->chunk_pixels, end - first), panel,
                      scratch + direct->sums_offset);
 }
 
-void direct_run_row(const struct conv_job *job, int64_t row, void *scratch)
+void direct_run_row(const struct method_job *job, int64_t row, void *scratch)
 {
     const struct direct *direct = job->plan->detail;
+    struct opened *opened = opened_in(direct, scratch);
 
     open_block(job, row, 0, scratch);
-    opened_in(direct, scratch)->first_pixel = 0;
-    multiply_block(job, 0, direct->layout.panels, scratch);
+    opened->first_pixel = 0;
+    multiply_piece(job, &(struct piece){ .end_tile = direct->layout.panels },
+                   (struct span){ 0, opened->rows.count }, scratch);
 }
 
-static status *run(const struct conv_job *shared_job, const struct op_work *work)
+static status *run(const struct method_job *shared_job, struct unit_range range)
 {
-    struct conv_job job = *shared_job;
-    const struct conv_filter *filter = &job.plan->filter;
-    const struct direct *direct = job.plan->detail;
-    int64_t panels = direct->layout.panels;
-    char *scratch = work->scratch;
+    const struct method_job job = conv_job_with_terms(shared_job);
+    const struct method_plan *plan = job.plan;
+    const struct opened *opened = opened_in(plan->detail, range.scratch);
 
-    if (element_is_integer(filter->element)) {
-        panels_find_terms(filter, job.weights, &job.requantize);
-        job.requantize.input_zero = job.input_zero + conv_input_shift(&job);
-    }
-    for (int64_t index = work->begin / panels; index * panels < work->end; index++) {
-        if (!work->resumes || index * panels >= work->begin)
-            open_block(&job, index / filter->groups, index % filter->groups, scratch);
-        multiply_block(&job, MAX(work->begin - index * panels, 0), MIN(work->end - index * panels, panels),
-                       scratch);
+    for (struct piece piece; grid_next(&plan->grid, &range, &piece);) {
+        if (piece.opens)
+            open_block(&job, piece.block / plan->filter.groups, piece.block % plan->filter.groups,
+                       range.scratch);
+        multiply_piece(&job, &piece, piece_rows(&plan->grid, &piece, opened->rows.count, 1), range.scratch);
     }
     return NULL;
 }
 
-const struct conv_method conv_direct = { "direct", panels_bytes, panels_pack, lower, run };
+const struct method conv_direct = {
+    .name = "direct",
+    .backend = BACKEND_OWN,
+    .reads_planes = true,
+    .accepts = accepts,
+    .packed_bytes = panels_bytes,
+    .pack = panels_pack,
+    .plan = plan_direct,
+    .run = run,
+    .for_large_images = &conv_winograd,
+};

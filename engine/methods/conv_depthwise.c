@@ -1,28 +1,40 @@
-/* The method for channels that each see only themselves. A unit is a piece of a row of outputs, or in a small
- * image some channels of a row. */
-#include "engine/ops/conv/depthwise.h"
+/* The method for channels that each see only themselves. A block of the grid is a run of a row of outputs, or
+ * in a small image some channels of a row. */
+#include "engine/methods/conv_depthwise.h"
 
 #include <math.h>
 
 enum {
-    PIECE_PRODUCTS = 144 << 10,
+    RUN_PRODUCTS = 144 << 10,
     /* Threads share out the channels of an image this small in the step before too, so each finds its input
      * in its own cache. */
     SMALL_IMAGE_PIXELS = 256,
     PART_CHANNELS = 64,
 };
 
-static status *packed_bytes(const struct conv_filter *filter, const struct op_env *env, size_t *out_bytes)
+static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
+{
+    const struct window_axis *axes = filter->axes;
+    bool slides =
+        !filter->transposed || (axes[0].dilation == 1 && axes[1].dilation == 1 && axes[2].dilation == 1);
+    bool is_exact = filter->element != ELEMENT_I8 || filter->taps <= DEPTHWISE_MAX_INTEGER_TAPS;
+
+    filter->element = ELEMENT_F32;
+    return filter->kind == FILTER_DEPTHWISE && slides && is_exact &&
+           axes[0].taps * axes[1].taps <= DEPTHWISE_MAX_ROWS;
+}
+
+static status *packed_bytes(const struct filter *filter, const struct op_env *env, size_t *out_bytes)
 {
     *out_bytes = (size_t)(filter->taps * filter->groups) * sizeof(float);
     return NULL;
 }
 
-static status *pack(const struct conv_filter *filter, const struct op_env *env,
-                    const struct conv_weights *weights, void *packed)
+static status *pack(const struct filter *filter, const struct op_env *env,
+                    const struct filter_weights *weights, void *packed)
 {
     for (int64_t channel = 0; channel < filter->groups; channel++) {
-        double zero = conv_weights_zero(weights, channel);
+        double zero = filter_weights_zero(weights, channel);
 
         for (int64_t tap = 0; tap < filter->taps; tap++)
             ((float *)packed)[tap * filter->groups + channel] =
@@ -31,36 +43,37 @@ static status *pack(const struct conv_filter *filter, const struct op_env *env,
     return NULL;
 }
 
-static int64_t part_channels(const struct conv_plan *plan)
+static int64_t part_channels(const struct method_plan *plan)
 {
-    bool small = plan->window.batch * window_outputs(&plan->window) <= SMALL_IMAGE_PIXELS;
+    bool small = conv_pixels(plan) <= SMALL_IMAGE_PIXELS;
 
     return small ? MIN(PART_CHANNELS, plan->filter.groups) : plan->filter.groups;
 }
 
-static int64_t row_pieces(const struct conv_plan *plan)
+static int64_t runs_in_row(const struct method_plan *plan)
 {
     return divide_up(plan->window.axes[2].output,
-                     MAX(PIECE_PRODUCTS / (part_channels(plan) * MAX(plan->filter.taps, 9)), 16));
+                     MAX(RUN_PRODUCTS / (part_channels(plan) * MAX(plan->filter.taps, 9)), 16));
 }
 
-static int64_t piece_count(const struct conv_plan *plan)
+static int64_t run_count(const struct method_plan *plan)
 {
-    return plan->window.batch * plan->window.axes[0].output * plan->window.axes[1].output * row_pieces(plan);
+    return plan->window.batch * plan->window.axes[0].output * plan->window.axes[1].output * runs_in_row(plan);
 }
 
-static status *lower(struct op_call *call, struct conv_plan *plan)
+static status *plan_depthwise(struct method_plan *plan, const struct op_env *env, struct arena *arena)
 {
-    int64_t elements = divide_up(plan->window.axes[2].output, row_pieces(plan)) * part_channels(plan);
+    int64_t width = divide_up(plan->window.axes[2].output, runs_in_row(plan));
 
     if (dtype_is_integer(plan->filter.dtype))
-        call->scratch_bytes = (size_t)elements * sizeof(int32_t);
-    op_add_phase(call, OP_PARALLEL, piece_count(plan) * divide_up(plan->filter.groups, part_channels(plan)),
-                 (double)elements * ((double)plan->filter.taps * 2 * COST_FLOP_NS + 4 * COST_BYTE_NS));
+        plan->scratch_bytes = (size_t)(width * part_channels(plan)) * sizeof(int32_t);
+    plan->grid = grid_new(run_count(plan) * divide_up(plan->filter.groups, part_channels(plan)), 1, width, 1);
+    plan->cost_ns = (double)(conv_pixels(plan) * plan->filter.groups) *
+                    ((double)plan->filter.taps * 2 * COST_FLOP_NS + 4 * COST_BYTE_NS);
     return NULL;
 }
 
-void depthwise_init(struct depthwise *row, const struct conv_job *job, int64_t first, int64_t count)
+void depthwise_init(struct depthwise *row, const struct method_job *job, int64_t first, int64_t count)
 {
     const struct window_axis *axes = job->plan->window.axes;
 
@@ -79,7 +92,7 @@ void depthwise_init(struct depthwise *row, const struct conv_job *job, int64_t f
     row->count = count;
 }
 
-static void find_rows(const struct conv_job *job, const struct window_place *place, int64_t channel,
+static void find_rows(const struct method_job *job, const struct window_place *place, int64_t channel,
                       const void **out_rows)
 {
     const struct window *window = &job->plan->window;
@@ -122,8 +135,8 @@ static void spread_row(const struct window_axis *axis, int64_t first, const stru
     }
 }
 
-static void run_piece(const struct conv_job *job, int64_t pixel, int64_t count, int64_t channel,
-                      void *scratch)
+static void filter_run(const struct method_job *job, int64_t pixel, int64_t count, int64_t channel,
+                       void *scratch)
 {
     struct window_place place = window_place_of(&job->plan->window, pixel);
     struct depthwise row;
@@ -149,21 +162,32 @@ static void run_piece(const struct conv_job *job, int64_t pixel, int64_t count, 
     }
 }
 
-static status *run(const struct conv_job *job, const struct op_work *work)
+static status *run(const struct method_job *job, struct unit_range range)
 {
-    int64_t width = job->plan->window.axes[2].output;
-    int64_t pieces = row_pieces(job->plan);
-    int64_t count = piece_count(job->plan);
-    int64_t channels = part_channels(job->plan);
+    const struct method_plan *plan = job->plan;
+    int64_t width = plan->window.axes[2].output;
+    int64_t in_row = runs_in_row(plan);
+    int64_t count = run_count(plan);
+    int64_t channels = part_channels(plan);
 
-    for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t piece = unit % count;
-        int64_t x = share_start(width, pieces, piece % pieces);
+    for (struct piece piece; grid_next(&plan->grid, &range, &piece);) {
+        int64_t index = piece.block % count;
+        struct span whole = deal_rows(width, 1, in_row, index % in_row, index % in_row + 1);
+        struct span part = piece_rows(&plan->grid, &piece, whole.count, 1);
 
-        run_piece(job, piece / pieces * width + x, share_start(width, pieces, piece % pieces + 1) - x,
-                  unit / count * channels, work->scratch);
+        if (part.count > 0)
+            filter_run(job, index / in_row * width + whole.first + part.first, part.count,
+                       piece.block / count * channels, range.scratch);
     }
     return NULL;
 }
 
-const struct conv_method conv_depthwise = { "depthwise", packed_bytes, pack, lower, run };
+const struct method conv_depthwise = {
+    .name = "depthwise",
+    .backend = BACKEND_OWN,
+    .accepts = accepts,
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .plan = plan_depthwise,
+    .run = run,
+};

@@ -1,0 +1,252 @@
+/* Convolution as GEMM on oneDNN's matmul, with a row of A for each output pixel. A pointwise layer reads its
+ * input where it lies. Any other gathers the taps of a block of pixels into the cache (im2col), once for all
+ * tiles of weights. Unlike oneDNN's convolution, the matmul keeps one layout of weights and the same few
+ * primitives for every size of image. */
+#include "engine/kernels/gemm/panel.h"
+#include "engine/methods/box.h"
+#include "engine/methods/matmul_tiles.h"
+
+enum {
+    /* A group with fewer outputs is not worth a call of its own. */
+    MIN_GROUP_COLUMNS = 16,
+    /* A call costs about a microsecond, so shallow layers take wider tiles, and then taller blocks. */
+    TILE_WEIGHTS = 16 << 10,
+    WIDTH_QUANTUM = 64,
+    BLOCK_ROWS = 96,
+    TALL_BLOCK_ROWS = 384,
+    MAX_BLOCK_ELEMENTS = 1 << 20,
+    SLICE_QUANTUM = 8,
+};
+
+struct detail {
+    struct matmul_tiles tiles;
+    int64_t row_blocks;
+    int64_t row_quantum;
+    bool gathers;
+    bool has_post_ops; /* Otherwise the sums go to the scratch. */
+    struct activation late_activation;
+
+    /* In the scratch, after the scratchpad. */
+    size_t sums_offset;
+    size_t row_sums_offset;
+    size_t gathered_offset;
+};
+
+static int64_t tile_width(const struct filter *filter)
+{
+    int64_t most = round_up(divide_up(TILE_WEIGHTS, filter_depth(filter)), WIDTH_QUANTUM);
+
+    return round_up(divide_up(filter->columns, divide_up(filter->columns, most)), WIDTH_QUANTUM);
+}
+
+static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
+{
+    bool integer = filter->element == ELEMENT_I8;
+
+    if (filter->kind == FILTER_GEMM || filter->transposed || (!env->optimize && !integer))
+        return false;
+    return (filter->groups == 1 || filter->columns >= MIN_GROUP_COLUMNS) &&
+           matmul_tiles_accept(filter, weights, env, tile_width(filter));
+}
+
+static status *packed_bytes(const struct filter *filter, const struct op_env *env, size_t *out_bytes)
+{
+    struct matmul_tiles tiles;
+
+    TRY(matmul_tiles_init(&tiles, filter, env, tile_width(filter)));
+    *out_bytes = conv_terms_bytes(filter) + matmul_tiles_bytes(&tiles, filter);
+    return NULL;
+}
+
+static status *pack(const struct filter *filter, const struct op_env *env,
+                    const struct filter_weights *weights, void *packed)
+{
+    struct matmul_tiles tiles;
+
+    TRY(matmul_tiles_init(&tiles, filter, env, tile_width(filter)));
+    TRY(matmul_tiles_pack(&tiles, filter, env, weights, (char *)packed + conv_terms_bytes(filter), packed));
+    if (filter->element == ELEMENT_I8)
+        conv_complete_terms(filter, weights, packed);
+    return NULL;
+}
+
+static void describe_matmul(const struct method_plan *plan, struct detail *detail)
+{
+    const struct filter *filter = &plan->filter;
+    struct matmul *matmul = &detail->tiles.matmul;
+    int64_t line = BUFFER_ALIGNMENT / element_bytes(filter->element);
+
+    detail->gathers = !conv_is_pointwise(plan) || plan->input != filter_input_element(filter);
+    detail->has_post_ops = filter->element != ELEMENT_I8;
+    /* An odd number of cache lines, so that the rows of a tile fall into different sets. */
+    matmul->a_stride =
+        detail->gathers ? (divide_up(matmul->k, line) | 1) * line : filter->groups * filter->channels;
+    matmul->c_stride = detail->has_post_ops ? filter_outputs(filter) : detail->tiles.width;
+    matmul->c_element = detail->has_post_ops ? plan->output : ELEMENT_I32;
+    if (!detail->has_post_ops)
+        return;
+    matmul->has_bias = plan->has_bias;
+    matmul->adds_before = plan->has_residual;
+    if (matmul_has_post_op(plan->activation))
+        matmul->activation = plan->activation;
+    else
+        detail->late_activation = plan->activation;
+}
+
+static struct span block_rows(const struct method_plan *plan, int64_t block)
+{
+    const struct detail *detail = plan->detail;
+
+    return deal_rows(conv_pixels(plan), detail->row_quantum, detail->row_blocks, block, block + 1);
+}
+
+/* The blocks are of three sizes at most. Returns the largest through `out_rows`. */
+static status *hold_primitives(const struct method_plan *plan, struct detail *detail,
+                               const struct op_env *env, struct arena *arena, int64_t *out_rows)
+{
+    const int64_t blocks[] = { 0, MAX(detail->row_blocks - 2, 0), detail->row_blocks - 1 };
+
+    for (size_t index = 0; index < ARRAY_COUNT(blocks); index++) {
+        int64_t rows = block_rows(plan, blocks[index]).count;
+
+        TRY(matmul_tiles_hold(&detail->tiles, rows, env, arena));
+        *out_rows = MAX(*out_rows, rows);
+    }
+    return NULL;
+}
+
+static status *plan_matmul(struct method_plan *plan, const struct op_env *env, struct arena *arena)
+{
+    const struct filter *filter = &plan->filter;
+    struct detail *detail = ARENA_NEW(arena, struct detail, 1);
+    int64_t pixels = conv_pixels(plan);
+    int64_t depth = filter_depth(filter);
+    int64_t rows = 0;
+
+    TRY_ALLOC(plan->detail = detail);
+    struct matmul_tiles *tiles = &detail->tiles;
+    TRY(matmul_tiles_init(tiles, filter, env, tile_width(filter)));
+    describe_matmul(plan, detail);
+
+    bool is_light = depth * filter->columns <= TILE_WEIGHTS / 2 && pixels >= 8 * (int64_t)TALL_BLOCK_ROWS;
+    int64_t most = MIN(is_light ? TALL_BLOCK_ROWS : BLOCK_ROWS, MAX_BLOCK_ELEMENTS / depth);
+    detail->row_quantum = MIN(MATMUL_ROW_QUANTUM, most);
+    detail->row_blocks = MAX(divide_up(pixels / detail->row_quantum, most / detail->row_quantum), 1);
+    TRY(hold_primitives(plan, detail, env, arena, &rows));
+
+    bool slices = !tiles->rounds_by_height && detail->row_quantum == MATMUL_ROW_QUANTUM;
+    plan->grid = grid_new(detail->row_blocks * filter->groups, tiles->count,
+                          slices ? pixels / detail->row_blocks : 1, SLICE_QUANTUM);
+    if (plan->grid.slices > 1)
+        TRY(matmul_tiles_hold(tiles, SLICE_QUANTUM, env, arena));
+
+    detail->sums_offset = align_up(tiles->scratchpad_bytes, BUFFER_ALIGNMENT);
+    detail->row_sums_offset =
+        detail->sums_offset + (detail->has_post_ops ? 0 : (size_t)(rows * tiles->width) * sizeof(int32_t));
+    detail->gathered_offset =
+        align_up(detail->row_sums_offset + (size_t)rows * sizeof(int32_t), BUFFER_ALIGNMENT);
+    plan->scratch_bytes = detail->gathered_offset;
+    if (detail->gathers)
+        plan->scratch_bytes += (size_t)(rows * tiles->matmul.a_stride * element_bytes(filter->element));
+    /* Storing a sum costs about as much as eight words of K. */
+    int64_t words = depth * element_bytes(filter->element) / PANEL_WORD_BYTES + 8;
+    plan->cost_ns = (double)(pixels * filter_outputs(filter)) * (double)words * 2 * COST_FLOP_NS;
+    plan->implementation = tiles->name;
+    return NULL;
+}
+
+/* The rows of A for a block of pixels and a group. */
+static struct pixels open_block(const struct method_job *job, struct span rows, int64_t group, bool fills,
+                                char *scratch)
+{
+    const struct filter *filter = &job->plan->filter;
+    const struct detail *detail = job->plan->detail;
+    struct pixels a = pixels_at(job->input, rows.first, group * filter->channels);
+
+    if (detail->gathers)
+        a = (struct pixels){ scratch + detail->gathered_offset, filter_input_element(filter),
+                             detail->tiles.matmul.a_stride };
+    if (fills && detail->gathers)
+        box_gather_taps(job, rows, group, a);
+    if (fills && filter->has_zeros) {
+        struct panel_rows bytes = {
+            .data = a.data,
+            .count = rows.count,
+            .stride_bytes = a.stride,
+            .segments_bytes = &(const int64_t){ 0 },
+            .segment_count = 1,
+        };
+
+        SIMD_PICK(panel_sum_rows)
+        (&bytes, ELEMENT_U8, filter_depth(filter), (int32_t *)(scratch + detail->row_sums_offset));
+    }
+    return a;
+}
+
+/* `place` has all but its sums. */
+static status *run_tile(const struct method_job *job, const void *a, int64_t tile,
+                        struct requantize_block place, char *scratch)
+{
+    const struct detail *detail = job->plan->detail;
+    struct finish finish = finish_at(&job->finish, place.first_pixel, place.first_channel);
+    struct primitive_operands operands = {
+        .source = a,
+        .weights = (const char *)job->weights + conv_terms_bytes(&job->plan->filter),
+        .bias = finish.bias,
+        .destination = detail->has_post_ops ? finish.out.data : scratch + detail->sums_offset,
+        .scratchpad = scratch,
+    };
+
+    /* The post-op finds the residual in the output. */
+    if (detail->has_post_ops && finish.residual.data && finish.residual.data != finish.out.data)
+        SIMD_PICK(pixels_copy)(finish.out, finish.residual, place.count, place.channels, 0);
+    TRY(matmul_tiles_run(&detail->tiles, tile, place.count, operands));
+    if (!detail->has_post_ops) {
+        place.sums = (struct pixels){ operands.destination, ELEMENT_I32, detail->tiles.width };
+        SIMD_PICK(requantize)(&job->requantize, &place);
+    } else if (detail->late_activation.kind != ACTIVATION_NONE) {
+        SIMD_PICK(pixels_activate)(finish.out, place.count, place.channels, detail->late_activation);
+    }
+    return NULL;
+}
+
+static status *run(const struct method_job *shared_job, struct unit_range range)
+{
+    const struct method_job job = conv_job_with_terms(shared_job);
+    const struct method_plan *plan = job.plan;
+    const struct filter *filter = &plan->filter;
+    const struct detail *detail = plan->detail;
+    char *scratch = range.scratch;
+
+    for (struct piece piece; grid_next(&plan->grid, &range, &piece);) {
+        int64_t group = piece.block % filter->groups;
+        struct span block = block_rows(plan, piece.block / filter->groups);
+        struct span rows = piece_rows(&plan->grid, &piece, block.count, SLICE_QUANTUM);
+        struct pixels a = pixels_at(open_block(&job, block, group, piece.opens, scratch), rows.first, 0);
+
+        for (int64_t tile = piece.first_tile; tile < piece.end_tile; tile++) {
+            int64_t column = tile * detail->tiles.width;
+            struct requantize_block place = {
+                .row_sums = (const int32_t *)(scratch + detail->row_sums_offset) + rows.first,
+                .first_pixel = block.first + rows.first,
+                .count = rows.count,
+                .first_channel = group * filter->columns + column,
+                .channels = MIN(detail->tiles.width, filter->columns - column),
+            };
+
+            TRY(run_tile(&job, a.data, group * detail->tiles.count + tile, place, scratch));
+        }
+    }
+    return NULL;
+}
+
+const struct method conv_onednn_matmul = {
+    .name = "matmul",
+    .backend = BACKEND_ONEDNN,
+    .accepts = accepts,
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .plan = plan_matmul,
+    .run = run,
+    .for_large_images = &conv_onednn_winograd,
+};
