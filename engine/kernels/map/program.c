@@ -66,6 +66,15 @@ struct map_program_value map_program_convert(struct map_program *program, struct
     return (struct map_program_value){ value.slot, dtype };
 }
 
+bool map_program_checks_divisors(const struct map_program *program)
+{
+    for (int step = 0; step < program->step_count; step++) {
+        if (program->steps[step].divisor_bytes)
+            return true;
+    }
+    return false;
+}
+
 void map_program_finish(struct map_program *program, struct map_program_value result)
 {
     if (program->step_count == 0 || result.slot != MAP_PROGRAM_MAX_INPUTS + program->step_count - 1)
@@ -151,7 +160,16 @@ static const void *load_input(const struct map_program_run *run, const struct wa
     return buffer;
 }
 
-void map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
+static bool has_zero(const void *integers, size_t bytes, int64_t count)
+{
+    bool found = false;
+
+    for (int64_t at = 0; at < count; at++)
+        found |= bytes == 4 ? ((const int32_t *)integers)[at] == 0 : ((const int64_t *)integers)[at] == 0;
+    return found;
+}
+
+bool map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
                      int64_t begin, int64_t end)
 {
     _Alignas(LINE_BYTES) char storage[STORAGE_BYTES];
@@ -174,8 +192,12 @@ void map_program_run(const struct map_program_run *run, void *output, const void
                                ? storage + step->buffer * run->buffer_bytes
                                : (char *)output + cursor.offsets[0] * run->element_bytes[0];
 
+            if (step->divisor_bytes &&
+                has_zero(operands[1], step->divisor_bytes, cursor.rows * cursor.columns))
+                return false;
             step->kernel(result, operands, cursor.rows * cursor.columns, step->alpha, step->beta);
             slots[MAP_PROGRAM_MAX_INPUTS + index] = result;
         }
     }
+    return true;
 }

@@ -23,6 +23,8 @@ struct map_program_step {
     double beta;
     uint8_t operands[MAP_MAX_OPERANDS];
     uint8_t buffer; /* Where its result goes. */
+    uint8_t
+        divisor_bytes; /* If set, the second operand has integers of this size, and a zero ends the run. */
 };
 
 struct map_program {
@@ -50,6 +52,9 @@ static inline bool map_program_can_finish(const struct map_program *program)
     return !program->overflowed && program->step_count < MAP_PROGRAM_MAX_STEPS;
 }
 
+/* Whether a run can fail. */
+bool map_program_checks_divisors(const struct map_program *program);
+
 /* Ends the program, with `result` as its output. */
 void map_program_finish(struct map_program *program, struct map_program_value result);
 
@@ -73,6 +78,6 @@ static inline size_t map_program_run_bytes(const struct map_program *program)
 void map_program_run_init(struct map_program_run *run, const struct map_program *program,
                           const struct shape *shape, const int64_t *const *strides);
 
-/* The output may be an input that is laid out like it. */
-void map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
+/* The output may be an input that is laid out like it. False after an integer division by zero. */
+bool map_program_run(const struct map_program_run *run, void *output, const void *const *inputs,
                      int64_t begin, int64_t end);

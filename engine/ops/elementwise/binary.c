@@ -68,6 +68,21 @@ static status *emit_arithmetic(struct map_program *program, const struct node *n
     return NULL;
 }
 
+/* An integer has no infinity or NaN to show a division by zero with. */
+static status *emit_division(struct map_program *program, const struct node *node,
+                             const struct element_operand *operands, struct map_program_value *out_result)
+{
+    struct element_params params = *(const struct element_params *)node->params;
+    const struct tensor *known = operands[1].known;
+    enum dtype dtype = operands[0].value.dtype;
+
+    TRY(require_type(dtype, TYPES_NUMBER, "the input"));
+    TRY(require_same_type(dtype, operands[1].value.dtype));
+    params.checks_divisor = dtype_is_integer(dtype) && (!known || tensor_real(known, 0) == 0);
+    *out_result = element_apply(program, &params, dtype, operands[0].value, operands[1].value);
+    return NULL;
+}
+
 static bool is_simple_exponent(double exponent, enum dtype dtype)
 {
     bool whole = exponent == floor(exponent) && exponent != 0 && fabs(exponent) <= POWER_MAX_MULTIPLIED;
@@ -121,8 +136,8 @@ OP_ROWS(
     { "", "Add", 1, 29, ARITHMETIC(MAP_ADD), "axis<7 broadcast consumed_inputs" },
     { "", "Sub", 1, 29, ARITHMETIC(MAP_SUBTRACT), "axis<7 broadcast consumed_inputs" },
     { "", "Mul", 1, 29, ARITHMETIC(MAP_MULTIPLY), "axis<7 broadcast consumed_inputs" },
-    { "", "Div", 1, 29, BINARY(MAP_DIVIDE, TYPES_NUMBER), "axis<7 broadcast consumed_inputs" },
-    { "", "Mod", 10, 29, PARSED(parse_mod, .types = TYPES_NUMBER), "fmod" },
+    { "", "Div", 1, 29, ELEMENT_OP(2, 2, element_parse, MAP_DIVIDE, .emit = emit_division), "axis<7 broadcast consumed_inputs" },
+    { "", "Mod", 10, 29, ELEMENT_OP(2, 2, parse_mod, .emit = emit_division), "fmod" },
     { "", "Pow", 1, 29, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power), "axis<7 broadcast" },
     { "", "PRelu", 1, 29, PARSED(parse_prelu, .types = TYPES_NUMBER), "consumed_inputs" },
 

@@ -80,13 +80,13 @@ static bool is_worth_fusing(const struct chain *chain, size_t first_part)
     return gain_ns > 0;
 }
 
-/* After a failure the parts run alone, and the one at fault reports it. */
+/* After a failure the parts run alone, and the one at fault reports it. So they do if a run can fail. */
 static bool accepts_chain(const struct op_call *call)
 {
     struct chain chain;
 
     return status_consume(build_chain(call, &chain)) && map_program_can_finish(&chain.program) &&
-           is_worth_fusing(&chain, call->input_count);
+           !map_program_checks_divisors(&chain.program) && is_worth_fusing(&chain, call->input_count);
 }
 
 static status *infer_chain(struct op_call *call)

@@ -37,6 +37,8 @@ struct map_program_value element_apply(struct map_program *program, const struct
         compute = DTYPE_F64;
         step.kernel = map_kernel_find(params->function, compute);
     }
+    if (params->checks_divisor)
+        step.divisor_bytes = (uint8_t)dtype_size(compute);
     program->element_ns += map_extra_ns(params->function, compute);
     step.operands[0] = (uint8_t)map_program_convert(program, first, compute).slot;
     if (second.dtype)
@@ -276,6 +278,7 @@ status *element_run(const struct op_call *call, const struct op_work *work)
         if (is_read(call, index))
             inputs[count++] = call->inputs[index].data;
     }
-    map_program_run(call->state, call->outputs[0].data, inputs, work->begin, work->end);
+    REQUIRE(map_program_run(call->state, call->outputs[0].data, inputs, work->begin, work->end),
+            "integer division by zero");
     return NULL;
 }

@@ -15,6 +15,7 @@ struct element_params {
     double alpha;
     double beta;
     enum dtype to;
+    bool checks_divisor;
     /* Before opset 7 the second input could be laid against the first from an axis, not from the end. */
     bool has_axis;
     int64_t axis;

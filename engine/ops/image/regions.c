@@ -179,7 +179,7 @@ static struct axis_taps sample_taps(const struct tensor *x, int axis, const stru
     return taps;
 }
 
-/* Raises the bin's results to a weighted pixel, or sets them if it is the first. */
+/* Raises the bin's results to a weighted pixel, or sets them if it is the first. NaN wins. */
 static void raise_results(const struct tensor *x, const struct bin *bin, struct tap tap, bool first)
 {
     struct tensor results = { .dtype = x->dtype, .data = bin->results };
@@ -187,7 +187,7 @@ static void raise_results(const struct tensor *x, const struct bin *bin, struct 
     for (int64_t channel = 0; channel < x->shape.dims[1]; channel++) {
         double candidate = tap.weight * real_load(x, tap.offset + channel);
 
-        if (first || candidate > real_load(&results, channel))
+        if (first || isnan(candidate) || candidate > real_load(&results, channel))
             real_store(&results, channel, candidate);
     }
 }

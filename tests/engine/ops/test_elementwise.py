@@ -72,12 +72,34 @@ def test_division(client, kind, fmod):
 
 
 @pytest.mark.parametrize("dtype", SIGNED)
-def test_division_by_zero_and_its_overflow_raise_no_signal(client, dtype):
+def test_an_overflowing_division_wraps(client, dtype):
     lowest = np.iinfo(dtype).min
-    x, y = np.array([7, lowest, 0], dtype), np.array([0, -1, 0], dtype)
+    x, y = np.array([7, lowest, 0], dtype), np.array([8, -1, 3], dtype)
     check(client, single("Div", x, y), [np.array([0, lowest, 0], dtype)])
     for fmod in (0, 1):
-        check(client, single("Mod", x, y, fmod=fmod), [np.zeros(3, dtype)])
+        check(client, single("Mod", x, y, fmod=fmod), [np.array([7, 0, 0], dtype)])
+
+
+@pytest.mark.parametrize("dtype", [*SIGNED, *UNSIGNED])
+@pytest.mark.parametrize(("kind", "fmod"), [("Div", None), ("Mod", 0), ("Mod", 1)])
+def test_an_integer_division_by_zero_names_its_node(client, dtype, kind, fmod):
+    x, y = np.full(3000, 7, dtype), np.ones(3000, dtype)
+    y[-1] = 0
+    for operands in [(x, y), (x, constant(y[-1])), (constant(x), constant(y))]:
+        assert "integer division by zero" in refusal(client, single(kind, *operands, fmod=fmod))
+
+    chain = Graph()
+    divisor = chain.node("Sub", chain.input(y + 1), y[0])
+    chain.output(chain.node("Add", chain.node(kind, chain.input(x), divisor, fmod=fmod), y[0]))
+    assert f'"{kind}2" ({kind}): integer division by zero' in refusal(client, chain)
+    check(client, chain, feeds={"x0": x, "x1": x})
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.uint32])
+def test_a_float_wraps_into_a_narrow_integer(client, dtype):
+    x = np.float32([-1, -1.5, -200, 300, 256, 70000, -70000, 2e9, -2e9])
+    for source in (x, x.astype(np.float64)):
+        check(client, single("Cast", source, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype))))
 
 
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, 5, -1, -2, 0.5, -0.5, 1.7])
