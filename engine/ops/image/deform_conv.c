@@ -50,8 +50,9 @@ static status *infer(struct op_call *call)
     const struct shape *weights = &call->inputs[INPUT_WEIGHTS].shape;
     struct geometry *geometry;
 
+    TRY(expect_real(&call->inputs[0], "X"));
     for (size_t index = 0; index < ARRAY_COUNT(roles); index++)
-        TRY(expect_dtype(op_input(call, index), roles[index], DTYPE_F32));
+        TRY(expect_dtype(op_input(call, index), roles[index], call->inputs[0].dtype));
     TRY(expect_rank(&call->inputs[INPUT_WEIGHTS], "W", 3, 2 + WINDOW_AXES));
     TRY_ALLOC(geometry = op_new_state(call, sizeof *geometry));
     TRY(window_resolve(&params->window, input, (struct ints){ weights->dims + 2, (size_t)weights->rank - 2 },
@@ -74,7 +75,7 @@ static status *infer(struct op_call *call)
                      window_output_shape(&geometry->window, points * geometry->window.rank)));
     TRY(expect_shape(op_input(call, INPUT_MASK), "mask", window_output_shape(&geometry->window, points)));
     TRY(expect_count(op_input(call, INPUT_BIAS), "B", weights->dims[0]));
-    op_set_output(call, 0, DTYPE_F32, &output);
+    op_set_output(call, 0, call->inputs[0].dtype, &output);
     return NULL;
 }
 
@@ -83,26 +84,26 @@ static status *lower(struct op_call *call)
     const struct geometry *geometry = call->state;
     int64_t block = MIN(geometry->pixels, BLOCK_PIXELS);
     int64_t samples = block * geometry->taps * geometry->channels;
+    double flop_ns = call->inputs[0].dtype == DTYPE_F64 ? COST_SCALAR_NS / 4 : COST_FLOP_NS;
     double pixel_flops = 2 * (double)tensor_count(&call->inputs[INPUT_WEIGHTS]);
 
     TRY(op_require_pixels(call, 0, false));
     TRY(op_require_pixels(call, INPUT_WEIGHTS, false));
     tensor_set_channels_last(&call->outputs[0]);
     call->flops = pixel_flops * (double)geometry->pixels;
-    call->scratch_bytes = GEMM_SCRATCH_BYTES + (size_t)samples * sizeof(float);
+    call->scratch_bytes = GEMM_SCRATCH_BYTES + (size_t)samples * dtype_size(call->inputs[0].dtype);
     op_add_phase(call, OP_PARALLEL, divide_up(geometry->pixels, BLOCK_PIXELS),
-                 pixel_flops * (double)block * COST_FLOP_NS + (double)samples * COST_SCALAR_NS);
+                 pixel_flops * (double)block * flop_ns + (double)samples * COST_SCALAR_NS);
     return NULL;
 }
 
 /* Of one channel of the offsets or the mask, at an output pixel. */
-static float read_field(const struct op_call *call, size_t input, int64_t channel, int64_t pixel)
+static double read_field(const struct op_call *call, size_t input, int64_t channel, int64_t pixel)
 {
     const struct tensor *field = &call->inputs[input];
     int64_t pixels = window_outputs(&((const struct geometry *)call->state)->window);
 
-    return *(const float *)tensor_at(field, (pixel / pixels * field->shape.dims[1] + channel) * pixels +
-                                                pixel % pixels);
+    return real_load(field, (pixel / pixels * field->shape.dims[1] + channel) * pixels + pixel % pixels);
 }
 
 /* `point` counts the taps through all offset groups. */
@@ -132,23 +133,25 @@ static void find_taps(const struct op_call *call, int64_t pixel, const struct wi
 }
 
 /* A row holds, for each group and within that for each tap, the group's channels. */
-static void sample_row(const struct op_call *call, int64_t pixel, float *row)
+static void sample_row(const struct op_call *call, int64_t pixel, char *row)
 {
     const struct params *params = call->params;
     const struct geometry *geometry = call->state;
     struct window_place place = window_place_of(&geometry->window, pixel);
     int64_t per_group = geometry->channels / params->groups;
     int64_t per_offset = geometry->channels / params->offset_groups;
+    enum dtype dtype = call->inputs[0].dtype;
     struct point_taps taps;
 
     for (int64_t first = 0, end; first < geometry->channels; first = end) {
         end = MIN(round_up(first + 1, per_group), round_up(first + 1, per_offset));
         for (int64_t tap = 0; tap < geometry->taps; tap++) {
-            float *to = row + (first / per_group * geometry->taps + tap) * per_group + first % per_group;
+            int64_t offset = (first / per_group * geometry->taps + tap) * per_group + first % per_group;
+            char *to = row + (size_t)offset * dtype_size(dtype);
 
             find_taps(call, pixel, &place, first / per_offset * geometry->taps + tap, &taps);
             SIMD_PICK(blend_taps)
-            (&(struct blend){ DTYPE_F32, tensor_at(&call->inputs[0], first), to, end - first, taps.items,
+            (&(struct blend){ dtype, tensor_at(&call->inputs[0], first), to, end - first, taps.items,
                               taps.count, 1 });
         }
     }
@@ -166,7 +169,7 @@ static void convolve_block(const struct op_call *call, int64_t first, void *scra
     float *results = tensor_at(&call->outputs[0], first * features);
 
     for (int64_t pixel = 0; pixel < count; pixel++) {
-        sample_row(call, first + pixel, rows + pixel * row_length);
+        sample_row(call, first + pixel, (char *)(rows + pixel * row_length));
         if (bias)
             memcpy(results + pixel * features, bias->data, (size_t)features * sizeof *results);
     }
@@ -183,8 +186,36 @@ static void convolve_block(const struct op_call *call, int64_t first, void *scra
     }
 }
 
+static void convolve_f64_pixel(const struct op_call *call, int64_t pixel, double *row)
+{
+    const struct tensor *weights = &call->inputs[INPUT_WEIGHTS];
+    const struct tensor *bias = op_input(call, INPUT_BIAS);
+    int64_t features = weights->shape.dims[0];
+    int64_t per_group = features / ((const struct params *)call->params)->groups;
+    int64_t length = tensor_count(weights) / features;
+
+    sample_row(call, pixel, (char *)row);
+    for (int64_t feature = 0; feature < features; feature++) {
+        const double *filter = tensor_at(weights, feature * length);
+        const double *samples = row + feature / per_group * length;
+        double sum = bias ? real_load(bias, feature) : 0;
+
+#pragma omp simd reduction(+ : sum)
+        for (int64_t index = 0; index < length; index++)
+            sum += filter[index] * samples[index];
+        real_store(&call->outputs[0], pixel * features + feature, sum);
+    }
+}
+
 static status *run(const struct op_call *call, const struct op_work *work)
 {
+    if (call->inputs[0].dtype == DTYPE_F64) {
+        int64_t end = MIN(work->end * BLOCK_PIXELS, ((const struct geometry *)call->state)->pixels);
+
+        for (int64_t pixel = work->begin * BLOCK_PIXELS; pixel < end; pixel++)
+            convolve_f64_pixel(call, pixel, work->scratch);
+        return NULL;
+    }
     for (int64_t block = work->begin; block < work->end; block++)
         convolve_block(call, block * BLOCK_PIXELS, work->scratch);
     return NULL;

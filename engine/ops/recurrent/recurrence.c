@@ -56,11 +56,13 @@ static status *infer(struct op_call *call)
     static const char *const roles[] = { "X", "W", "R", "B", NULL, "initial_h", "initial_c", "P" };
     const struct recurrence_params *params = call->params;
     const struct shape *projected = &call->inputs[RECURRENT_INPUT].shape;
+    enum dtype dtype = call->inputs[RECURRENT_INPUT].dtype;
 
     REQUIRE(op_input(call, RECURRENT_WEIGHTS), "R is missing");
+    TRY(expect_real(&call->inputs[RECURRENT_INPUT], "X"));
     for (size_t index = 0; index < RECURRENT_INPUT_COUNT; index++) {
         if (index != RECURRENT_LENGTHS)
-            TRY(expect_dtype(op_input(call, index), roles[index], DTYPE_F32));
+            TRY(expect_dtype(op_input(call, index), roles[index], dtype));
     }
     REQUIRE(projected->rank == 3, "X has rank %d; expected 3", projected->rank);
 
@@ -79,9 +81,9 @@ static status *infer(struct op_call *call)
     TRY(expect_shape(op_input(call, RECURRENT_STATE), "initial_h", state));
     TRY(expect_shape(op_input(call, RECURRENT_MEMORY), "initial_c", state));
     TRY(expect_shape(op_input(call, RECURRENT_PEEPHOLES), "P", SHAPE(directions, 3 * hidden)));
-    op_set_output(call, 0, DTYPE_F32, &SHAPE(projected->dims[0], directions, projected->dims[1], hidden));
-    op_set_output(call, 1, DTYPE_F32, &state);
-    op_set_output(call, 2, DTYPE_F32, &state);
+    op_set_output(call, 0, dtype, &SHAPE(projected->dims[0], directions, projected->dims[1], hidden));
+    op_set_output(call, 1, dtype, &state);
+    op_set_output(call, 2, dtype, &state);
     return NULL;
 }
 
@@ -90,6 +92,8 @@ static status *lower(struct op_call *call)
     const struct shape *shape = &call->outputs[0].shape;
     struct geometry *geometry;
 
+    if (call->outputs[0].dtype == DTYPE_F64)
+        return wide_recurrence_lower(call);
     TRY_ALLOC(geometry = op_new_state(call, sizeof *geometry));
     *geometry =
         (struct geometry){ shape->dims[0], shape->dims[2], shape->dims[3], shape_product(shape, 1, 4) };
@@ -127,14 +131,19 @@ static const float *optional_floats(const struct op_call *call, size_t input, in
     return op_input(call, input) ? tensor_at(&call->inputs[input], offset) : NULL;
 }
 
+status *recurrence_check_length(int64_t length, int64_t steps)
+{
+    REQUIRE(length >= 0 && length <= steps,
+            "sequence_lens holds %" PRId64 ", but there are %" PRId64 " steps", length, steps);
+    return NULL;
+}
+
 static status *start(const struct op_call *call, float *planes)
 {
     const struct geometry *geometry = call->state;
 
     for (int64_t row = 0; row < geometry->batch; row++)
-        REQUIRE(row_length(call, row) >= 0 && row_length(call, row) <= geometry->steps,
-                "sequence_lens holds %" PRId64 ", but there are %" PRId64 " steps", row_length(call, row),
-                geometry->steps);
+        TRY(recurrence_check_length(row_length(call, row), geometry->steps));
     copy_or_clear(planes, optional_floats(call, RECURRENT_STATE, 0), geometry->plane);
     copy_or_clear(planes + PLANE_EXTRA * geometry->plane, optional_floats(call, RECURRENT_MEMORY, 0),
                   geometry->plane);
@@ -256,20 +265,15 @@ static void advance_row(const struct task *task, int64_t row, bool only_reset)
     copy_or_clear(tensor_at(&task->call->outputs[0], place), ended ? NULL : cell.next, cell.count);
 }
 
-/* Such a GRU needs every unit's reset gate before it can multiply for any unit's candidate. */
-static bool resets_first(const struct recurrence_params *params)
-{
-    return params->gates == GRU_GATES && !params->rules[0].linear_before_reset;
-}
-
 static void run_task(const struct task *task, bool only_reset)
 {
     const struct recurrence_params *params = task->call->params;
 
     for (int64_t gate = 0; gate < params->gates; gate++) {
-        if (!resets_first(params) || only_reset == (gate == GRU_RESET))
+        if (!recurrence_resets_first(params) || only_reset == (gate == GRU_RESET))
             multiply_gate(task, gate,
-                          resets_first(params) && gate == GRU_CANDIDATE ? PLANE_EXTRA : task->step % 2);
+                          recurrence_resets_first(params) && gate == GRU_CANDIDATE ? PLANE_EXTRA
+                                                                                   : task->step % 2);
     }
     for (int64_t row = task->first_row; row < task->first_row + task->rows; row++)
         advance_row(task, row, only_reset);
@@ -303,7 +307,7 @@ static void run_steps(const struct op_call *call, const struct op_work *work, in
                          (char *)work->scratch + (size_t)thread * call->scratch_bytes };
 
     for (task.step = work->begin; task.step < work->end; task.step++) {
-        for (int stage = resets_first(params) ? 0 : 1; stage < 2; stage++) {
+        for (int stage = recurrence_resets_first(params) ? 0 : 1; stage < 2; stage++) {
             run_share(&task, share_start(stretches, threads, thread),
                       share_start(stretches, threads, thread + 1), stage == 0);
             /* With a thread for each direction, neither reads what the other writes. */
@@ -316,6 +320,8 @@ static void run_steps(const struct op_call *call, const struct op_work *work, in
 
 static status *run(const struct op_call *call, const struct op_work *work)
 {
+    if (call->outputs[0].dtype == DTYPE_F64)
+        return wide_recurrence_run(call, work);
     if (work->phase == PHASE_START)
         return start(call, work->temporary);
     if (work->phase == PHASE_FINISH) {

@@ -33,3 +33,15 @@ struct recurrence_params {
 };
 
 status *recurrence_parse(const struct node *node, void *storage);
+
+/* Such a GRU needs every unit's reset gate before it can multiply for any unit's candidate. */
+static inline bool recurrence_resets_first(const struct recurrence_params *params)
+{
+    return params->gates == GRU_GATES && !params->rules[0].linear_before_reset;
+}
+
+status *recurrence_check_length(int64_t length, int64_t steps);
+
+/* For f64. */
+status *wide_recurrence_lower(struct op_call *call);
+status *wide_recurrence_run(const struct op_call *call, const struct op_work *work);

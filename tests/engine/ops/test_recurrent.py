@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.draw import draws
-from support.graphs import Graph, check, refusal, run_onnxruntime, single
+from support.graphs import Graph, check, refusal, run_onnxruntime, run_reference, single
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
@@ -47,6 +47,44 @@ def test_any_size_direction_and_inputs(client, kind):
             *graph.nodes(kind, *names, outputs=outputs, hidden_size=sizes[2], direction=direction, **options)
         )
         check(client, graph)
+
+
+def widened(arrays):
+    return [
+        each.astype(np.float64) if each is not None and each.dtype.kind == "f" else each for each in arrays
+    ]
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_float64_follows_float32(client, kind):
+    for draw in draws(25):
+        direction = draw.choice(["forward", "reverse", "bidirectional"])
+        directions = 1 + (direction == "bidirectional")
+        inputs = draw_inputs(
+            draw, kind, directions, draw.integer(1, 7), draw.integer(1, 3), draw.choice([1, 7, 33])
+        )
+        option = {"GRU": "linear_before_reset", "LSTM": "input_forget"}.get(kind)
+        options = {"direction": direction, **({option: draw.integer(0, 1)} if option else {})}
+        if directions == 1:
+            function = draw.choice(
+                "Relu Affine LeakyRelu ScaledTanh HardSigmoid Elu Softsign Softplus".split()
+            )
+            names = ["Sigmoid", function, "Tanh"][: FUNCTIONS[kind]] if kind != "RNN" else [function]
+            options |= {
+                "activations": names,
+                "activation_alpha": [0.3],
+                "activation_beta": [0.6],
+                "clip": 1.5,
+            }
+        expected = run_onnxruntime(layer(kind, inputs, **options))
+        check(client, layer(kind, widened(inputs), **options), widened(expected))
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_float64_has_all_its_digits(client, kind):
+    for draw in draws(1):
+        graph = layer(kind, widened(draw_inputs(draw, kind, 1, 300, 1, 64)[:4]))
+        check(client, graph, run_reference(graph), rtol=1e-11, atol=1e-13)
 
 
 @pytest.mark.parametrize("kind", GATES)

@@ -152,3 +152,12 @@ IMAGE, BOX = np.ones([1, 2, 4, 4], F32), np.ones([1, 4], F32)
 )
 def test_refusals_name_their_cause(client, graph, cause):
     assert cause in refusal(client, graph)
+
+
+def test_a_deformable_convolution_in_float64(client):
+    for draw in draws(3):
+        shapes = [2, 4, 5, 6], [6, 2, 2, 2], [2, 16, 4, 5], [6], [2, 8, 4, 5]
+        graph = single(
+            "DeformConv", *(draw.array(shape, "float64") for shape in shapes), group=2, offset_group=2
+        )
+        check(client, graph, rtol=1e-10, atol=1e-12)
