@@ -86,17 +86,11 @@ static int merged_axes(const struct op_call *call)
     return (int)node_int(call->node, "count", 1);
 }
 
-/* A second input is the other factor, whose last axes must be the same. */
 static status *infer_merge(struct op_call *call)
 {
     const struct tensor *x = &call->inputs[0];
-    const struct tensor *other = op_input(call, 1);
     struct shape shape = x->shape;
 
-    for (int from_end = 1; other && from_end <= merged_axes(call); from_end++)
-        REQUIRE(tensor_dim_from_end(x, from_end) == tensor_dim_from_end(other, from_end),
-                "a label is on axes of sizes %" PRId64 " and %" PRId64, tensor_dim_from_end(x, from_end),
-                tensor_dim_from_end(other, from_end));
     shape.rank -= merged_axes(call) - 1;
     shape.dims[shape.rank - 1] = shape_product(&x->shape, shape.rank - 1, x->shape.rank);
     op_set_output(call, 0, x->dtype, &shape);
@@ -142,18 +136,62 @@ static status *lower_swap(struct op_call *call)
     return NULL;
 }
 
-#define AXES_VIEW(most_inputs, ...)                       \
+/* The inputs are the last dimensions of two factors. Lists the axes, from the end, where only the second has
+ * size 1. */
+static status *find_collapsed(const struct op_call *call, int64_t *out_axes, int64_t *out_count)
+{
+    int64_t rank = tensor_count(&call->inputs[0]);
+
+    *out_count = 0;
+    for (int64_t axis = rank - 1; axis >= 0; axis--) {
+        int64_t own = tensor_int(&call->inputs[0], axis);
+        int64_t other = tensor_int(&call->inputs[1], axis);
+
+        REQUIRE(own == other || own == 1 || other == 1,
+                "a label is on axes of sizes %" PRId64 " and %" PRId64, own, other);
+        if (own != other && other == 1)
+            out_axes[(*out_count)++] = axis - rank;
+    }
+    return NULL;
+}
+
+static status *infer_collapsed(struct op_call *call)
+{
+    int64_t axes[SHAPE_MAX_RANK];
+    int64_t count;
+
+    TRY(find_collapsed(call, axes, &count));
+    op_set_output(call, 0, DTYPE_I64, &SHAPE(count));
+    return NULL;
+}
+
+static status *run_collapsed(const struct op_call *call, const struct op_work *work)
+{
+    int64_t count;
+
+    return find_collapsed(call, call->outputs[0].data, &count);
+}
+
+static const struct op op_collapsed_axes = {
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .value_inputs = OP_ALL_INPUTS,
+    .infer = infer_collapsed,
+    .run = run_collapsed,
+};
+
+#define AXES_VIEW(...)                                    \
     (&(const struct op){ .min_inputs = 1,                 \
-                         .max_inputs = (most_inputs),     \
-                         .shape_inputs = OP_INPUT(1),     \
+                         .max_inputs = 1,                 \
                          .strided_inputs = OP_ALL_INPUTS, \
                          .bf16_inputs = OP_ALL_INPUTS,    \
                          __VA_ARGS__ })
 
 OP_ROWS({ DOMAIN_INTERNAL, "ArrangeAxes", 1, OPSET_MAX,
-          AXES_VIEW(1, .params_bytes = sizeof(struct relabeling), .parse = parse_arrange,
-                    .infer = infer_arrange, .lower = lower_arrange) },
+          AXES_VIEW(.params_bytes = sizeof(struct relabeling), .parse = parse_arrange, .infer = infer_arrange,
+                    .lower = lower_arrange) },
         { DOMAIN_INTERNAL, "SwapLastAxes", 1, OPSET_MAX,
-          AXES_VIEW(1, .infer = infer_swap, .lower = lower_swap) },
+          AXES_VIEW(.infer = infer_swap, .lower = lower_swap) },
         { DOMAIN_INTERNAL, "MergeLastAxes", 1, OPSET_MAX,
-          AXES_VIEW(2, .infer = infer_merge, .lower = lower_merge) });
+          AXES_VIEW(.infer = infer_merge, .lower = lower_merge) },
+        { DOMAIN_INTERNAL, "CollapsedAxes", 1, OPSET_MAX, &op_collapsed_axes });

@@ -81,6 +81,19 @@ static struct subscripts batch_axes(const struct operand *a, const struct operan
     return axes;
 }
 
+/* A summed label of size 1 broadcasts. Only the first factor adapts, so that a constant second one stays one:
+ * it is repeated where it has the 1, and summed where the other has it. */
+static struct value *match_inner_axes(struct builder *builder, struct value *first, struct value *second,
+                                      int64_t count)
+{
+    struct value *own = build_with_int(builder, "Shape", "start", -count, VALUES(first));
+    struct value *wanted = build_with_int(builder, "Shape", "start", -count, VALUES(second));
+    struct value *axes = BUILD(builder, "CollapsedAxes", own, wanted);
+    struct value *sum = build_with_int(builder, "ReduceSum", "noop_with_empty_axes", 1, VALUES(first, axes));
+
+    return BUILD(builder, "Expand", sum, wanted);
+}
+
 /* One label of each operand makes the rows and the columns; all others that remain are batch axes. */
 static struct operand multiply(struct builder *builder, struct operand a, struct operand b, label_set needed)
 {
@@ -115,8 +128,9 @@ static struct operand multiply(struct builder *builder, struct operand a, struct
     int64_t count = __builtin_popcountll(inner);
     struct value *first = arrange(builder, a, left).value;
     struct value *second = arrange(builder, b, right).value;
+    first = match_inner_axes(builder, first, second, count);
     if (count > 1) {
-        first = build_with_int(builder, "MergeLastAxes", "count", count, VALUES(first, second));
+        first = build_with_int(builder, "MergeLastAxes", "count", count, VALUES(first));
         second = build_with_int(builder, "MergeLastAxes", "count", count, VALUES(second));
     }
     second = arrange(builder, (struct operand){ second, { ".nk" } }, (struct subscripts){ ".kn" }).value;

@@ -22,21 +22,27 @@ static status *expand_quick_gelu(struct node *node)
     return BUILD_REPLACE(&builder, result);
 }
 
-/* The standard operator of the same name. */
-static status *expand_twin(struct node *node)
+static struct value *build_activation(struct builder *builder, struct value *x)
 {
-    struct builder builder = builder_at(node);
-    struct value *result = build_node(&builder, node->kind, node->inputs, node->input_count, 1);
+    static const char *const kinds[] = { "Relu",        "Sigmoid",           "Tanh",     "LeakyRelu",
+                                         "HardSigmoid", "HardSwish",         "Elu",      "Selu",
+                                         "Celu",        "Softplus",          "Softsign", "ThresholdedRelu",
+                                         "ScaledTanh",  "ParametricSoftplus" };
+    const char *kind = node_string(builder->anchor, "activation", "");
 
-    build_inherit_attributes(&builder);
-    return BUILD_REPLACE(&builder, result);
+    for (size_t index = 0; index < ARRAY_COUNT(kinds); index++) {
+        if (strcmp(kind, kinds[index]) == 0)
+            return BUILD(builder, kind, x);
+    }
+    if (!builder->failure)
+        builder->failure = UNSUPPORTED("activation \"%s\" is not supported", kind);
+    return NULL;
 }
 
-/* `parameters` are the activation's alpha and beta, or Clip's bounds. */
-static struct value *activate(struct builder *builder, struct value *x, struct floats parameters)
+/* "activation_params" are the activation's alpha and beta, or Clip's bounds. */
+static struct value *activate_conv(struct builder *builder, struct value *x)
 {
-    static const char *const kinds[] = { "Relu",      "Sigmoid", "Tanh",     "LeakyRelu", "HardSigmoid",
-                                         "HardSwish", "Elu",     "Softplus", "Softsign",  "ThresholdedRelu" };
+    struct floats parameters = node_floats(builder->anchor, "activation_params");
     const char *kind = node_string(builder->anchor, "activation", "");
 
     if (!kind[0])
@@ -46,17 +52,25 @@ static struct value *activate(struct builder *builder, struct value *x, struct f
 
         return BUILD(builder, "Clip", x, lowest, build_scalar(builder, DTYPE_F32, parameters.items[1]));
     }
-    for (size_t index = 0; index < ARRAY_COUNT(kinds); index++) {
-        if (strcmp(kind, kinds[index]) != 0)
-            continue;
-        x = BUILD(builder, kind, x);
-        for (size_t parameter = 0; parameter < MIN(parameters.count, 2); parameter++)
-            build_set_float(builder, parameter == 0 ? "alpha" : "beta", parameters.items[parameter]);
+    x = build_activation(builder, x);
+    for (size_t index = 0; index < MIN(parameters.count, 2); index++)
+        build_set_float(builder, index == 0 ? "alpha" : "beta", parameters.items[index]);
+    return x;
+}
+
+static struct value *activate_gemm(struct builder *builder, struct value *x)
+{
+    static const char *const names[] = { "activation_alpha", "activation_beta", "activation_gamma" };
+    const struct node *node = builder->anchor;
+
+    if (!node_string(node, "activation", "")[0])
         return x;
+    x = build_activation(builder, x);
+    for (size_t index = 0; index < ARRAY_COUNT(names); index++) {
+        if (node_attribute(node, names[index]))
+            build_set_float(builder, names[index] + strlen("activation_"), node_float(node, names[index], 0));
     }
-    if (!builder->failure)
-        builder->failure = UNSUPPORTED("activation \"%s\" is not supported", kind);
-    return NULL;
+    return x;
 }
 
 static status *expand_conv(struct node *node)
@@ -66,19 +80,16 @@ static status *expand_conv(struct node *node)
 
     build_inherit_attributes(&builder);
     result = build_optional_add(&builder, result, node_input(node, 3));
-    return BUILD_REPLACE(&builder, activate(&builder, result, node_floats(node, "activation_params")));
+    return BUILD_REPLACE(&builder, activate_conv(&builder, result));
 }
 
 static status *expand_gemm(struct node *node)
 {
     struct builder builder = builder_at(node);
-    float parameters[] = { node_float(node, "activation_alpha", 0), node_float(node, "activation_beta", 0) };
-    size_t count =
-        node_attribute(node, "activation_beta") ? 2 : node_attribute(node, "activation_alpha") != NULL;
     struct value *result = build_node(&builder, "Gemm", node->inputs, node->input_count, 1);
 
     build_inherit_attributes(&builder);
-    return BUILD_REPLACE(&builder, activate(&builder, result, (struct floats){ parameters, count }));
+    return BUILD_REPLACE(&builder, activate_gemm(&builder, result));
 }
 
 /* Einsum can name the last axes of a tensor of any rank. */
@@ -114,6 +125,4 @@ OP_ROWS({ DOMAIN_MICROSOFT, "Gelu", 1, 1, FORMULA(1, 1, expand_gelu, .variant = 
           "activation activation_alpha activation_beta activation_gamma alpha beta transA transB" },
         { DOMAIN_MICROSOFT, "FusedMatMul", 1, 1, FORMULA(2, 2, expand_matmul),
           "alpha transA transB transBatchA transBatchB" },
-        { DOMAIN_MICROSOFT, "TransposeMatMul", 1, 1, FORMULA(2, 2, expand_matmul), "alpha transA transB" },
-        { DOMAIN_MICROSOFT, "QuantizeLinear", 1, 1, FORMULA(2, 3, expand_twin), "axis" },
-        { DOMAIN_MICROSOFT, "DequantizeLinear", 1, 1, FORMULA(2, 3, expand_twin), "axis" });
+        { DOMAIN_MICROSOFT, "TransposeMatMul", 1, 1, FORMULA(2, 2, expand_matmul), "alpha transA transB" });

@@ -1,4 +1,5 @@
 /* The Reduce operators, ArgMax and ArgMin. */
+#include "engine/ops/movement/view.h"
 #include "engine/ops/reduce/reduction.h"
 
 struct reduce_rule {
@@ -80,6 +81,10 @@ static status *lower_reduce(struct op_call *call)
     struct reduce_request request;
 
     TRY(find_request(call, &request));
+    if (request.axes == 0 && request.fold == FOLD_SUM && request.ending == REDUCE_AS_IS) {
+        op_view_alike(call, 0, 0);
+        return NULL;
+    }
     return reduction_lower(call, &request);
 }
 
