@@ -13,13 +13,15 @@ static const char *const names[] = {
 
 const char *dtype_name(enum dtype dtype)
 {
+    if (dtype == DTYPE_PACKED)
+        return "a packed value";
     return (size_t)dtype < ARRAY_COUNT(names) ? names[dtype] : "an unknown type";
 }
 
 enum dtype dtype_from_name(const char *name)
 {
     for (enum dtype dtype = DTYPE_NONE; dtype < DTYPE_COUNT; dtype++) {
-        if (dtype_size(dtype) && strcmp(names[dtype], name) == 0)
+        if (dtype_is_plain(dtype) && strcmp(names[dtype], name) == 0)
             return dtype;
     }
     return DTYPE_NONE;

@@ -13,7 +13,8 @@ enum dtype {
     DTYPE_I16 = 5,
     DTYPE_I32 = 6,
     DTYPE_I64 = 7,
-    DTYPE_BOOL = 9, /* One byte. A client can send any non-zero byte for true. */
+    DTYPE_STRING = 8, /* Only within the engine: see engine/core/string.h. */
+    DTYPE_BOOL = 9,   /* One byte. A client can send any non-zero byte for true. */
     DTYPE_F16 = 10,
     DTYPE_F64 = 11,
     DTYPE_U32 = 12,
@@ -30,6 +31,7 @@ enum dtype {
     DTYPE_U2 = 25,
     DTYPE_I2 = 26,
     DTYPE_COUNT,
+    DTYPE_PACKED = 255, /* The bytes of a value that is no plain tensor: see base/packed.h. */
 };
 
 /* The types that values are quantised to, but not computed in. They count as neither floats nor integers.
@@ -43,14 +45,24 @@ static inline bool dtype_is_small(enum dtype dtype)
 static inline size_t dtype_size(enum dtype dtype)
 {
     static const unsigned char sizes[DTYPE_COUNT] = {
-        [DTYPE_F32] = 4, [DTYPE_U8] = 1,  [DTYPE_I8] = 1,   [DTYPE_U16] = 2, [DTYPE_I16] = 2,
-        [DTYPE_I32] = 4, [DTYPE_I64] = 8, [DTYPE_BOOL] = 1, [DTYPE_F16] = 2, [DTYPE_F64] = 8,
-        [DTYPE_U32] = 4, [DTYPE_U64] = 8, [DTYPE_BF16] = 2,
+        [DTYPE_F32] = 4,  [DTYPE_U8] = 1,
+        [DTYPE_I8] = 1,   [DTYPE_U16] = 2,
+        [DTYPE_I16] = 2,  [DTYPE_I32] = 4,
+        [DTYPE_I64] = 8,  [DTYPE_BOOL] = 1,
+        [DTYPE_F16] = 2,  [DTYPE_F64] = 8,
+        [DTYPE_U32] = 4,  [DTYPE_U64] = 8,
+        [DTYPE_BF16] = 2, [DTYPE_STRING] = sizeof(void *),
     };
 
-    if (dtype_is_small(dtype))
+    if (dtype_is_small(dtype) || dtype == DTYPE_PACKED)
         return 1;
     return (unsigned)dtype < DTYPE_COUNT ? sizes[dtype] : 0;
+}
+
+/* Numbers and truth values, whose bytes mean the same in any process. */
+static inline bool dtype_is_plain(enum dtype dtype)
+{
+    return dtype_size(dtype) && dtype != DTYPE_STRING && dtype != DTYPE_PACKED;
 }
 
 static inline bool dtype_is_float(enum dtype dtype)

@@ -54,6 +54,7 @@ struct model_options {
     bool optimize;
     enum kernels kernels;
     enum padding padding;
+    bool feeds_defaults;       /* Inputs that have a default can be fed, and so are no constants. */
     const atomic_bool *cancel; /* Optional. Setting it makes a load in progress fail soon. */
 };
 
@@ -116,6 +117,7 @@ status *model_dump(const struct model *model, struct text *out_text);
 
 /* ---- Runs. A run is resumable, and may move between threads, one at a time. ---- */
 
+/* An input or output whose port is not plain (port_is_plain()) is a view of DTYPE_PACKED. */
 struct run;
 
 /* Supplies the memory that output `index` of the model is written to, as a view of exactly this type and
@@ -133,7 +135,7 @@ struct run_options {
     bool trace; /* Records each step for run_trace_json(). */
 };
 
-/* Checks the inputs against what the model declares; a zeroed view is a missing input. It neither plans
+/* Checks the inputs against what the model declares; a zeroed view is an omitted input. It neither plans
  * nor computes, so the event loop may call it. The run holds a reference on the model. Inputs may lie in
  * memory that a client writes to meanwhile: that spoils the result, and nothing else. */
 status *run_new(struct model *model, const struct run_options *options, struct run **out_run);

@@ -13,6 +13,7 @@ status *view_init(struct view *view, struct buffer *buffer, size_t offset_bytes,
                   const struct shape *shape)
 {
     TRY(check_tensor(dtype, shape));
+    REQUIRE(dtype != DTYPE_STRING, "strings come as a packed value, not as the elements of a tensor");
 
     size_t bytes = shape_bytes(shape, dtype);
     REQUIRE(offset_bytes % dtype_size(dtype) == 0, "offset %zu is not aligned for %s", offset_bytes,

@@ -253,7 +253,7 @@ static status *derive_shape(const struct input_maker *maker, size_t index, struc
 static status *make_value(const struct input *input, struct made_input *made, uint64_t *random_state,
                           struct inferd_value *out_value)
 {
-    if (!dtype_size(input->dtype))
+    if (!dtype_is_plain(input->dtype))
         return UNSUPPORTED("its type is not a tensor of numbers");
     TRY(shape_check(&made->shape));
     if (!input->file.data) {

@@ -20,7 +20,7 @@ static status *describe_input(const inferd_client *client, const struct inferd_v
     out->place = NATIVE_PLACE_INLINE;
     out->dtype = (enum dtype)input->dtype;
     out->data = input->data;
-    REQUIRE(dtype_size(out->dtype), "%d is not an element type", (int)input->dtype);
+    REQUIRE(dtype_is_plain(out->dtype), "%d is not an element type", (int)input->dtype);
     TRY(shape_from_dims(input->shape, input->rank, &out->shape));
     TRY(shape_check(&out->shape));
     REQUIRE(input->data || shape_count(&out->shape) == 0, "it has neither data nor a tensor");

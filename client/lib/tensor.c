@@ -150,7 +150,7 @@ inferd_error *inferd_tensor_new(inferd_client *client, enum inferd_dtype dtype, 
 {
     struct native_tensor wanted = { .dtype = (enum dtype)dtype };
 
-    if (!dtype_size(wanted.dtype))
+    if (!dtype_is_plain(wanted.dtype))
         return as_error(INVALID("%d is not an element type", (int)dtype));
     return as_error(request_tensor(client, NATIVE_TENSOR_CREATE, wanted, shape, rank, out_tensor));
 }

@@ -64,6 +64,9 @@ static status *begin(struct frame *frame, const struct node *node)
         TRY_ALLOC(frame->eval.state = calloc(1, node->op->eval_state_bytes));
     for (size_t index = 0; index < node->input_count; index++) {
         operands[index] = frame_read(frame, node->inputs[index]);
+        REQUIRE(operands[index].view.dtype != DTYPE_STRING || index >= frame->eval.input_count ||
+                    op_inputs_have(node->op->string_inputs, index),
+                "input %zu cannot be of type string", index);
         if (op_inputs_have(node->op->private_inputs, index))
             TRY(make_private(&operands[index].view));
     }
@@ -126,6 +129,7 @@ static status *evaluate(struct run *run, const struct node *node)
     if (!eval->node)
         TRY(begin(frame, node));
     eval->again = false;
+    eval->strings = &run->strings;
     TRY(node->op->eval(eval));
     free_datums(TAKE(eval->results), eval->result_count);
     eval->result_count = 0;

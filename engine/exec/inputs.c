@@ -1,78 +1,28 @@
 #include "engine/exec/inputs.h"
 
-#include "base/suggest.h"
-
-#include <inttypes.h>
-#include <string.h>
-
-enum {
-    LISTED_NAMES = 12
-};
-
-status *port_find(const struct port *ports, size_t count, const char *role, const char *name,
-                  size_t *out_index)
+static status *check_input(const struct port *port, const struct view *input)
 {
-    for (size_t index = 0; index < count; index++) {
-        if (strcmp(ports[index].name, name) == 0) {
-            *out_index = index;
-            return NULL;
-        }
-    }
-    SCOPED_FINI(text_fini) struct text names = { 0 };
-    struct suggestion suggestion = { .given = name };
-    for (size_t index = 0; index < count; index++) {
-        suggestion_offer(&suggestion, ports[index].name);
-        if (index < LISTED_NAMES)
-            text_printf(&names, "%s\"%.100s\"", index ? ", " : "", ports[index].name);
-    }
-    if (count > LISTED_NAMES)
-        text_printf(&names, " and %zu more", count - LISTED_NAMES);
-    return INVALID("no %s is named \"%.200s\"; the model has %s%s", role, name,
-                   count ? text_string(&names) : "none", suggestion_text(&suggestion).text);
-}
-
-static bool shape_fits(const struct port *port, const struct shape *shape)
-{
-    if (!port->has_shape)
-        return true;
-    /* ONNX Runtime lets a scalar come as [1], and computes with that shape. */
-    if (port->shape.rank == 0)
-        return shape_count(shape) == 1;
-    if (port->shape.rank != shape->rank)
-        return false;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (port->shape.dims[axis] >= 0 && port->shape.dims[axis] != shape->dims[axis])
-            return false;
-    }
-    return true;
-}
-
-static status *wrong_shape(const struct port *port, const struct shape *shape)
-{
-    SCOPED_FINI(text_fini) struct text expected = { 0 };
-
-    for (int axis = 0; axis < port->shape.rank; axis++) {
-        text_append_string(&expected, axis ? ", " : "");
-        if (port->shape.dims[axis] >= 0)
-            text_printf(&expected, "%" PRId64, port->shape.dims[axis]);
-        else
-            text_printf(&expected, "%.100s", port->dim_names[axis] ?: "?");
-    }
-    return INVALID("input \"%s\": expected shape [%s], got %s", port->name, text_string(&expected),
-                   shape_text(shape).text);
+    /* What is packed is checked as it is unpacked. */
+    if (input->dtype == DTYPE_PACKED && (!port_is_plain(port) || port_may_be_omitted(port)))
+        return NULL;
+    REQUIRE(port_is_plain(port), "expected %s, got a tensor of %s", port_type_text(port).text,
+            dtype_name(input->dtype));
+    REQUIRE(input->dtype != DTYPE_PACKED, "expected %s, got strings, a sequence, a map or nothing",
+            dtype_name(port->dtype));
+    REQUIRE(input->dtype == port->dtype, "expected %s, got %s", dtype_name(port->dtype),
+            dtype_name(input->dtype));
+    return port_check_shape(port, &input->shape);
 }
 
 status *inputs_check(const struct model_info *info, const struct view *inputs)
 {
     for (size_t index = 0; index < info->input_count; index++) {
         const struct port *port = &info->inputs[index];
-        const struct view *input = &inputs[index];
 
-        REQUIRE(input->buffer, "input \"%s\" is missing", port->name);
-        REQUIRE(input->dtype == port->dtype, "input \"%s\": expected %s, got %s", port->name,
-                dtype_name(port->dtype), dtype_name(input->dtype));
-        if (!shape_fits(port, &input->shape))
-            return wrong_shape(port, &input->shape);
+        if (inputs[index].buffer)
+            TRY_CONTEXT(check_input(port, &inputs[index]), "input \"%s\"", port->name);
+        else
+            REQUIRE(port_may_be_omitted(port), "input \"%s\" is missing", port->name);
     }
     return NULL;
 }

@@ -42,6 +42,7 @@ void run_release_work(struct run *run)
     }
     frame_fini(&run->root);
     op_scratch_fini(&run->scratch);
+    string_store_fini(&run->strings);
 }
 
 void run_free(struct run *run)

@@ -46,6 +46,7 @@ struct run {
     struct frame root;
     struct frame *top;
     struct op_scratch scratch;
+    struct string_store strings;
     struct tensor *tensors; /* The operands of the step at hand, with their data. */
     size_t tensor_capacity;
     int64_t first_input_count; /* Elements, from which its rows are estimated. */

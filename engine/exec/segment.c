@@ -20,7 +20,8 @@ static status *bind_output(struct run *run, const struct result_buffer *buffer, 
 {
     const struct port *port = &run->model->info.outputs[buffer->output];
 
-    REQUIRE(!port->dtype || port->dtype == buffer->dtype,
+    REQUIRE(buffer->dtype != DTYPE_STRING, "output \"%s\" holds strings, but is not declared so", port->name);
+    REQUIRE(!port->dtype || port->dtype == buffer->dtype || buffer->dtype == DTYPE_PACKED,
             "output \"%s\" is declared as %s, but the graph computes %s", port->name, dtype_name(port->dtype),
             dtype_name(buffer->dtype));
     if (run->place_output && run->wanted[buffer->output])

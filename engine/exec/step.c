@@ -35,6 +35,7 @@ static struct op_call bind_call(struct run *run, const struct step *step)
         run->tensors[index].data =
             address(run->top, step->operands[index].storage, step->operands[index].offset_bytes);
     }
+    call.strings = &run->strings;
     call.inputs = run->tensors;
     call.outputs = run->tensors + call.input_count;
     return call;

@@ -12,9 +12,17 @@ struct sequence {
     struct view *items;
     size_t count;
     size_t capacity;
+    /* A map is two items: k keys, and k values. A sequence of n maps shares the keys, and has [n, k] values.
+     */
+    bool is_map;
 };
 
-/* A tensor or a sequence, with a reference on it. Zeroed, it is an omitted input or an empty optional;
+enum {
+    MAP_KEYS,
+    MAP_VALUES,
+};
+
+/* A tensor, a sequence or a map, with a reference on it. Zeroed, it is an omitted input or an empty optional;
  * a filled optional is just its content. */
 struct datum {
     struct view view;
@@ -43,6 +51,7 @@ struct op_eval {
     struct datum *results;
     size_t result_count;
 
+    struct string_store *strings; /* For new strings. */
     struct frame *frame;
 };
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "engine/core/model_info.h"
 #include "engine/core/options.h"
+#include "engine/core/string.h"
 #include "engine/core/tensor.h"
 #include "engine/ir/attribute.h"
 #include "engine/kernels/map/tensor_number.h"
@@ -68,7 +69,10 @@ struct op {
     uint32_t strided_inputs; /* Taken with any strides. All others arrive dense. */
     uint32_t bf16_inputs;    /* Taken as bf16 too. All others are widened first. */
     uint32_t small_inputs;   /* May be of a small type, such as int4. All others are refused. */
+    uint32_t string_inputs;  /* May be strings. All others are refused. */
     uint32_t private_inputs; /* Copied first if a client could be writing to them. */
+
+    bool string_outputs; /* It can give strings though it takes none. */
 
     const void *variant; /* For operators that share their functions. */
     size_t params_bytes;
@@ -88,6 +92,9 @@ struct op {
 
     /* For a node with parts: false makes the parts run in its place. It sees the inputs as they are. */
     bool (*accepts)(const struct op_call *call);
+
+    /* Optional. Another operator that does the node's work on inputs of these types, or NULL. */
+    const struct op *(*stand_in)(const struct op_call *call);
 
     /* Checks the inputs' types and shapes, and sets the type and shape of each output that the node has.
      * The planner checks those shapes and gives them dense strides. If all are empty, that is the end. */
@@ -151,6 +158,9 @@ struct op_call {
     const char *precision; /* Optional: the type computed in, where the operands do not show it. */
 
     struct planner *planner; /* NULL in `run`. */
+
+    /* For new strings, in an OP_SERIAL phase of an `impure` operator: no other is sure to have a run. */
+    struct string_store *strings;
 };
 
 /* NULL for one that the node omits, or whose constant `prepare` let go. */

@@ -59,7 +59,8 @@ struct node *value_sole_consumer(const struct value *value)
 
 bool value_scalar(const struct value *value, double *out_number)
 {
-    if (!value || !value->constant || shape_count(&value->constant->view.shape) != 1)
+    if (!value || !value->constant || value->constant->view.dtype == DTYPE_STRING ||
+        shape_count(&value->constant->view.shape) != 1)
         return false;
 
     struct tensor tensor = tensor_of_view(&value->constant->view);

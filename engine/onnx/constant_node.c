@@ -11,6 +11,15 @@ static status *copy_constant(enum dtype dtype, const struct shape *shape, const 
     return NULL;
 }
 
+static status *constant_of_strings(const struct shape *shape, const char *const *values,
+                                   struct constant **out_constant)
+{
+    TRY(constant_new(DTYPE_STRING, shape, out_constant));
+    for (int64_t index = 0; index < shape_count(shape); index++)
+        ((string_ref *)constant_data(*out_constant))[index] = string_of_attribute(values[index]);
+    return NULL;
+}
+
 static status *constant_of_attribute(const struct onnx_attribute *attribute, struct constant **out_constant)
 {
     const struct attribute *value = &attribute->value;
@@ -31,8 +40,9 @@ static status *constant_of_attribute(const struct onnx_attribute *attribute, str
         return copy_constant(DTYPE_F32, &SHAPE((int64_t)value->floats.count), value->floats.items,
                              out_constant);
     case ATTRIBUTE_STRING:
+        return constant_of_strings(&(struct shape){ 0 }, &value->string, out_constant);
     case ATTRIBUTE_STRINGS:
-        return UNSUPPORTED("tensors of type string are not supported");
+        return constant_of_strings(&SHAPE((int64_t)value->strings.count), value->strings.items, out_constant);
     default:
         return INVALID("attribute \"%s\" has the wrong type", attribute->name->text);
     }

@@ -144,7 +144,8 @@ static struct attribute attribute_value(const struct draft *draft)
 status *decode_attribute_into(struct decoder *decoder, const struct wire_field *field,
                               struct onnx_attributes *attributes)
 {
-    struct draft draft = { .decoder = decoder, .string = "" };
+    static const struct string empty = { 0, "" };
+    struct draft draft = { .decoder = decoder, .string = empty.bytes };
 
     if (attributes->count == ONNX_MAX_ATTRIBUTES)
         return TOO_LARGE("a node has more than the limit of %d attributes", ONNX_MAX_ATTRIBUTES);

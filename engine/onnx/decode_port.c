@@ -1,5 +1,4 @@
-/* ValueInfoProto. Only a tensor's type is read in depth, bare or in an optional, so nested types cost no
- * recursion. */
+/* ValueInfoProto. */
 #include "engine/onnx/decoder.h"
 
 enum {
@@ -12,7 +11,9 @@ enum {
     TYPE_SPARSE_TENSOR = 8,
     TYPE_OPTIONAL = 9,
 
-    OPTIONAL_CONTENT = 1,
+    CONTENT_TYPE = 1,
+    MAP_KEY_TYPE = 1,
+    MAP_VALUE_TYPE = 2,
     TENSOR_ELEMENT_TYPE = 1,
     TENSOR_SHAPE = 2,
     SHAPE_DIMENSION = 1,
@@ -63,41 +64,50 @@ static status *tensor_type_field(void *context, const struct wire_field *field)
     return decode_message(decoding->decoder, field, shape_field, port);
 }
 
-static status *content_field(void *context, const struct wire_field *field)
+static status *type_field(void *context, const struct wire_field *field);
+
+/* A sequence, an optional or a map. */
+static status *container_field(void *context, const struct wire_field *field)
 {
-    static const char *const containers[] = {
-        [TYPE_SEQUENCE] = "sequence",
-        [TYPE_MAP] = "map",
-        [TYPE_SPARSE_TENSOR] = "sparse tensor",
-        [TYPE_OPTIONAL] = "optional",
-    };
+    const struct decoding *decoding = context;
+    struct onnx_port *port = decoding->target;
+    bool is_map = port->port.kind == PORT_MAP || port->port.kind == PORT_MAP_SEQUENCE;
+
+    if (is_map && field->number == MAP_KEY_TYPE)
+        return decode_dtype(decoding->decoder, field, &port->port.key_dtype);
+    if (field->number == (is_map ? MAP_VALUE_TYPE : CONTENT_TYPE))
+        return decode_message(decoding->decoder, field, type_field, port);
+    return NULL;
+}
+
+/* False for a nesting other than optional, sequence, map; so there are at most three levels. */
+static bool enter_container(struct port *port, uint32_t container)
+{
+    if (container == TYPE_OPTIONAL && !port->is_optional && port->kind == PORT_TENSOR)
+        port->is_optional = true;
+    else if (container == TYPE_SEQUENCE && port->kind == PORT_TENSOR)
+        port->kind = PORT_SEQUENCE;
+    else if (container == TYPE_MAP && (port->kind == PORT_TENSOR || port->kind == PORT_SEQUENCE))
+        port->kind = port->kind == PORT_TENSOR ? PORT_MAP : PORT_MAP_SEQUENCE;
+    else
+        return false;
+    return true;
+}
+
+static status *type_field(void *context, const struct wire_field *field)
+{
     const struct decoding *decoding = context;
     struct onnx_port *port = decoding->target;
 
     if (field->number == TYPE_TENSOR)
         return decode_message(decoding->decoder, field, tensor_type_field, &port->port);
-    if (field->number < ARRAY_COUNT(containers) && containers[field->number])
-        port->container = containers[field->number];
+    if (enter_container(&port->port, field->number))
+        return decode_message(decoding->decoder, field, container_field, port);
+    if (field->number == TYPE_SPARSE_TENSOR)
+        port->unsupported = "sparse tensor";
+    else if (field->number == TYPE_SEQUENCE || field->number == TYPE_MAP || field->number == TYPE_OPTIONAL)
+        port->unsupported = "nested container";
     return NULL;
-}
-
-static status *optional_field(void *context, const struct wire_field *field)
-{
-    const struct decoding *decoding = context;
-
-    return field->number == OPTIONAL_CONTENT
-               ? decode_message(decoding->decoder, field, content_field, decoding->target)
-               : NULL;
-}
-
-/* At the model's edge, an optional tensor is one that is always there. */
-static status *type_field(void *context, const struct wire_field *field)
-{
-    const struct decoding *decoding = context;
-
-    if (field->number == TYPE_OPTIONAL)
-        return decode_message(decoding->decoder, field, optional_field, decoding->target);
-    return content_field(context, field);
 }
 
 static status *value_field(void *context, const struct wire_field *field)

@@ -10,6 +10,7 @@ enum {
     TENSOR_DATA_TYPE = 2,
     TENSOR_FLOAT_DATA = 4,
     TENSOR_INT32_DATA = 5,
+    TENSOR_STRING_DATA = 6,
     TENSOR_INT64_DATA = 7,
     TENSOR_NAME = 8,
     TENSOR_RAW_DATA = 9,
@@ -108,6 +109,16 @@ static status *decode_data(struct draft *draft, const struct wire_field *field, 
     return wire_visit_numbers(wire, field, type, append_number, draft);
 }
 
+static status *decode_string_element(struct draft *draft, const struct wire_field *field)
+{
+    const char *bytes;
+
+    REQUIRE(!draft->data_field || draft->data_field == field->number, "it holds its data in two forms");
+    draft->data_field = field->number;
+    TRY(decode_string(draft->decoder, field, &bytes));
+    return append_number(draft, (uintptr_t)string_of_attribute(bytes));
+}
+
 static status *decode_external_entry(struct draft *draft, const struct wire_field *field)
 {
     struct model_property entry;
@@ -145,6 +156,8 @@ static status *tensor_field(void *context, const struct wire_field *field)
     case TENSOR_INT64_DATA:
     case TENSOR_UINT64_DATA:
         return decode_data(draft, field, WIRE_VARINT);
+    case TENSOR_STRING_DATA:
+        return decode_string_element(draft, field);
     case TENSOR_EXTERNAL_DATA:
         return decode_external_entry(draft, field);
     case TENSOR_DATA_LOCATION:
@@ -203,6 +216,8 @@ static uint32_t typed_field_of(enum dtype dtype)
         return TENSOR_DOUBLE_DATA;
     case DTYPE_I64:
         return TENSOR_INT64_DATA;
+    case DTYPE_STRING:
+        return TENSOR_STRING_DATA;
     case DTYPE_U32:
     case DTYPE_U64:
         return TENSOR_UINT64_DATA;
@@ -250,6 +265,8 @@ static status *finish_tensor(const struct draft *draft)
     /* The survey reports it, together with all else that is unsupported. */
     if (dtype_size(tensor->dtype) == 0)
         return NULL;
+    REQUIRE(tensor->dtype != DTYPE_STRING || (!draft->is_external && draft->data_field != TENSOR_RAW_DATA),
+            "strings cannot be raw or external data");
     draft->decoder->file->info.weight_bytes += onnx_packed_bytes(tensor);
     return draft->is_external ? register_external(draft) : make_constant(draft);
 }

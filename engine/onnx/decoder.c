@@ -6,12 +6,13 @@
 
 status *decode_string(struct decoder *decoder, const struct wire_field *field, const char **out_string)
 {
-    char *string;
+    struct string *string;
 
     TRY(wire_expect(&decoder->wire, field, WIRE_BYTES));
-    TRY(onnx_allocate(decoder->file, field->value + 1, 1, &string));
-    *out_string = string;
-    return wire_read(&decoder->wire, string, field->value);
+    TRY(onnx_allocate(decoder->file, sizeof *string + field->value + 1, 1, &string));
+    string->length = (uint32_t)field->value;
+    *out_string = string->bytes;
+    return wire_read(&decoder->wire, string->bytes, field->value);
 }
 
 static bool name_matches(const void *entry, const void *key)
@@ -78,7 +79,7 @@ status *decode_domain(struct decoder *decoder, const struct wire_field *field, s
 status *decode_dtype(struct decoder *decoder, const struct wire_field *field, enum dtype *out_dtype)
 {
     TRY(wire_expect(&decoder->wire, field, WIRE_VARINT));
-    REQUIRE(field->value <= UINT8_MAX, "the file is damaged: an element type is out of range");
+    REQUIRE(field->value < DTYPE_PACKED, "the file is damaged: an element type is out of range");
     *out_dtype = (enum dtype)field->value;
     return NULL;
 }

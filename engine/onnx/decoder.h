@@ -25,6 +25,7 @@ static inline status *decode_message(struct decoder *decoder, const struct wire_
     return wire_visit(&decoder->wire, field, visit, &(struct decoding){ decoder, target });
 }
 
+/* The result is also an element: see string_of_attribute(). */
 status *decode_string(struct decoder *decoder, const struct wire_field *field, const char **out_string);
 status *decode_name(struct decoder *decoder, const struct wire_field *field, struct onnx_name **out_name);
 status *decode_name_into(struct decoder *decoder, const struct wire_field *field, struct onnx_names *names);

@@ -88,7 +88,7 @@ struct onnx_node {
 struct onnx_port {
     struct onnx_name *name;
     struct port port;
-    const char *container; /* "sequence" or the like, or NULL for a tensor. */
+    const char *unsupported; /* The kind of value, if the engine lacks it. */
 };
 
 struct onnx_ports {

@@ -2,6 +2,7 @@
  * adds the nodes, so their order in the file does not matter: the graph is sorted at the end. */
 #include "engine/ir/assemble.h"
 #include "engine/onnx/constant_node.h"
+#include "engine/onnx/edge.h"
 #include "engine/onnx/half.h"
 #include "engine/onnx/limits.h"
 
@@ -83,11 +84,10 @@ static status *define_inputs(struct scope *scope, const struct onnx_ports *ports
         const struct onnx_port *port = &ports->items[index];
         struct value *value;
 
-        REQUIRE(scope->parent || port->port.dtype, "input \"%s\" has no type", port->port.name);
         TRY(graph_add_value(scope->graph, port->port.name, &value));
         inputs[index] = value;
-        if (!scope->parent && dtype_is_half(port->port.dtype))
-            TRY(half_add_cast(scope->graph, value, DTYPE_F32, &value));
+        if (!scope->parent)
+            TRY(edge_enter(scope->graph, index, NULL, &value));
         TRY(scope_define(scope, port->name, value));
     }
     return graph_set_inputs(scope->graph, inputs, ports->count);
@@ -105,8 +105,8 @@ static status *find_outputs(struct scope *scope, const struct onnx_ports *ports)
 
         TRY_CONTEXT(scope_find(scope, port->name, &outputs[index]), "output");
         REQUIRE(outputs[index], "output \"%s\" is an omitted input", port->port.name);
-        if (!scope->parent && dtype_is_half(port->port.dtype))
-            TRY(half_add_cast(graph, outputs[index], port->port.dtype, &outputs[index]));
+        if (!scope->parent)
+            TRY(edge_leave(graph, index, &outputs[index]));
     }
     return graph_set_outputs(graph, outputs, ports->count);
 }

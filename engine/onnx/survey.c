@@ -237,8 +237,8 @@ static status *survey_ports(struct survey *survey, const struct onnx_ports *port
 
         copies[index] = port->port;
         TRY(survey_dtype(survey, port->port.dtype));
-        if (port->container) {
-            snprintf(name, sizeof name, "%s as an %s of the model", port->container, role);
+        if (port->unsupported) {
+            snprintf(name, sizeof name, "%s as an %s of the model", port->unsupported, role);
             TRY(note_lack(survey, name));
         }
     }

@@ -20,9 +20,15 @@ status *node_dtype(const struct node *node, const char *name, enum dtype *out_dt
 
     REQUIRE(number >= 0 && number <= UINT8_MAX, "\"%s\" is %" PRId64 ", which is no type", name, number);
     *out_dtype = (enum dtype)number;
-    if (*out_dtype != DTYPE_NONE && !dtype_size(*out_dtype))
+    if (*out_dtype != DTYPE_NONE && !dtype_is_plain(*out_dtype))
         return UNSUPPORTED("the type %s is not supported", dtype_name(*out_dtype));
     return NULL;
+}
+
+status *node_dtype_or_string(const struct node *node, const char *name, enum dtype *out_dtype)
+{
+    *out_dtype = DTYPE_STRING;
+    return node_int(node, name, DTYPE_NONE) == DTYPE_STRING ? NULL : node_dtype(node, name, out_dtype);
 }
 
 status *op_int_list(const struct op_call *call, size_t input, struct ints attribute, const char *role,

@@ -11,6 +11,7 @@
 #define TYPES_INTEGER (TYPES_UNSIGNED | TYPES_INDEX | TYPE_BIT(DTYPE_I8) | TYPE_BIT(DTYPE_I16))
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_BOOL TYPE_BIT(DTYPE_BOOL)
+#define TYPES_STRING TYPE_BIT(DTYPE_STRING)
 
 /* `role` names the input in the failure. */
 status *require_type(enum dtype dtype, uint32_t types, const char *role);
@@ -18,6 +19,7 @@ status *require_same_type(enum dtype first, enum dtype second);
 
 /* An attribute that names a type, which is DTYPE_NONE if it is absent. */
 status *node_dtype(const struct node *node, const char *name, enum dtype *out_dtype);
+status *node_dtype_or_string(const struct node *node, const char *name, enum dtype *out_dtype);
 
 /* At most two integers for each axis. */
 struct int_list {

@@ -33,7 +33,9 @@ static size_t content_bytes(const struct program *program, size_t position, cons
 {
     const struct view *view = &live->datum.view;
 
-    if (!program->facts[live->value->index].steers || view_bytes(view) > STEERING_MAX_BYTES)
+    /* The address of a string says nothing of it once its run has ended. */
+    if (!program->facts[live->value->index].steers || view->dtype == DTYPE_STRING ||
+        view_bytes(view) > STEERING_MAX_BYTES)
         return 0;
     bool likely = view->shape.rank <= 1 && shape_count(&view->shape) <= GUESSED_STEERING_ELEMENTS;
     return likely || first_node_needs(program, position, live->value) ? view_bytes(view) : 0;

@@ -122,6 +122,11 @@ status *planner_accepts(struct planner *planner, const struct node *node, struct
     struct op_call call;
 
     TRY(begin_call(planner, node, inputs, &call));
+    *out_accepts = false;
+    for (size_t index = 0; index < call.input_count; index++) {
+        if (call.inputs[index].dtype == DTYPE_STRING && !op_inputs_have(node->op->string_inputs, index))
+            return NULL;
+    }
     *out_accepts = !node->op->accepts || node->op->accepts(&call);
     return NULL;
 }
@@ -142,9 +147,8 @@ static status *make_private(struct op_call *call, size_t index)
 }
 
 /* Brings an input into a form that the operator has said it takes. */
-static status *adapt_input(struct op_call *call, size_t index)
+static status *adapt_input(const struct op *op, struct op_call *call, size_t index)
 {
-    const struct op *op = call->node->op;
     struct tensor wanted = call->inputs[index];
     bool takes_strides = op_inputs_have(op->strided_inputs, index);
     bool widens = wanted.is_bf16 && !op_inputs_have(op->bf16_inputs, index);
@@ -152,6 +156,8 @@ static status *adapt_input(struct op_call *call, size_t index)
     if (dtype_is_small(wanted.dtype) && !op_inputs_have(op->small_inputs, index))
         return UNSUPPORTED("input %zu is of type %s, which must be cast or dequantised first", index,
                            dtype_name(wanted.dtype));
+    REQUIRE(wanted.dtype != DTYPE_STRING || op_inputs_have(op->string_inputs, index),
+            "input %zu cannot be of type string", index);
     if (widens || !takes_strides) {
         if (takes_strides)
             tensor_set_order_like(&wanted, &call->inputs[index]);
@@ -166,7 +172,7 @@ static status *adapt_input(struct op_call *call, size_t index)
     return op_inputs_have(op->private_inputs, index) ? make_private(call, index) : NULL;
 }
 
-static status *check_outputs(struct op_call *call, bool *out_all_empty)
+static status *check_outputs(const struct op *op, struct op_call *call, bool *out_all_empty)
 {
     *out_all_empty = true;
     for (size_t index = 0; index < call->output_count; index++) {
@@ -174,7 +180,8 @@ static status *check_outputs(struct op_call *call, bool *out_all_empty)
 
         if (!output)
             continue;
-        if (!dtype_size(output->dtype))
+        if (!dtype_size(output->dtype) ||
+            (output->dtype == DTYPE_STRING && !op->string_inputs && !op->string_outputs))
             return UNSUPPORTED("output %zu would be of type %s", index, dtype_name(output->dtype));
         TRY_CONTEXT(shape_check(&output->shape), "output %zu", index);
         tensor_set_dense(output);
@@ -190,14 +197,16 @@ static status *lower_current(struct planner *planner, struct lowering *lowering)
     const struct op *op = call->node->op;
     bool all_empty;
 
+    if (op->stand_in)
+        op = op->stand_in(call) ?: op;
     /* Inputs past the operator's own are there only for its parts. */
     call->input_count = MIN(call->input_count, op->max_inputs);
     for (size_t index = 0; index < call->input_count; index++) {
         if (lowering->inputs[index] && !op_inputs_have(op->shape_inputs, index))
-            TRY(adapt_input(call, index));
+            TRY(adapt_input(op, call, index));
     }
     TRY(op->infer(call));
-    TRY(check_outputs(call, &all_empty));
+    TRY(check_outputs(op, call, &all_empty));
     if (op->lower && !all_empty)
         TRY(op->lower(call));
     if (lowering->out_of_memory)

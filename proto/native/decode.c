@@ -74,7 +74,7 @@ static status *read_string(const char *value, size_t bytes, size_t max_bytes, co
 
 static status *read_inline_data(const struct reader *reader, struct native_tensor *tensor)
 {
-    if (!dtype_size(tensor->dtype))
+    if (!dtype_size(tensor->dtype) || tensor->dtype == DTYPE_STRING)
         return UNSUPPORTED("the element type %s is not supported", dtype_name(tensor->dtype));
     TRY(shape_check(&tensor->shape));
     REQUIRE(tensor->offset_bytes % NATIVE_ALIGNMENT == 0,

@@ -13,7 +13,7 @@ static const char *const names[DTYPE_COUNT] = {
 
 const char *kserve_type_name(enum dtype dtype)
 {
-    return dtype_size(dtype) && !dtype_is_small(dtype) ? names[dtype] : "INVALID";
+    return dtype_is_plain(dtype) && !dtype_is_small(dtype) ? names[dtype] : "INVALID";
 }
 
 status *kserve_type_from_name(const char *name, enum dtype *out_dtype)

@@ -112,7 +112,7 @@ status *handles_allocate(const struct handles *handles, enum dtype dtype, const 
 {
     SCOPED(buffer_unref) struct buffer *buffer = NULL;
 
-    if (!dtype_size(dtype))
+    if (!dtype_size(dtype) || dtype == DTYPE_STRING)
         return UNSUPPORTED("tensors of %s are not supported", dtype_name(dtype));
     TRY(shape_check(shape));
     TRY(shared_pool_acquire(handles->pool, shape_bytes(shape, dtype), zeroed, &buffer));

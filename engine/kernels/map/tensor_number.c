@@ -26,6 +26,8 @@ static double read_float(const struct tensor *tensor, const void *at)
 static int64_t read_integer(enum dtype dtype, const void *at)
 {
     switch (dtype) {
+    case DTYPE_STRING:
+        return 0;
     case DTYPE_BOOL:
         return *(const uint8_t *)at != 0;
     case DTYPE_U8:

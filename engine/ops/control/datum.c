@@ -29,7 +29,7 @@ void datum_fini(struct datum *datum)
 static const char *describe(const struct datum *datum)
 {
     if (datum->sequence)
-        return "a sequence";
+        return datum->sequence->is_map ? "made of maps" : "a sequence";
     return datum->view.buffer ? "a tensor" : "absent";
 }
 
@@ -41,7 +41,15 @@ status *datum_require_tensor(const struct datum *datum, const char *role)
 
 status *datum_require_sequence(const struct datum *datum, const char *role)
 {
-    REQUIRE(datum->sequence, "%s is %s, expected a sequence", role, describe(datum));
+    REQUIRE(datum->sequence && !datum->sequence->is_map, "%s is %s, expected a sequence", role,
+            describe(datum));
+    return NULL;
+}
+
+status *datum_require_map(const struct datum *datum, const char *role)
+{
+    REQUIRE(datum->sequence && datum->sequence->is_map && datum->sequence->items[MAP_VALUES].shape.rank == 1,
+            "%s is %s, expected one map", role, describe(datum));
     return NULL;
 }
 
@@ -105,6 +113,26 @@ static status *reserve_items(struct sequence *sequence, size_t count)
     }
     sequence->items = items;
     sequence->capacity = capacity;
+    return NULL;
+}
+
+status *datum_init_map(struct datum *datum, const struct view *keys, const struct view *values)
+{
+    int rank = values->shape.rank;
+
+    REQUIRE(keys->shape.rank == 1 && (rank == 1 || rank == 2) &&
+                values->shape.dims[rank - 1] == keys->shape.dims[0],
+            "keys of shape %s do not match values of shape %s", shape_text(&keys->shape).text,
+            shape_text(&values->shape).text);
+    TRY(datum_init_sequence(datum, values->dtype));
+
+    struct sequence *map = datum->sequence;
+
+    TRY(reserve_items(map, 2));
+    map->items[MAP_KEYS] = view_clone(keys);
+    map->items[MAP_VALUES] = view_clone(values);
+    map->count = 2;
+    map->is_map = true;
     return NULL;
 }
 

@@ -29,6 +29,7 @@ static inline struct datum *eval_input(const struct op_eval *eval, size_t index)
 /* `role` names the value in the failure. */
 status *datum_require_tensor(const struct datum *datum, const char *role);
 status *datum_require_sequence(const struct datum *datum, const char *role);
+status *datum_require_map(const struct datum *datum, const char *role); /* One map. */
 
 /* Both read a tensor of one element, once. */
 status *datum_read_integer(const struct datum *datum, const char *role, int64_t *out_value);
@@ -39,6 +40,10 @@ status *datum_init_scalar(struct datum *datum, enum dtype dtype, int64_t value, 
 
 /* A sequence of DTYPE_NONE takes the type of its first item. */
 status *datum_init_sequence(struct datum *datum, enum dtype dtype);
+
+/* A map from [k] keys and [k] values, or a sequence of n maps from [n, k] values. It takes references of its
+ * own, and copies nothing. Of two equal keys the later counts. */
+status *datum_init_map(struct datum *datum, const struct view *keys, const struct view *values);
 
 /* Copies the datum's sequence if it is shared, so that it can be edited. The items are not copied. */
 status *datum_own_sequence(struct datum *datum);

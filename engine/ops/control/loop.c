@@ -146,6 +146,7 @@ static const struct op op_loop = {
     .optional_outputs = true,
     .params_bytes = sizeof(struct loop_params),
     .parse = parse_loop,
+    .string_inputs = OP_ALL_INPUTS,
     .eval = eval_loop,
     .eval_state_bytes = sizeof(struct loop_state),
 };

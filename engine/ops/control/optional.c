@@ -21,9 +21,15 @@ static status *eval_get_element(struct op_eval *eval)
     return eval_optional(eval);
 }
 
-static const struct op op_optional = { .max_inputs = 1, .eval = eval_optional };
-static const struct op op_has_element = { .max_inputs = 1, .eval = eval_has_element };
-static const struct op op_get_element = { .min_inputs = 1, .max_inputs = 1, .eval = eval_get_element };
+static const struct op op_optional = { .max_inputs = 1,
+                                       .string_inputs = OP_ALL_INPUTS,
+                                       .eval = eval_optional };
+static const struct op op_has_element = { .max_inputs = 1,
+                                          .string_inputs = OP_ALL_INPUTS,
+                                          .eval = eval_has_element };
+static const struct op op_get_element = {
+    .min_inputs = 1, .max_inputs = 1, .string_inputs = OP_ALL_INPUTS, .eval = eval_get_element
+};
 
 OP_ROWS({ "", "Optional", 15, 29, &op_optional, "type" },
         { "", "OptionalHasElement", 15, 29, &op_has_element },

@@ -272,6 +272,7 @@ static const struct op op_scan = {
     .optional_outputs = true,
     .params_bytes = sizeof(struct scan_params),
     .parse = parse_scan,
+    .string_inputs = OP_ALL_INPUTS,
     .eval = eval_scan,
     .eval_release = release_scan,
     .eval_state_bytes = sizeof(struct scan_state),

@@ -7,7 +7,7 @@
 
 static status *parse_empty(const struct node *node, void *params)
 {
-    return node_dtype(node, "dtype", params);
+    return node_dtype_or_string(node, "dtype", params);
 }
 
 static status *eval_empty(struct op_eval *eval)
@@ -95,6 +95,8 @@ static status *start_map(struct op_eval *eval)
     for (size_t index = 1; index < eval->input_count; index++) {
         const struct sequence *other = eval->inputs[index].sequence;
 
+        if (other)
+            TRY(datum_require_sequence(&eval->inputs[index], "an input"));
         REQUIRE(!other || other->count == eval->inputs[0].sequence->count,
                 "its sequences differ in length, %zu and %zu", eval->inputs[0].sequence->count, other->count);
     }
@@ -127,10 +129,18 @@ static status *eval_map(struct op_eval *eval)
 static const struct op op_empty = { .params_bytes = sizeof(enum dtype),
                                     .parse = parse_empty,
                                     .eval = eval_empty };
-static const struct op op_construct = { .min_inputs = 1, .max_inputs = OP_ANY_COUNT, .eval = eval_construct };
-static const struct op op_insert = { .min_inputs = 2, .max_inputs = 3, .eval = eval_insert };
-static const struct op op_erase = { .min_inputs = 1, .max_inputs = 2, .eval = eval_erase };
-static const struct op op_at = { .min_inputs = 2, .max_inputs = 2, .eval = eval_at };
+static const struct op op_construct = {
+    .min_inputs = 1, .max_inputs = OP_ANY_COUNT, .string_inputs = OP_ALL_INPUTS, .eval = eval_construct
+};
+static const struct op op_insert = {
+    .min_inputs = 2, .max_inputs = 3, .string_inputs = OP_ALL_INPUTS, .eval = eval_insert
+};
+static const struct op op_erase = {
+    .min_inputs = 1, .max_inputs = 2, .string_inputs = OP_ALL_INPUTS, .eval = eval_erase
+};
+static const struct op op_at = {
+    .min_inputs = 2, .max_inputs = 2, .string_inputs = OP_ALL_INPUTS, .eval = eval_at
+};
 static const struct op op_length = { .min_inputs = 1, .max_inputs = 1, .eval = eval_length };
 
 static const struct op op_map = {
@@ -139,6 +149,7 @@ static const struct op op_map = {
     .max_outputs = OP_ANY_COUNT,
     .params_bytes = sizeof(struct body),
     .parse = parse_map,
+    .string_inputs = OP_ALL_INPUTS,
     .eval = eval_map,
     .eval_state_bytes = sizeof(size_t),
 };

@@ -153,6 +153,7 @@ static const struct op op_split = {
     .private_inputs = OP_INPUT(1),
     .params_bytes = sizeof(struct split_params),
     .parse = parse_split,
+    .string_inputs = OP_ALL_INPUTS,
     .eval = eval_split,
     .eval_state_bytes = sizeof(struct progress),
 };
@@ -162,6 +163,7 @@ static const struct op op_concat = {
     .max_inputs = 1,
     .params_bytes = sizeof(struct split_params),
     .parse = parse_concat,
+    .string_inputs = OP_ALL_INPUTS,
     .eval = eval_concat,
     .eval_state_bytes = sizeof(struct progress),
 };

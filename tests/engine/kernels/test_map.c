@@ -94,7 +94,8 @@ static void compare_all_conversions(void)
 
     for (enum dtype to = 0; to < DTYPE_COUNT; to++) {
         for (enum dtype from = 0; from < DTYPE_COUNT; from++) {
-            for (size_t index = 0; index < ARRAY_COUNT(counts) && dtype_size(to) && dtype_size(from); index++)
+            for (size_t index = 0; index < ARRAY_COUNT(counts) && dtype_is_plain(to) && dtype_is_plain(from);
+                 index++)
                 compare_conversions(to, from, counts[index]);
         }
     }
