@@ -30,7 +30,7 @@ ORDER = {
 
 # Libraries that stay behind one layer.
 CONFINED = {
-    "dnnl": ("engine/dnnl/",),
+    "dnnl": ("engine/dnnl/", "engine/core/cpu.c"),
     "oneapi/": ("engine/dnnl/",),
     "oniguruma.h": ("text/",),
     "uv.h": ("daemon/", "client/inferctl/"),

@@ -1,5 +1,5 @@
-/* Picks among the forms of a kernel. A file NAME.simd.c is compiled once for each instruction set, and
- * names what it exports with SIMD_NAME():
+/* What the CPU has, and the choice among the forms of a kernel. A file NAME.simd.c is compiled once for each
+ * instruction set, and names what it exports with SIMD_NAME():
  *
  *     header      SIMD_DECLARE(void, scale_row, (float *row, int64_t count, float factor));
  *     .simd.c     void SIMD_NAME(scale_row)(float *row, int64_t count, float factor) { ... }
@@ -24,6 +24,13 @@ const char *isa_name(void);
 /* Whether the AVX-512 forms are in use, and may multiply pairs of bf16 or quadruples of bytes. */
 bool isa_has_bf16(void);
 bool isa_has_vnni(void);
+
+/* What oneDNN will use, which obeys ONEDNN_MAX_CPU_ISA, whatever tests make of `isa_in_use`. */
+const char *cpu_instruction_set(void); /* "avx512_core_bf16" or the like. */
+bool cpu_has_bf16(void);
+bool cpu_has_vnni(void);     /* Of either width: sums of u8 x s8 products do not saturate. */
+bool cpu_has_avx_vnni(void); /* The 256-bit form, which needs no AVX-512. */
+bool cpu_has_amx(void);      /* And the kernel has let this process use it. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #if defined(__x86_64__)

@@ -61,7 +61,7 @@ const char *engine_onednn_version(void)
 
 const char *engine_instruction_set(void)
 {
-    return dnnl_instruction_set();
+    return cpu_instruction_set();
 }
 
 void engine_thread_init(int team_width)
