@@ -49,15 +49,6 @@ void engine_thread_init(int team_width);
 /* ---- Loading. These calls block, so they belong on a loader thread; a source has one user at a time. ----
  */
 
-struct model_options {
-    enum precision precision; /* See precision_on_this_cpu(). */
-    bool optimize;
-    enum kernels kernels;
-    enum padding padding;
-    bool feeds_defaults;       /* Inputs that have a default can be fed, and so are no constants. */
-    const atomic_bool *cancel; /* Optional. Setting it makes a load in progress fail soon. */
-};
-
 enum {
     MODEL_IDENTITY_BYTES = 32
 };

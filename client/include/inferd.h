@@ -65,10 +65,13 @@ void inferd_close(inferd_client *client);
 
 /* ---- Models ---- */
 
+/* A NULL member stands for the daemon's default. */
 struct inferd_load_options {
     size_t size;
-    const char *precision; /* "f32" or "bf16"; NULL for the daemon's default. */
-    const char *optimize;  /* "all" or "none"; NULL for the daemon's default. */
+    const char *precision; /* "f32", "bf16" or "int8". */
+    const char *optimize;  /* "all" or "none". */
+    const char *kernels;   /* "auto", "onednn" or "own": who runs matrix products and convolutions. */
+    const char *padding;   /* "keep", or "skip" if outputs at padded positions may be zeros. */
 };
 
 /* Opens the file and its external data here, and serves them under `name`. With a NULL path, the daemon loads

@@ -62,7 +62,7 @@ static status *report_source(const char *path, const struct model_source *source
 }
 
 /* An operator that we have can still come with a type or an attribute that we lack. Only a load tells. */
-static status *try_load_take(struct model_source *given)
+static status *try_load_take(struct model_source *given, const struct model_options *options)
 {
     SCOPED(engine_free) struct engine *engine = NULL;
     SCOPED(model_source_free) struct model_source *source = given;
@@ -70,7 +70,7 @@ static status *try_load_take(struct model_source *given)
 
     engine_thread_init(1);
     TRY(engine_new(&(struct engine_options){ 0 }, &engine));
-    return model_load_take(engine, TAKE(source), &(struct model_options){ .optimize = true }, &model);
+    return model_load_take(engine, TAKE(source), options, &model);
 }
 
 static status *print_report(const cJSON *report, const status *failure)
@@ -104,11 +104,17 @@ static status *check(const struct arguments *arguments)
     const char *path = arguments->operands[0];
     SCOPED(model_source_free) struct model_source *source = NULL;
     SCOPED(cJSON_Delete) cJSON *report = NULL;
+    struct model_options options = {
+        .precision = argument_choice(arguments, "precision", PRECISION_CHOICES),
+        .optimize = true,
+        .kernels = argument_choice(arguments, "kernels", KERNELS_CHOICES),
+        .padding = argument_choice(arguments, "padding", PADDING_CHOICES),
+    };
 
     TRY(model_source_open_path(path, &source));
     TRY(report_source(path, source, &report));
 
-    SCOPED(status_free) status *failure = try_load_take(TAKE(source));
+    SCOPED(status_free) status *failure = try_load_take(TAKE(source), &options);
 
     TRY(arguments->json ? print_json_report(report, failure) : print_report(report, failure));
     return TAKE(failure);
@@ -120,5 +126,12 @@ const struct command command_check = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Say whether inferd can load a file. Needs no daemon",
+    .options =
+        (const struct command_option[]){
+            { "precision", PRECISION_CHOICES, "the type to compute in (default: f32)" },
+            { "kernels", KERNELS_CHOICES, "who runs products and convolutions (default: auto)" },
+            { "padding", PADDING_CHOICES, "skip lets padded outputs be zeros (default: keep)" },
+            { 0 },
+        },
     .run = check,
 };

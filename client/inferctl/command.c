@@ -87,6 +87,9 @@ static status *parse_option(struct arguments *arguments, int argc, char **argv, 
         REQUIRE(*index + 1 < argc, "--%s needs a value: %s", name, option->value_name);
         value = argv[++*index];
     }
+    if (option->value_name && strchr(option->value_name, '|'))
+        REQUIRE(parse_find_choice(value, option->value_name) >= 0, "--%s: expected one of %s, got \"%s\"",
+                name, option->value_name, value);
     arguments->options[arguments->option_count++] = (struct given_option){ option->name, value };
     return NULL;
 }
@@ -178,6 +181,13 @@ status *argument_integer(const struct arguments *arguments, const char *name, in
     const char *text = argument_value(arguments, name);
 
     return text ? as_usage_error(status_context(parse_integer(text, min, max, value), "--%s", name)) : NULL;
+}
+
+int argument_choice(const struct arguments *arguments, const char *name, const char *choices)
+{
+    const char *text = argument_value(arguments, name);
+
+    return text ? parse_find_choice(text, choices) : 0;
 }
 
 status *argument_duration(const struct arguments *arguments, const char *name, int64_t *value_ns)

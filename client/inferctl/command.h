@@ -5,7 +5,7 @@
 
 struct command_option {
     const char *name;       /* Without the dashes. */
-    const char *value_name; /* NULL for a flag. */
+    const char *value_name; /* NULL for a flag. One like "a|b" lists the values that are accepted. */
     const char *help;
 };
 
@@ -55,6 +55,9 @@ status *argument_number(const struct arguments *arguments, const char *name, dou
                         double *value);
 status *argument_integer(const struct arguments *arguments, const char *name, int64_t min, int64_t max,
                          int64_t *value);
+
+/* The place of the option's value among `choices`, which are those of its row; 0 if it was not given. */
+int argument_choice(const struct arguments *arguments, const char *name, const char *choices);
 
 /* Takes seconds, or a time such as 500ms. */
 status *argument_duration(const struct arguments *arguments, const char *name, int64_t *value_ns);

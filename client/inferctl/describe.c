@@ -16,6 +16,7 @@ static const struct {
     { "version", "version" },   { "state", "state" },
     { "reason", "reason" },     { "warning", "warning" },
     { "scope", "scope" },       { "precision", "precision" },
+    { "kernels", "kernels" },   { "padding", "padding" },
     { "optimize", "optimize" }, { "weight_bytes", "weights" },
     { "nodes", "nodes" },       { "opset", "opset" },
     { "producer", "producer" }, { "description", "description" },

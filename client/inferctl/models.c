@@ -1,5 +1,4 @@
 /* The commands list, info, load and unload. */
-#include "base/parse.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/describe.h"
 #include "proto/native/native.h"
@@ -75,28 +74,22 @@ const struct command command_info = {
     .run = info,
 };
 
-static status *choice(const struct arguments *arguments, const char *name, const char *choices,
-                      const char **out_value)
-{
-    const char *value = *out_value = argument_value(arguments, name);
-
-    if (value && parse_find_choice(value, choices) < 0)
-        return USAGE("--%s: expected one of %s, got \"%s\"", name, choices, value);
-    return NULL;
-}
-
 static status *load(const struct arguments *arguments)
 {
     const char *name = arguments->operands[0];
     const char *path = arguments->operand_count > 1 ? arguments->operands[1] : NULL;
-    struct inferd_load_options options = { .size = sizeof options };
+    struct inferd_load_options options = {
+        .size = sizeof options,
+        .precision = argument_value(arguments, "precision"),
+        .optimize = argument_value(arguments, "optimize"),
+        .kernels = argument_value(arguments, "kernels"),
+        .padding = argument_value(arguments, "padding"),
+    };
     SCOPED(inferd_close) inferd_client *client = NULL;
     SCOPED(cJSON_Delete) cJSON *model = NULL;
 
     if (!path && strcasestr(name, ".onnx") && access(name, F_OK) == 0)
         return USAGE("give a name before the file, as in: inferctl load NAME %s", name);
-    TRY(choice(arguments, "precision", NATIVE_PRECISION_CHOICES, &options.precision));
-    TRY(choice(arguments, "optimize", NATIVE_OPTIMIZE_CHOICES, &options.optimize));
     TRY(command_connect(arguments, &client));
     TRY_CLIENT(inferd_load(client, name, path, &options));
     if (inferd_load_warning(client))
@@ -118,6 +111,10 @@ const struct command command_load = {
     .options =
         (const struct command_option[]){
             { "precision", NATIVE_PRECISION_CHOICES, "the type to compute in (default: the daemon's)" },
+            { "kernels", NATIVE_KERNELS_CHOICES,
+              "who runs products and convolutions (default: the daemon's)" },
+            { "padding", NATIVE_PADDING_CHOICES,
+              "skip lets padded outputs be zeros (default: the daemon's)" },
             { "optimize", NATIVE_OPTIMIZE_CHOICES, "none runs the graph as written (default: the daemon's)" },
             { 0 },
         },

@@ -28,6 +28,8 @@ static status *read_options(const struct inferd_load_options *given, struct nati
         return NULL;
     TRY(copy_sized(given, &options, sizeof options));
     TRY(choose("precision", options.precision, NATIVE_PRECISION_CHOICES, &request->precision));
+    TRY(choose("kernels", options.kernels, NATIVE_KERNELS_CHOICES, &request->kernels));
+    TRY(choose("padding", options.padding, NATIVE_PADDING_CHOICES, &request->padding));
     return choose("optimize", options.optimize, NATIVE_OPTIMIZE_CHOICES, &request->optimize);
 }
 

@@ -25,13 +25,13 @@ static status *check_models(const struct config *config)
     listing_log_news(&listing, &(struct listing){ 0 });
     warn_of_stray_settings(config, &listing);
     for (const struct listed_model *model = listing.models; model; model = model->next) {
-        enum precision precision = config_model_settings(config, model->name).precision;
+        enum precision precision = config_model_settings(config, model->name).options.precision;
         SCOPED_FINI(text_fini) struct text warning = { 0 };
 
         if (model->failure)
             log_warning("model \"%s\" will not load: %s", model->name, status_message(model->failure));
         warning_append_precision(&warning, precision);
-        if (warning.length && precision != config->precision)
+        if (warning.length && precision != config->options.precision)
             log_warning("model \"%s\" %s", model->name, text_string(&warning));
     }
     return NULL;
@@ -92,7 +92,7 @@ void warn_of_default_precision(const struct config *config)
 {
     SCOPED_FINI(text_fini) struct text warning = { 0 };
 
-    warning_append_precision(&warning, config->precision);
+    warning_append_precision(&warning, config->options.precision);
     if (warning.length)
         log_warning("a model that names no precision %s", text_string(&warning));
 }

@@ -99,7 +99,7 @@ void server_configure_take(struct server *server, struct config *config, gid_t a
 {
     SCOPED(config_free) struct config *previous = (struct config *)server->config;
 
-    if (config->precision != previous->precision)
+    if (config->options.precision != previous->options.precision)
         warn_of_default_precision(config);
     server->config = config;
     server->admin_group = admin_group;

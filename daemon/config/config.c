@@ -100,7 +100,7 @@ struct config_model config_model_settings(const struct config *config, const cha
             return config->model_settings[i];
     return (struct config_model){
         .name = name,
-        .precision = config->precision,
+        .options = config->options,
         .priority = DEFAULT_PRIORITY,
         .lazy = config->lazy,
         .idle_unload_ns = config->idle_unload_ns,

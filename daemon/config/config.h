@@ -42,7 +42,7 @@ struct config_warmup {
 
 struct config_model {
     const char *name;
-    enum precision precision;
+    struct model_options options;
     int priority;           /* For requests that name none. */
     bool lazy;              /* Load on first use. */
     int64_t idle_unload_ns; /* 0: never. */
@@ -78,11 +78,10 @@ struct config {
     int64_t http_body_timeout_ns;
     int64_t http_idle_timeout_ns;
 
-    int threads; /* 0: from the environment. */
-    enum precision precision;
-    bool optimize;
-    size_t memory_limit_bytes; /* 0: from the cgroup or the host. */
-    size_t code_cache_entries; /* 0: the engine's default. */
+    int threads;                  /* 0: from the environment. */
+    struct model_options options; /* Of models that name none. */
+    size_t memory_limit_bytes;    /* 0: from the cgroup or the host. */
+    size_t code_cache_entries;    /* 0: the engine's default. */
     enum log_level log_level;
     int64_t drain_delay_ns;
     int64_t drain_timeout_ns;

@@ -28,9 +28,13 @@ static const struct setting daemon_rows[] = {
       "Close an HTTP connection that is idle for this long", .minimum = 1, .reloads = true },
     { "threads", "N", SETTING_INT, FIELD(threads), NULL,
       "The budget of cores (default: $OMP_NUM_THREADS, else the physical cores available)", 1, 1024 },
-    { "precision", PRECISION_CHOICES, SETTING_CHOICE, FIELD(precision), "f32",
+    { "precision", PRECISION_CHOICES, SETTING_CHOICE, FIELD(options.precision), "f32",
       "The precision of models that name none", .reloads = true },
-    { "optimize", "all|none", SETTING_SWITCH, FIELD(optimize), "all",
+    { "kernels", KERNELS_CHOICES, SETTING_CHOICE, FIELD(options.kernels), "auto",
+      "Who runs matrix products and convolutions", .reloads = true },
+    { "padding", PADDING_CHOICES, SETTING_CHOICE, FIELD(options.padding), "keep",
+      "With skip, outputs at padded positions may be zeros", .reloads = true },
+    { "optimize", "all|none", SETTING_SWITCH, FIELD(options.optimize), "all",
       "With none, run each graph as written" },
     { "memory_limit", "SIZE", SETTING_SIZE, FIELD(memory_limit_bytes), NULL,
       "The budget for weights, caches and buffers (default: from the cgroup or the host)", .minimum = MIB },
@@ -75,7 +79,9 @@ static const struct setting user_rows[] = {
 #define MODEL_FIELD(name) offsetof(struct config_model, name)
 
 static const struct setting model_rows[] = {
-    { "precision", PRECISION_CHOICES, SETTING_CHOICE, MODEL_FIELD(precision) },
+    { "precision", PRECISION_CHOICES, SETTING_CHOICE, MODEL_FIELD(options.precision) },
+    { "kernels", KERNELS_CHOICES, SETTING_CHOICE, MODEL_FIELD(options.kernels) },
+    { "padding", PADDING_CHOICES, SETTING_CHOICE, MODEL_FIELD(options.padding) },
     { "priority", "N", SETTING_INT, MODEL_FIELD(priority), .minimum = 1, .maximum = 9 },
     { "lazy", NULL, SETTING_BOOLEAN, MODEL_FIELD(lazy) },
     { "idle_unload", "S", SETTING_DURATION, MODEL_FIELD(idle_unload_ns) },

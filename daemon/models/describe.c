@@ -20,8 +20,7 @@ static const char *scope_name(const struct model_entry *entry)
 /* Leaves the object open. Without `served`, it shows the options that a load would use. */
 static void begin_entry(struct text *json, const struct model_entry *entry, const struct served_model *served)
 {
-    const struct config *config = entry->server->config;
-    enum precision precision = precision_on_this_cpu(model_wanted_precision(entry, served));
+    struct model_options options = model_wanted_options(entry, served);
     SCOPED_FINI(text_fini) struct text warnings = { 0 };
 
     warning_append_all(&warnings, entry, served);
@@ -32,8 +31,10 @@ static void begin_entry(struct text *json, const struct model_entry *entry, cons
     append_string(json, "reason", entry->failure ? status_message(entry->failure) : "");
     append_string(json, "warning", text_string(&warnings));
     append_string(json, "scope", scope_name(entry));
-    append_string(json, "precision", precision_name(precision));
-    append_string(json, "optimize", (served ? served->options.optimize : config->optimize) ? "all" : "none");
+    append_string(json, "precision", precision_name(precision_on_this_cpu(options.precision)));
+    append_string(json, "kernels", kernels_name(options.kernels));
+    append_string(json, "padding", padding_name(options.padding));
+    append_string(json, "optimize", options.optimize ? "all" : "none");
     text_printf(json, ",\"weight_bytes\":%zu", served ? model_weight_bytes(served->model) : 0);
 }
 

@@ -188,9 +188,7 @@ struct served_model *registry_find_session(const struct registry *registry, cons
     LIST_FOR_EACH(struct model_entry, entry, &registry->entries, link) {
         struct served_model *served = entry->served;
 
-        if (entry->origin == MODEL_FROM_SESSION && served &&
-            served->options.precision == options->precision &&
-            served->options.optimize == options->optimize &&
+        if (entry->origin == MODEL_FROM_SESSION && served && model_options_equal(&served->options, options) &&
             memcmp(served->identity, identity, MODEL_IDENTITY_BYTES) == 0)
             return served;
     }

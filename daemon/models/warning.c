@@ -17,10 +17,9 @@ void warning_append_precision(struct text *text, enum precision wanted)
     text_printf(text, "%s, since this CPU has no %s", precision_name(used), precision_name(wanted));
 }
 
-enum precision model_wanted_precision(const struct model_entry *entry, const struct served_model *served)
+struct model_options model_wanted_options(const struct model_entry *entry, const struct served_model *served)
 {
-    return served ? served->options.precision
-                  : config_model_settings(entry->server->config, entry->name).precision;
+    return served ? served->options : config_model_settings(entry->server->config, entry->name).options;
 }
 
 static bool hides_repository(const struct model_entry *entry)
@@ -40,7 +39,7 @@ static void append_surprises(struct text *text, const struct model_entry *entry,
         add(text, "hides the model of this name under --models, until the name is loaded with no file");
     if (entry->owner && registry_versions(entry->server->registry, NULL, entry->name))
         add(text, "hides the public model of this name from its owner, until it is unloaded");
-    warning_append_precision(text, model_wanted_precision(entry, served));
+    warning_append_precision(text, model_wanted_options(entry, served).precision);
 }
 
 void warning_append_all(struct text *text, const struct model_entry *entry, const struct served_model *served)

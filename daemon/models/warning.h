@@ -13,5 +13,5 @@ void warning_append_all(struct text *text, const struct model_entry *entry,
 /* All but those about labels, which are logged where they are found. */
 void warning_log(const struct model_entry *entry);
 
-/* The precision that `served` was asked for, or with NULL the one that a load would ask for. */
-enum precision model_wanted_precision(const struct model_entry *entry, const struct served_model *served);
+/* The options that `served` was asked for, or with NULL those that a load would ask for. */
+struct model_options model_wanted_options(const struct model_entry *entry, const struct served_model *served);

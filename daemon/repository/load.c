@@ -147,8 +147,7 @@ status *load_start(struct server *server, const struct listed_model *model,
     TRY(file_set_new(&load->outcome.files));
     load->server = server;
     load->owns_folder = model->owns_folder;
-    load->options.precision = config_model_settings(server->config, model->name).precision;
-    load->options.optimize = server->config->optimize;
+    load->options = config_model_settings(server->config, model->name).options;
     load->pairing = terms->pairing;
     load->warmup = (struct warmup){
         .name = load->name,

@@ -86,8 +86,10 @@ void slot_retire(struct slot *slot, bool remove_entry)
 
 bool slot_is_stale(const struct slot *slot, const struct listed_version *version)
 {
+    struct model_options wanted = settings_of(slot).options;
+
     if (!slot->files || slot->files->is_outdated || slot->files->count == 0 ||
-        slot->precision != settings_of(slot).precision)
+        !model_options_equal(&slot->options, &wanted))
         return true;
 
     const char *path = slot->files->files[0].path;
@@ -177,7 +179,7 @@ void slot_load(struct slot *slot, const struct listed_model *model, const struct
     status *failure = load_start(slot->server, model, version, &terms, loaded, slot, &slot->load);
 
     alarm_clear(&slot->alarm);
-    slot->precision = settings_of(slot).precision;
+    slot->options = settings_of(slot).options;
     slot->load_began_ns = clock_now_ns();
     model_entry_begin_load(slot->entry);
     if (failure)

@@ -9,10 +9,10 @@ struct slot {
     struct model_entry *entry; /* A reference. */
     struct load *load;         /* In progress. */
     int64_t load_began_ns;
-    struct file_set *files;   /* Of the last load, whatever its outcome; NULL if another is due. */
-    enum precision precision; /* Likewise. */
-    int64_t missing_since_ns; /* When a scan first failed to find it; 0 while it is there. */
-    bool failed_warmup;       /* The last load got no further. */
+    struct file_set *files;       /* Of the last load, whatever its outcome; NULL if another is due. */
+    struct model_options options; /* Likewise. */
+    int64_t missing_since_ns;     /* When a scan first failed to find it; 0 while it is there. */
+    bool failed_warmup;           /* The last load got no further. */
     struct pairing pairing;
     bool is_requested;       /* By name, and no load has begun since. */
     bool holds_client_model; /* What its entry serves did not come from its files. */

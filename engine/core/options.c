@@ -4,22 +4,26 @@
 
 const char *precision_name(enum precision precision)
 {
-    switch (precision) {
-    case PRECISION_F32:
-        return "f32";
-    case PRECISION_BF16:
-        return "bf16";
-    }
-    return "unknown";
+    return (const char *[]){ "f32", "bf16", "int8" }[precision];
 }
 
 enum precision precision_on_this_cpu(enum precision wanted)
 {
-    switch (wanted) {
-    case PRECISION_F32:
-        break;
-    case PRECISION_BF16:
-        return isa_has_bf16() ? wanted : PRECISION_F32;
-    }
-    return wanted;
+    return wanted == PRECISION_BF16 && !isa_has_bf16() ? PRECISION_F32 : wanted;
+}
+
+const char *kernels_name(enum kernels kernels)
+{
+    return (const char *[]){ "auto", "onednn", "own" }[kernels];
+}
+
+const char *padding_name(enum padding padding)
+{
+    return (const char *[]){ "keep", "skip" }[padding];
+}
+
+bool model_options_equal(const struct model_options *a, const struct model_options *b)
+{
+    return a->precision == b->precision && a->optimize == b->optimize && a->kernels == b->kernels &&
+           a->padding == b->padding && a->feeds_defaults == b->feeds_defaults;
 }

@@ -67,7 +67,7 @@ static const struct field native_fields[] = {
     [3] = FIELD(version, FIELD_NUMBER, INT64_MAX),
     [4] = FIELD(session, FIELD_NUMBER, UINT64_MAX),
     [5] = FIELD(flags, FIELD_NUMBER, NATIVE_FLAG_KEEP | NATIVE_FLAG_TRACE),
-    [6] = FIELD(precision, FIELD_NUMBER, NATIVE_PRECISION_BF16),
+    [6] = FIELD(precision, FIELD_NUMBER, NATIVE_PRECISION_INT8),
     [7] = FIELD(optimize, FIELD_NUMBER, NATIVE_OPTIMIZE_NONE),
     [8] = FIELD(priority, FIELD_NUMBER, 9),
     [9] = FIELD(timeout_ns, FIELD_NUMBER, INT64_MAX / 2),
@@ -82,6 +82,8 @@ static const struct field native_fields[] = {
     [18] = FIELD(release, FIELD_NUMBERS, 65536),
     [19] = FIELD(discard, FIELD_NUMBERS, 65536),
     [20] = FIELD(retired, FIELD_NUMBERS, UINT32_MAX),
+    [21] = FIELD(kernels, FIELD_NUMBER, NATIVE_KERNELS_OWN),
+    [22] = FIELD(padding, FIELD_NUMBER, NATIVE_PADDING_SKIP),
 };
 
 #undef FIELD

@@ -46,20 +46,36 @@ enum native_flag {
     NATIVE_FLAG_TRACE = 2,
 };
 
-/* How users spell the values of the next two enums, from 1 on. */
-#define NATIVE_PRECISION_CHOICES "f32|bf16"
+/* How users spell the values of the next four enums, from 1 on. */
+#define NATIVE_PRECISION_CHOICES "f32|bf16|int8"
 #define NATIVE_OPTIMIZE_CHOICES "all|none"
+#define NATIVE_KERNELS_CHOICES "auto|onednn|own"
+#define NATIVE_PADDING_CHOICES "keep|skip"
 
 enum native_precision {
     NATIVE_PRECISION_DEFAULT,
     NATIVE_PRECISION_F32,
     NATIVE_PRECISION_BF16,
+    NATIVE_PRECISION_INT8,
 };
 
 enum native_optimize {
     NATIVE_OPTIMIZE_DEFAULT,
     NATIVE_OPTIMIZE_ALL,
     NATIVE_OPTIMIZE_NONE,
+};
+
+enum native_kernels {
+    NATIVE_KERNELS_DEFAULT,
+    NATIVE_KERNELS_AUTO,
+    NATIVE_KERNELS_ONEDNN,
+    NATIVE_KERNELS_OWN,
+};
+
+enum native_padding {
+    NATIVE_PADDING_DEFAULT,
+    NATIVE_PADDING_KEEP,
+    NATIVE_PADDING_SKIP,
 };
 
 enum native_place {
@@ -113,6 +129,8 @@ struct native_message {
     uint64_t flags;     /* enum native_flag */
     uint64_t precision; /* enum native_precision */
     uint64_t optimize;  /* enum native_optimize */
+    uint64_t kernels;   /* enum native_kernels */
+    uint64_t padding;   /* enum native_padding */
     uint64_t priority;
     uint64_t timeout_ns;
     uint64_t queue_ns;
@@ -139,7 +157,7 @@ status *native_decode_header(const void *bytes, size_t max_frame_bytes, struct n
 
 /* Decodes a whole frame, which lies at a multiple of 8 and must outlive the message: strings, numbers and
  * inline data point into it. An inline tensor's type, shape, alignment and bounds have been checked. Of any
- * other tensor only the rank has: a reshape holds a -1. `precision`, `optimize`, `priority` and `flags` are
+ * other tensor only the rank has: a reshape holds a -1. The options of a load, `priority` and `flags` are
  * in range, and `timeout_ns` is below 2^62. A failure spoils only this frame: the header is still set, and
  * there is nothing to free. */
 status *native_decode(const void *frame, size_t frame_bytes, struct native_message *out_message);

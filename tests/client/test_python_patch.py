@@ -113,14 +113,14 @@ def test_without_a_daemon_exec_falls_back_unless_strict(folder, tmp_path, flags,
     assert (done.returncode, done.stdout, done.stderr.count("inferd is not running")) == (status, output, 1)
 
 
-def test_exec_asks_for_its_precision(run):
+def test_exec_asks_for_its_options(run):
     script = """
         import os, warnings, inferd, onnxruntime
         warnings.simplefilter("ignore")  # The CPU may lack it.
         session = onnxruntime.InferenceSession(os.environ["MODEL"])
-        print(sum("-bf16" in model["name"] for model in inferd.Client().models()))
+        print(sum("-bf16" in model["name"] and model["padding"] == "skip" for model in inferd.Client().models()))
     """
-    assert run(script, [*EXEC[:-1], "--precision", "bf16", "--"]) == (["1"], 0)
+    assert run(script, [*EXEC[:-1], "--precision", "bf16", "--padding", "skip", "--"]) == (["1"], 0)
 
 
 def test_exec_imports_nothing_early_and_keeps_the_sites_own_customisation(run, tmp_path):

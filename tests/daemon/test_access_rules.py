@@ -105,7 +105,8 @@ def test_a_private_model_is_hidden_from_others_and_even_from_root(start):
 def test_a_private_name_that_hides_a_public_one_says_so(start):
     daemon = start()
     daemon.client().load("m", adder())
-    assert "hides the public model" in connect(daemon, ALICE).load("m", adder())["warning"]
+    with pytest.warns(UserWarning, match='"m": hides the public model'):
+        assert "hides the public model" in connect(daemon, ALICE).load("m", adder())["warning"]
     assert [each["warning"] for each in connect(daemon, BOB).models()] == [""]
 
 

@@ -15,7 +15,9 @@ FRAMES = {
     "hello": (wire.HELLO, wire.number_field(wire.TAG_PROTOCOL, wire.PROTOCOL)),
     "load": (
         wire.LOAD,
-        model + wire.load_option_fields("bf16", "none") + wire.field(wire.TAG_IDENTITY, bytes(32)),
+        model
+        + wire.load_option_fields(precision="bf16", optimize="none", kernels="own", padding="skip")
+        + wire.field(wire.TAG_IDENTITY, bytes(32)),
     ),
     "inline": (
         wire.INFER,

@@ -8,7 +8,7 @@ import signal
 import sys
 
 from . import __version__
-from ._wire import PRECISIONS
+from ._wire import PADDINGS, PRECISIONS
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -16,7 +16,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"inferd {__version__}")
     run = parser.add_subparsers(required=True, dest="action").add_parser(
         "exec",
-        usage="%(prog)s [--socket PATH] [--strict] [--precision P] -- COMMAND...",
+        usage="%(prog)s [--socket PATH] [--strict] [--precision P] [--padding skip] -- COMMAND...",
         help="run a program, and the workers that it starts, with ONNX Runtime's sessions sent to the daemon",
     )
     run.add_argument("--socket", metavar="PATH", help="the daemon's socket")
@@ -24,6 +24,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "--strict", action="store_true", help="fail where a session would fall back to ONNX Runtime"
     )
     run.add_argument("--precision", choices=PRECISIONS, help="the precision of the sessions (default: f32)")
+    run.add_argument(
+        "--padding", choices=PADDINGS, help="with skip, outputs at padded positions may be zeros"
+    )
     run.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     options = parser.parse_args(arguments)
     if options.command[:1] == ["--"]:
@@ -43,6 +46,8 @@ def main(arguments: list[str]) -> int:
         os.environ["INFERD_STRICT"] = "1"
     if options.precision:
         os.environ["INFERD_PRECISION"] = options.precision
+    if options.padding:
+        os.environ["INFERD_PADDING"] = options.padding
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

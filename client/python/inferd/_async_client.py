@@ -13,7 +13,7 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._async_connection import AsyncConnection
 from ._channel import Reply, SocketPath, socket_paths
-from ._errors import ConnectionLost, Error, name_model, warn_of_precision
+from ._errors import ConnectionLost, Error, name_model, pass_on_warning
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
@@ -77,11 +77,15 @@ class AsyncClient:
         precision: str | None = None,
         *,
         optimize: str | None = None,
+        kernels: str | None = None,
+        padding: str | None = None,
     ) -> dict[str, Any]:
-        fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
+        fields = wire.model_fields(name) + wire.load_option_fields(
+            precision=precision, optimize=optimize, kernels=kernels, padding=padding
+        )
         reply = await (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path))
         info = dict(reply.json())
-        warn_of_precision(name, precision, info)
+        pass_on_warning(name, info)
         return info
 
     async def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._channel import Reply, SocketPath, socket_paths
 from ._connection import Connection, deadline_watch
-from ._errors import ConnectionLost, Error, name_model, warn_of_precision
+from ._errors import ConnectionLost, Error, name_model, pass_on_warning
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
@@ -84,15 +84,20 @@ class Client:
         precision: str | None = None,
         *,
         optimize: str | None = None,
+        kernels: str | None = None,
+        padding: str | None = None,
     ) -> dict[str, Any]:
         """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name`
-        from its own models. `precision` ("f32", "bf16") and `optimize` ("all", "none") default to the
-        daemon's. A precision that the CPU lacks draws a warning."""
-        fields = wire.model_fields(name) + wire.load_option_fields(precision, optimize)
+        from its own models. `precision` ("f32", "bf16", "int8"), `optimize` ("all", "none"), `kernels`
+        ("auto", "onednn", "own") and `padding` ("keep", "skip") default to the daemon's. What is amiss in a
+        load that succeeds, such as a precision that the CPU lacks, draws a warning."""
+        fields = wire.model_fields(name) + wire.load_option_fields(
+            precision=precision, optimize=optimize, kernels=kernels, padding=padding
+        )
         info = dict(
             (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path)).json()
         )
-        warn_of_precision(name, precision, info)
+        pass_on_warning(name, info)
         return info
 
     def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:

@@ -80,6 +80,6 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def warn_of_precision(name: object, asked: str | None, info: Mapping[str, Any]) -> None:
-    if asked and asked != info["precision"]:
-        warn(f'model "{name}" runs in {info["precision"]}, since the daemon\'s CPU has no {asked}')
+def pass_on_warning(name: object, info: Mapping[str, Any]) -> None:
+    if info["warning"]:
+        warn(f'model "{name}": {info["warning"]}')

@@ -23,7 +23,7 @@ from ._session import InferenceSession
 from ._settings import ATTRIBUTES
 from ._value import OrtValue
 
-_OUR_KEYWORDS = ("socket", "priority", "precision", "wait")
+_OUR_KEYWORDS = ("socket", "priority", "precision", "kernels", "padding", "wait")
 # Azure's provider is in every build, and runs only operators of its own.
 _HARMLESS_PROVIDERS = (PROVIDER, "AzureExecutionProvider")
 _RANDOM_OPERATORS = {"Bernoulli", "Multinomial"} | {
@@ -36,6 +36,7 @@ class Policy:
 
     strict = os.environ.get("INFERD_STRICT", "") not in ("", "0")
     precision = os.environ.get("INFERD_PRECISION") or "f32"
+    padding = os.environ.get("INFERD_PADDING") or "keep"
     seeded = False  # Whether the program has called set_seed().
     runtime: ClassVar[Any] = None  # ONNX Runtime's inner module, which keeps its own classes, if installed.
 
@@ -89,7 +90,8 @@ class PatchedSession(InferenceSession):
         self._inferd_arguments = _frozen(sess_options), providers, provider_options, keywords
         self._inferd_locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
         self._inferd_fallback = None
-        self._read_own_keywords(path_or_bytes, sess_options, **{"precision": Policy.precision, **ours})
+        ours = {"precision": Policy.precision, "padding": Policy.padding, **ours}
+        self._read_own_keywords(path_or_bytes, sess_options, **ours)
         try:
             self._open_in_daemon(path_or_bytes, providers)
         except Error as error:

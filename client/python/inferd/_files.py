@@ -133,6 +133,7 @@ class ModelFiles:
                 f'the model keeps data in the file "{names[0]}", so give its path and not its bytes'
             )
         fds: list[int] = []
+        known = len(self._external_stamps)
         try:
             for name in names:
                 if name not in self._held and len(self._held) < _MAX_HELD_FILES:
@@ -142,6 +143,11 @@ class ModelFiles:
                 )
                 path = os.path.join(os.path.dirname(self._path), name)
                 self._external_stamps.setdefault(path, _stamp(fds[-1]))
+            # Data that is first opened after an update does not belong to the model that was opened before.
+            if len(self._external_stamps) > known and _stamp(self._path) != self._stamp:
+                raise invalid(
+                    f'"{self._path}" changed while it was being read; load it again once it is complete'
+                )
         except Error:
             close_all(fds)
             raise

@@ -18,15 +18,17 @@ from ._stand_in import fill_stand_in, make_stand_in
 __all__ = ["fill_stand_in", "patch_module", "patch_onnxruntime"]
 
 
-def patch_onnxruntime(*, strict: bool | None = None, precision: str | None = None) -> None:
+def patch_onnxruntime(
+    *, strict: bool | None = None, precision: str | None = None, padding: str | None = None
+) -> None:
     """From now on, onnxruntime.InferenceSession is inferd's, also in modules that have imported it by name.
     Sessions that are open already stay as they are. Without ONNX Runtime installed, a stand-in takes its name.
 
     A session that inferd cannot serve runs in ONNX Runtime, with a warning. With `strict`, it is an error.
-    `precision` is for the sessions that name none."""
-    if precision is not None:
-        wire.load_option_fields(precision, None)
-        Policy.precision = precision
+    `precision` and `padding` are for the sessions that name none."""
+    wire.load_option_fields(precision=precision, padding=padding)
+    Policy.precision = precision or Policy.precision
+    Policy.padding = padding or Policy.padding
     if strict is not None:
         Policy.strict = strict
     try:

@@ -15,7 +15,7 @@ from . import _wire as wire
 from ._binding import IOBinding
 from ._channel import SocketPath
 from ._dtypes import Array, dtype_of, number_of
-from ._errors import Error, invalid, name_model, needs_onnxruntime, warn_of_precision
+from ._errors import Error, invalid, name_model, needs_onnxruntime, pass_on_warning
 from ._files import ModelFiles, ModelSource
 from ._infer import lend, output_fields
 from ._metadata import ModelMetadata, NodeArg
@@ -78,10 +78,14 @@ class InferenceSession:
         socket: SocketPath = None,
         priority: int | None = None,
         precision: str = "f32",
+        kernels: str | None = None,
+        padding: str = "keep",
         wait: float = 30,
         **harmless: object,  # ONNX Runtime's keywords tune its optimiser and providers. It ignores all others.
     ) -> None:
-        self._read_own_keywords(path_or_bytes, sess_options, socket, priority, precision, wait)
+        self._read_own_keywords(
+            path_or_bytes, sess_options, socket, priority, precision, kernels, padding, wait
+        )
         self._open_in_daemon(path_or_bytes, providers)
 
     def _read_own_keywords(
@@ -91,25 +95,30 @@ class InferenceSession:
         socket: SocketPath = None,
         priority: int | None = None,
         precision: str = "f32",
+        kernels: str | None = None,
+        padding: str = "keep",
         wait: float = 30,
     ) -> None:
         wire.check_seconds("wait", wait)
-        wire.load_option_fields(precision or "f32", None)
-        self._daemon_options = socket, precision or "f32", wait
+        # A drop-in's answers must not depend on the daemon's defaults.
+        fields = wire.load_option_fields(
+            precision=precision or "f32", kernels=kernels, padding=padding or "keep"
+        )
+        self._daemon_options = socket, fields, wait
         self._priority_field = wire.priority_field(priority)
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         # Optimum reads this attribute of ONNX Runtime's class.
         self._model_path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
     def _open_in_daemon(self, source: ModelSource, providers: Sequence[Any] | None) -> None:
-        socket, precision, wait = self._daemon_options
+        socket, fields, wait = self._daemon_options
         files = None
         try:
             self._check_providers(providers)
             files = ModelFiles(source)
             self._fixed_dimensions = read_session_options(self._sess_options, files.outline)
             self._check_patch_state(files.outline)
-            fields = wire.load_option_fields(precision, optimize_option(self._sess_options))
+            fields += wire.load_option_fields(optimize=optimize_option(self._sess_options))
             self._shared_model = SharedModel(files, socket, fields, wait)
         except Error as error:
             if files:
@@ -119,7 +128,7 @@ class InferenceSession:
         info = self._shared_model.info
         self._input_dtypes = {port["name"]: port["dtype"] for port in info["inputs"]}
         self._all_outputs = tuple(port["name"] for port in info["outputs"])
-        warn_of_precision(self._model_path or info["name"], precision, info)
+        pass_on_warning(self._model_path or info["name"], info)
 
     def _check_providers(self, providers: Sequence[Any] | None) -> None:
         """They are preferences, and whoever names this class prefers the daemon."""

@@ -17,7 +17,8 @@ INLINE_BYTES = 32 << 10
 MAX_REQUEST_BYTES = 64 << 20
 MAX_RANK = 10
 MAX_TENSORS = 4096
-PRECISIONS = ("f32", "bf16")
+PRECISIONS = ("f32", "bf16", "int8")
+PADDINGS = ("keep", "skip")
 
 HEADER = struct.Struct("<BBBBIQ")  # magic, type, code, descriptors, length, id
 FIELD = struct.Struct("<II")  # tag, length
@@ -35,6 +36,14 @@ REPLY, NEED_FILES = 128, 129
 TAG_PROTOCOL, TAG_NAME, TAG_VERSION, TAG_SESSION, TAG_FLAGS, TAG_PRECISION, TAG_OPTIMIZE = range(1, 8)
 TAG_PRIORITY, TAG_TIMEOUT_NS, TAG_QUEUE_NS, TAG_COMPUTE_NS, TAG_TEXT, TAG_JSON, TAG_IDENTITY = range(8, 15)
 TAG_TENSORS, TAG_OUTPUTS, TAG_FILES, TAG_RELEASE, TAG_DISCARD, TAG_RETIRED = range(15, 21)
+TAG_KERNELS, TAG_PADDING = range(21, 23)
+
+_LOAD_OPTIONS = {
+    "precision": (TAG_PRECISION, PRECISIONS),
+    "optimize": (TAG_OPTIMIZE, ("all", "none")),
+    "kernels": (TAG_KERNELS, ("auto", "onednn", "own")),
+    "padding": (TAG_PADDING, PADDINGS),
+}
 
 PLACE_NONE, PLACE_INLINE, PLACE_HANDLE, PLACE_SHARED = range(4)
 FLAG_KEEP = 1
@@ -132,15 +141,17 @@ def timeout_field(seconds: float) -> bytes:
     return NUMBER_FIELD.pack(TAG_TIMEOUT_NS, NUMBER.size, int(min(seconds, 1e9) * 1e9) or 1)
 
 
-def load_option_fields(precision: str | None, optimize: str | None) -> bytes:
+def load_option_fields(**options: str | None) -> bytes:
+    """None stands for the daemon's default."""
     fields = b""
-    for tag, what, given, choices in (
-        (TAG_PRECISION, "precision", precision, (None, *PRECISIONS)),
-        (TAG_OPTIMIZE, "optimize", optimize, (None, "all", "none")),
-    ):
+    for name, given in options.items():
+        tag, choices = _LOAD_OPTIONS[name]
+        if given is None:
+            continue
         if given not in choices:
-            raise invalid(f'{what} is "{choices[1]}" or "{choices[2]}", not {given!r}')
-        fields += number_field(tag, choices.index(given))
+            listed = ", ".join(f'"{choice}"' for choice in choices[:-1])
+            raise invalid(f'{name} is {listed} or "{choices[-1]}", not {given!r}')
+        fields += number_field(tag, choices.index(given) + 1)
     return fields
 
 

@@ -153,7 +153,8 @@ status *handle_repository_load(struct native_client *client, struct native_frame
     struct enquiry *enquiry;
 
     TRY(peer_require_admin(client->peer, "load a model of the repository"));
-    REQUIRE(!message->precision && !message->optimize && !message->version,
+    REQUIRE(!message->precision && !message->optimize && !message->kernels && !message->padding &&
+                !message->version,
             "a model of the repository takes its version and options from the daemon's config");
     TRY(enquiry_new(client, &message->header, &enquiry));
     snprintf(enquiry->name, sizeof enquiry->name, "%s", message->name);

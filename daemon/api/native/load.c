@@ -283,26 +283,22 @@ static status *begin(struct load *load, struct native_frame *frame)
     return upload_read(&load->upload, frame->fds, 1, was_read);
 }
 
-static enum precision requested_precision(const struct config *config, const struct native_message *message)
-{
-    switch ((enum native_precision)message->precision) {
-    case NATIVE_PRECISION_F32:
-        return PRECISION_F32;
-    case NATIVE_PRECISION_BF16:
-        return PRECISION_BF16;
-    case NATIVE_PRECISION_DEFAULT:
-        break;
-    }
-    return message->name ? config_model_settings(config, message->name).precision : config->precision;
-}
-
+/* The protocol numbers the engine's choices from 1, and keeps 0 for the daemon's default. */
 static struct model_options requested_options(const struct config *config,
                                               const struct native_message *message)
 {
-    return (struct model_options){
-        .precision = requested_precision(config, message),
-        .optimize = message->optimize ? message->optimize == NATIVE_OPTIMIZE_ALL : config->optimize,
-    };
+    struct model_options options =
+        message->name ? config_model_settings(config, message->name).options : config->options;
+
+    if (message->precision)
+        options.precision = message->precision - 1;
+    if (message->optimize)
+        options.optimize = message->optimize == NATIVE_OPTIMIZE_ALL;
+    if (message->kernels)
+        options.kernels = message->kernels - 1;
+    if (message->padding)
+        options.padding = message->padding - 1;
+    return options;
 }
 
 status *handle_load(struct native_client *client, struct native_frame *frame)

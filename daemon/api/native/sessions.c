@@ -14,6 +14,10 @@ static void append_name(struct text *name, const uint8_t *identity, const struct
         text_printf(name, "%02x", identity[i]);
     if (options->precision != PRECISION_F32)
         text_printf(name, "-%s", precision_name(options->precision));
+    if (options->kernels != KERNELS_AUTO)
+        text_printf(name, "-%s", kernels_name(options->kernels));
+    if (options->padding != PADDING_KEEP)
+        text_printf(name, "-%s", padding_name(options->padding));
     text_append_string(name, options->optimize ? "" : "-unoptimized");
 }
 
