@@ -8,7 +8,6 @@
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static dnnl_engine_t shared_engine;
 static dnnl_status_t engine_outcome;
-static dnnl_cpu_isa_t instruction_set;
 static char version_text[40];
 
 static void start_library(void)
@@ -16,7 +15,6 @@ static void start_library(void)
     const dnnl_version_t *version = dnnl_version();
 
     snprintf(version_text, sizeof version_text, "%d.%d.%d", version->major, version->minor, version->patch);
-    instruction_set = dnnl_get_effective_cpu_isa();
     /* The code cache owns every primitive, so that evicting one returns its memory. */
     dnnl_set_primitive_cache_capacity(0);
     engine_outcome = dnnl_engine_create(&shared_engine, dnnl_cpu, 0);
@@ -48,56 +46,6 @@ const char *dnnl_library_version(void)
 {
     pthread_once(&once, start_library);
     return version_text;
-}
-
-/* Each set's number holds the bits of the sets that it includes. */
-static bool has(dnnl_cpu_isa_t set)
-{
-    pthread_once(&once, start_library);
-#if defined(__x86_64__)
-    return (instruction_set & set) == set;
-#else
-    return false;
-#endif
-}
-
-const char *dnnl_instruction_set(void)
-{
-    static const struct {
-        dnnl_cpu_isa_t set;
-        const char *name;
-    } best_first[] = {
-        { dnnl_cpu_isa_avx512_core_amx, "avx512_core_amx" },
-        { dnnl_cpu_isa_avx512_core_fp16, "avx512_core_fp16" },
-        { dnnl_cpu_isa_avx512_core_bf16, "avx512_core_bf16" },
-        { dnnl_cpu_isa_avx512_core_vnni, "avx512_core_vnni" },
-        { dnnl_cpu_isa_avx512_core, "avx512_core" },
-        { dnnl_cpu_isa_avx2_vnni, "avx2_vnni" },
-        { dnnl_cpu_isa_avx2, "avx2" },
-        { dnnl_cpu_isa_avx, "avx" },
-        { dnnl_cpu_isa_sse41, "sse41" },
-    };
-
-    for (size_t index = 0; index < ARRAY_COUNT(best_first); index++)
-        if (has(best_first[index].set))
-            return best_first[index].name;
-    return "generic";
-}
-
-bool dnnl_has_bf16(void)
-{
-    return has(dnnl_cpu_isa_avx512_core_bf16);
-}
-
-bool dnnl_has_vnni(void)
-{
-    return has(dnnl_cpu_isa_avx512_core_vnni) ||
-           (has(dnnl_cpu_isa_avx2_vnni) && !has(dnnl_cpu_isa_avx512_core));
-}
-
-bool dnnl_has_amx(void)
-{
-    return has(dnnl_cpu_isa_avx512_core_amx);
 }
 
 static status *describe_probe(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,

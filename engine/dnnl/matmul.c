@@ -2,7 +2,6 @@
 
 #include "engine/core/cpu.h"
 #include "engine/dnnl/describe.h"
-#include "engine/dnnl/library.h"
 
 #include <string.h>
 
@@ -87,9 +86,9 @@ static status *describe_with(const struct matmul *matmul, const_dnnl_memory_desc
  * those of 32 measured a tenth faster. */
 static dnnl_format_tag_t blocked_layout(enum element element)
 {
-    bool by_32 = isa_in_use != ISA_AVX512 || (element != ELEMENT_F32 && dnnl_has_amx());
+    bool by_32 = isa_in_use != ISA_AVX512 || (element != ELEMENT_F32 && cpu_has_amx());
 
-    if (isa_in_use == ISA_PORTABLE || (element == ELEMENT_I8 && isa_in_use == ISA_AVX2 && !dnnl_has_vnni()))
+    if (isa_in_use == ISA_PORTABLE || (element == ELEMENT_I8 && isa_in_use == ISA_AVX2 && !cpu_has_vnni()))
         return dnnl_format_tag_any;
     if (element == ELEMENT_F32)
         return by_32 ? dnnl_BA16a32b : dnnl_BA16a64b;
@@ -158,7 +157,7 @@ static status *describe_reorder(const void *key, dnnl_engine_t engine, dnnl_prim
     TRY(describe_usual(matmul, engine, attributes, &usual));
     TRY(description_require_tuned(usual));
 
-    if (integer && dnnl_has_vnni() && !strstr(description_name(usual), "brg"))
+    if (integer && cpu_has_vnni() && !strstr(description_name(usual), "brg"))
         return UNSUPPORTED("oneDNN's %s may round integer sums", description_name(usual));
     TRY_DNNL(dnnl_memory_desc_create_with_tag(&source, 2, (dnnl_dims_t){ matmul->k, matmul->n },
                                               integer ? dnnl_s8 : dnnl_f32, dnnl_ab));

@@ -2,7 +2,6 @@
  * outputs, which our microkernel or oneDNN's matmul computes; the transforms are ours either way. A block of
  * the grid is a run of those tiles. A thread transforms a block's input for itself, which costs less than
  * fetching it from another core. */
-#include "engine/dnnl/library.h"
 #include "engine/dnnl/matmul.h"
 #include "engine/kernels/conv/winograd.h"
 #include "engine/methods/panels.h"
@@ -109,7 +108,7 @@ static bool accepts_on_onednn(struct filter *filter, const struct filter_weights
                               const struct op_env *env)
 {
     bool fits = filter->element == ELEMENT_F32 ||
-                (filter->element == ELEMENT_BF16 && !dnnl_has_amx() && filter->channels % 32 == 0);
+                (filter->element == ELEMENT_BF16 && !cpu_has_amx() && filter->channels % 32 == 0);
 
     return isa_in_use != ISA_PORTABLE && fits && accepts(filter, weights, env);
 }

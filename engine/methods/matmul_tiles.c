@@ -1,7 +1,5 @@
 #include "engine/methods/matmul_tiles.h"
 
-#include "engine/dnnl/library.h"
-
 #include <float.h>
 #include <string.h>
 
@@ -32,7 +30,7 @@ static bool is_exact(const struct filter *filter, const struct filter_weights *w
     const uint8_t *bytes = weights->values.data;
     int64_t depth = filter_depth(filter);
 
-    if (filter->element != ELEMENT_I8 || dnnl_has_vnni())
+    if (filter->element != ELEMENT_I8 || cpu_has_vnni())
         return true;
     if (!weights->constant)
         return false;

@@ -1,6 +1,5 @@
 /* The table of methods, and the choice among them. The choice follows from the layer and the CPU and never
  * from a timing, so answers do not change from one start to the next. */
-#include "engine/dnnl/library.h"
 #include "engine/methods/conv.h"
 #include "engine/methods/gemm.h"
 
@@ -35,12 +34,12 @@ static enum multiplier multiplier_for(enum filter_kind kind, enum element elemen
     /* A depthwise layer has no sum over channels, which the tile units and the dot products need. */
     if (kind == FILTER_DEPTHWISE)
         element = ELEMENT_F32;
-    if (isa_in_use == ISA_PORTABLE || (element != ELEMENT_F32 && dnnl_has_amx()))
+    if (isa_in_use == ISA_PORTABLE || (element != ELEMENT_F32 && cpu_has_amx()))
         return MULTIPLIER_OTHER;
     if (isa_in_use == ISA_AVX512)
         return MULTIPLIER_AVX512;
     if (element == ELEMENT_I8)
-        return dnnl_has_vnni() ? MULTIPLIER_OTHER : MULTIPLIER_AVX2_BYTES;
+        return cpu_has_vnni() ? MULTIPLIER_OTHER : MULTIPLIER_AVX2_BYTES;
     return MULTIPLIER_AVX2_FLOATS;
 }
 
