@@ -25,6 +25,8 @@ ORDER = {
     "engine/kernels/": "simd map copy reduce quantize norm gemm conv attention signal",
     "engine/ops/": "* elementwise movement indexing reduce quantized norm product attention conv image "
     "recurrent signal control strings ml",
+    "daemon/": "host json config access sched loop models call repository net metrics api app",
+    "daemon/api/": "* native triton http kserve text grpc",
     "proto/": "npy native http triton kserve grpc",
 }
 

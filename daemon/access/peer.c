@@ -1,7 +1,6 @@
 #include "daemon/access/peer.h"
 
 #include "base/hash.h"
-#include "daemon/app/server.h"
 
 #include <errno.h>
 #include <grp.h>
@@ -25,12 +24,12 @@ static bool is_in_group(int fd, gid_t group)
     return false;
 }
 
-static bool is_admin(const struct server *server, int fd, const struct ucred *credentials)
+static bool is_admin(const struct access *access, int fd, const struct ucred *credentials)
 {
     if (credentials->uid == 0 || credentials->uid == geteuid())
         return true;
-    return server->admin_group != NO_GROUP &&
-           (credentials->gid == server->admin_group || is_in_group(fd, server->admin_group));
+    return access->admin_group != NO_GROUP &&
+           (credentials->gid == access->admin_group || is_in_group(fd, access->admin_group));
 }
 
 static status *read_credentials(int fd, struct ucred *out_credentials)
@@ -42,7 +41,7 @@ static status *read_credentials(int fd, struct ucred *out_credentials)
     return NULL;
 }
 
-static status *init_local(struct peer *peer, struct server *server, int fd)
+static status *init_local(struct peer *peer, const struct access *access, int fd)
 {
     /* The process id is 0 for a peer in a PID namespace that we cannot see into. Each such connection then
      * counts as a process, with a number above any real one. */
@@ -52,12 +51,12 @@ static status *init_local(struct peer *peer, struct server *server, int fd)
     TRY(read_credentials(fd, &credentials));
     *peer = (struct peer){
         .process = credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++,
-        .is_admin = is_admin(server, fd, &credentials),
+        .is_admin = is_admin(access, fd, &credentials),
     };
-    return users_acquire(server->users, credentials.uid, &peer->user);
+    return users_acquire(access->users, credentials.uid, &peer->user);
 }
 
-static status *init_remote(struct peer *peer, struct server *server, int fd)
+static status *init_remote(struct peer *peer, const struct access *access, int fd)
 {
     union {
         struct sockaddr any;
@@ -68,34 +67,34 @@ static status *init_remote(struct peer *peer, struct server *server, int fd)
 
     if (getpeername(fd, &address.any, &bytes) != 0)
         return status_from_errno(errno, "cannot read the peer's address");
-    *peer = (struct peer){ .is_remote = true, .is_admin = server->config->http_admin };
+    *peer = (struct peer){ .is_remote = true, .is_admin = access->config->http_admin };
     if (address.any.sa_family == AF_INET6)
         peer->process = hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr);
     else
         peer->process = address.v4.sin_addr.s_addr;
-    return users_acquire(server->users, REMOTE_UID, &peer->user);
+    return users_acquire(access->users, REMOTE_UID, &peer->user);
 }
 
-status *peer_init(struct peer *peer, struct server *server, int fd, bool is_remote)
+status *peer_init(struct peer *peer, const struct access *access, int fd, bool is_remote)
 {
-    return is_remote ? init_remote(peer, server, fd) : init_local(peer, server, fd);
+    return is_remote ? init_remote(peer, access, fd) : init_local(peer, access, fd);
 }
 
-status *peer_init_self(struct peer *peer, struct server *server)
+status *peer_init_self(struct peer *peer, const struct access *access)
 {
     *peer = (struct peer){ .process = (uint64_t)getpid(), .is_admin = true };
-    return users_acquire(server->users, geteuid(), &peer->user);
+    return users_acquire(access->users, geteuid(), &peer->user);
 }
 
-void peer_review(struct peer *peer, const struct server *server, int fd)
+void peer_review(struct peer *peer, const struct access *access, int fd)
 {
     struct ucred credentials;
 
     if (peer->is_remote)
-        peer->is_admin = server->config->http_admin;
+        peer->is_admin = access->config->http_admin;
     else
         peer->is_admin =
-            status_consume(read_credentials(fd, &credentials)) && is_admin(server, fd, &credentials);
+            status_consume(read_credentials(fd, &credentials)) && is_admin(access, fd, &credentials);
 }
 
 void peer_fini(struct peer *peer)

@@ -3,7 +3,14 @@
 
 #include "daemon/access/user.h"
 
-struct server;
+#define NO_GROUP ((gid_t)-1)
+
+/* What decides who a peer is and what it may do. */
+struct access {
+    const struct config *config;
+    struct users *users;
+    gid_t admin_group; /* Or NO_GROUP. */
+};
 
 struct peer {
     struct user *user; /* A reference. */
@@ -15,15 +22,15 @@ struct peer {
 };
 
 /* Of a connected Unix or TCP socket. */
-status *peer_init(struct peer *peer, struct server *server, int fd, bool is_remote);
+status *peer_init(struct peer *peer, const struct access *access, int fd, bool is_remote);
 
 /* The daemon itself, for warm-up runs. */
-status *peer_init_self(struct peer *peer, struct server *server);
+status *peer_init_self(struct peer *peer, const struct access *access);
 
 void peer_fini(struct peer *peer);
 
 /* Decides again, by the config now in force, whether the peer is an admin. */
-void peer_review(struct peer *peer, const struct server *server, int fd);
+void peer_review(struct peer *peer, const struct access *access, int fd);
 
 /* STATUS_PERMISSION_DENIED unless the peer is an admin. `action` completes "not allowed to ...". */
 status *peer_require_admin(const struct peer *peer, const char *action);

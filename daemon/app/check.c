@@ -1,5 +1,6 @@
 #include "daemon/app/check.h"
 
+#include "daemon/app/server.h"
 #include "daemon/host/openmp.h"
 #include "daemon/models/warning.h"
 #include "daemon/net/listeners.h"

@@ -133,6 +133,7 @@ static void begin_drain(struct alarm *alarm)
     struct server *server = lifecycle->server;
 
     server->state = SERVER_DRAINING;
+    listeners_accept_backlog(server->listeners);
     listeners_free(TAKE(server->listeners));
     connections_drain(server->connections);
     lifecycle->drain_end_ns = clock_now_ns() + server->config->drain_timeout_ns;
@@ -149,6 +150,7 @@ static void stop(struct lifecycle *lifecycle)
         int64_t delay_ns = server->config->drain_delay_ns;
 
         server->state = SERVER_LEAVING;
+        server->api.is_stopping = true;
         supervisor_begin_stop(&lifecycle->supervisor);
         if (delay_ns > 0) {
             log_info("stopping in %g s", (double)delay_ns / 1e9);
@@ -191,9 +193,10 @@ status *lifecycle_run(struct server *server, int argc, char *const *argv)
         return status_from_errno(error, "cannot watch for signals");
     uv_poll_start(&lifecycle.signals, UV_READABLE, signalled);
     supervisor_init(&lifecycle.supervisor, server);
-    server->supervisor = &lifecycle.supervisor;
+    server->registry.on_change = &lifecycle.supervisor.update;
     while (!lifecycle.has_stopped)
         uv_run(loop_uv(server->loop), UV_RUN_DEFAULT);
-    supervisor_fini(TAKE(server->supervisor));
+    server->registry.on_change = NULL;
+    supervisor_fini(&lifecycle.supervisor);
     return NULL;
 }

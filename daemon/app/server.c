@@ -1,9 +1,8 @@
 #include "daemon/app/server.h"
 
-#include "daemon/api/http/service.h"
+#include "daemon/api/kserve/routes.h"
 #include "daemon/api/native/native.h"
 #include "daemon/app/check.h"
-#include "daemon/app/supervisor.h"
 #include "daemon/app/trimmer.h"
 #include "daemon/host/openmp.h"
 #include "daemon/host/resources.h"
@@ -38,8 +37,8 @@ static status *start_engine(struct server *server)
     log_info("inferd %s, oneDNN %s, %s; %d thread%s (from %s); memory limit %s (from %s)", INFERD_VERSION,
              engine_onednn_version(), engine_instruction_set(), threads.threads,
              threads.threads == 1 ? "" : "s", threads.source, bytes_text(memory.bytes).text, memory.source);
-    server->threads = threads.threads;
-    server->threads_source = threads.source;
+    server->stats.threads = threads.threads;
+    server->stats.threads_source = threads.source;
     budget_set_limit(memory.bytes);
     pool_set_limit(MIN(memory.bytes / 8, MAX_POOLED_BYTES));
 
@@ -70,6 +69,59 @@ status *server_resolve_admin_group(const struct config *config, gid_t *out_gid)
     return NULL;
 }
 
+static status *start_models(struct server *server)
+{
+    server->access.config = server->config;
+    server->registry = (struct registry){
+        .config = server->config, .loop = server->loop, .offload = server->offload, .engine = server->engine
+    };
+    registry_init(&server->registry);
+    server->calls = (struct calls){ .loop = server->loop, .scheduler = server->scheduler, .threads = server->stats.threads };
+    TRY(trimmer_new(server, &server->trimmer));
+    return users_new(server->config, &server->access.users);
+}
+
+static status *start_apis(struct server *server)
+{
+    static const struct route_table *const route_tables[] = { &kserve_routes, NULL };
+    const struct protocol_handler handlers[PROTOCOL_COUNT] = {
+        [PROTOCOL_NATIVE] = { native_accept, &server->api },
+        [PROTOCOL_HTTP] = { http_accept, &server->http },
+    };
+
+    server->api = (struct api){
+        .config = server->config,
+        .loop = server->loop,
+        .offload = server->offload,
+        .registry = &server->registry,
+        .calls = &server->calls,
+        .stats = &server->stats,
+    };
+    server->http = (struct http_service){ .api = &server->api, .tables = route_tables };
+    TRY(connections_new(server->config, &server->access, server->loop, handlers, &server->connections));
+    server->stats.registry = &server->registry;
+    server->stats.calls = &server->calls;
+    server->stats.connections = server->connections;
+    server->stats.http_replies = server->http.replies;
+    return listeners_new(server->config, server->loop, server->connections, &server->listeners);
+}
+
+static status *start_repository(struct server *server)
+{
+    struct repository_env env = {
+        .config = server->config,
+        .access = &server->access,
+        .loop = server->loop,
+        .offload = server->offload,
+        .registry = &server->registry,
+        .calls = &server->calls,
+    };
+
+    TRY(repository_new(&env, &server->repository));
+    server->api.repository = server->repository;
+    return NULL;
+}
+
 DEFINE_SCOPED(struct server *, server_free)
 
 status *server_new_take(struct config *config, struct server **out_server)
@@ -79,40 +131,33 @@ status *server_new_take(struct config *config, struct server **out_server)
 
     TRY_ALLOC(server);
     server->config = TAKE(owned_config);
-    server->started_ns = clock_now_ns();
-    TRY(server_resolve_admin_group(config, &server->admin_group));
+    server->stats.started_ns = clock_now_ns();
+    TRY(server_resolve_admin_group(config, &server->access.admin_group));
     TRY(loop_new(&server->loop));
     TRY(start_engine(server));
     limit_queues(server);
-    TRY(trimmer_new(server, &server->trimmer));
-    TRY(users_new(config, &server->users));
-    TRY(registry_new(server, &server->registry));
-    TRY(http_service_new(server, &server->http));
-    TRY(connections_new(server, native_accept, http_accept, &server->connections));
-    TRY(listeners_new(server, &server->listeners));
-    TRY(repository_new(server, &server->repository));
+    TRY(start_models(server));
+    TRY(start_apis(server));
+    TRY(start_repository(server));
     *out_server = TAKE(server);
     return NULL;
 }
 
 void server_configure_take(struct server *server, struct config *config, gid_t admin_group)
 {
-    SCOPED(config_free) struct config *previous = (struct config *)server->config;
+    SCOPED(config_free) struct config *discarded = config;
+    struct config previous = *server->config;
 
-    if (config->options.precision != previous->options.precision)
+    if (config->options.precision != previous.options.precision)
         warn_of_default_precision(config);
-    server->config = config;
-    server->admin_group = admin_group;
-    log_set_level(config->log_level);
-    users_configure(server->users, config);
+    /* In place, so that the parts' pointers to it stay good. */
+    *server->config = *config;
+    *discarded = previous;
+    server->access.admin_group = admin_group;
+    log_set_level(server->config->log_level);
+    users_configure(server->access.users, server->config);
     connections_review_rights(server->connections);
     limit_queues(server);
-}
-
-void server_update_status(struct server *server)
-{
-    if (server->supervisor)
-        supervisor_update(server->supervisor);
 }
 
 bool server_is_at_rest(void *context)
@@ -120,7 +165,7 @@ bool server_is_at_rest(void *context)
     struct server *server = context;
     struct scheduler_stats jobs = scheduler_stats(server->scheduler);
 
-    return connections_stats(server->connections).open == 0 && offload_is_idle(server->offload) &&
+    return connections_stats(server->connections).open == 0 && offload_is_idle(server->offload) && server->calls.active == 0 &&
            jobs.queued + jobs.running + jobs.waiting_for_memory + jobs.unretired == 0;
 }
 
@@ -132,7 +177,7 @@ static void end_all_work(struct server *server)
         repository_stop(server->repository);
     loop_run_until(server->loop, server_is_at_rest, server);
     repository_free(TAKE(server->repository));
-    registry_clear(server->registry);
+    registry_clear(&server->registry);
     loop_run_until(server->loop, server_is_at_rest, server);
     connections_free(server->connections);
 }
@@ -142,12 +187,10 @@ void server_free(struct server *server)
     if (server->connections)
         end_all_work(server);
     trimmer_free(server->trimmer);
-    http_service_free(server->http);
-    if (server->registry)
-        registry_free(server->registry);
-    if (server->users)
-        users_free(server->users);
-    /* The threads before the loop, whose doorbell one of them may still be ringing. */
+    registry_fini(&server->registry);
+    if (server->access.users)
+        users_free(server->access.users);
+    /* The threads before the loop, which one of them may still be waking. */
     if (server->offload)
         offload_free(server->offload);
     if (server->scheduler)
@@ -155,6 +198,6 @@ void server_free(struct server *server)
     if (server->loop)
         loop_free(server->loop);
     engine_free(server->engine);
-    config_free((struct config *)server->config);
+    config_free(server->config);
     free(server);
 }

@@ -1,11 +1,8 @@
-/* What every part of the daemon shares. It lives on the loop thread, as does everything under daemon/
- * whose header names no other thread. */
+/* The whole daemon: it makes the parts, and gives each what it needs. It lives on the loop thread, as does
+ * everything under daemon/ whose header names no other thread. */
 #pragma once
 
-#include "daemon/config/config.h"
-#include "daemon/loop/loop.h"
-
-#define NO_GROUP ((gid_t)-1)
+#include "daemon/api/http/service.h"
 
 enum server_state {
     SERVER_RUNNING,
@@ -14,27 +11,22 @@ enum server_state {
 };
 
 struct server {
+    struct config *config; /* A reload replaces its content: keep no pointer into it. */
     struct loop *loop;
-    const struct config *config; /* Replaced by a reload: keep no pointer into it. */
     struct engine *engine;
     struct offload *offload;
     struct scheduler *scheduler;
-    struct registry *registry;
-    struct users *users;
-    struct connections *connections;
+    struct access access;
+    struct registry registry;
+    struct calls calls;
     struct repository *repository;
-    struct http_service *http;
+    struct connections *connections;
+    struct listeners *listeners; /* NULL once it drains. */
+    struct stats_sources stats;
+    struct api api;
+    struct http_service http;
     struct trimmer *trimmer;
-    struct listeners *listeners;   /* NULL once it drains. */
-    struct supervisor *supervisor; /* NULL unless lifecycle_run() is in progress. */
-
     enum server_state state;
-    int64_t started_ns;
-    uint64_t requests_completed;
-    uint64_t requests_failed;
-    gid_t admin_group; /* Or NO_GROUP. */
-    int threads;
-    const char *threads_source;
 };
 
 /* Sets the budgets, starts the threads, listens, and begins to load the configured models. */
@@ -51,6 +43,3 @@ status *server_resolve_admin_group(const struct config *config, gid_t *out_gid);
 
 /* Whether the server has no connection, chore or job. It fits loop_run_until(). */
 bool server_is_at_rest(void *context);
-
-/* Says that a model's state, or the repository's readiness, may have changed. */
-void server_update_status(struct server *server);

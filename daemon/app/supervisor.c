@@ -29,7 +29,7 @@ static void describe(const struct server *server, char *out, size_t capacity)
 {
     size_t counts[MODEL_FAILED + 1] = { 0 };
 
-    for (const struct model_entry *entry = NULL; (entry = registry_next(server->registry, NULL, entry));)
+    for (const struct model_entry *entry = NULL; (entry = registry_next(&server->registry, NULL, entry));)
         counts[model_entry_state(entry)]++;
 
     int bytes = snprintf(out, capacity, "%s %zu model%s",
@@ -55,7 +55,7 @@ static void update(struct task *task)
     if (!supervisor->is_ready && server->state == SERVER_RUNNING &&
         repository_is_settled(server->repository)) {
         supervisor->is_ready = true;
-        log_info("ready after %.2f s. %s", (double)(clock_now_ns() - server->started_ns) / 1e9, line);
+        log_info("ready after %.2f s. %s", (double)(clock_now_ns() - server->stats.started_ns) / 1e9, line);
         sd_notify(0, "READY=1");
     }
 }
@@ -69,18 +69,13 @@ void supervisor_init(struct supervisor *supervisor, struct server *server)
         supervisor->watchdog_ns = (int64_t)MIN(watchdog_us, INT64_MAX / 2 / NS_PER_US) * NS_PER_US;
         beat(&supervisor->heartbeat);
     }
-    supervisor_update(supervisor);
+    loop_defer(supervisor->server->loop, &supervisor->update);
 }
 
 void supervisor_fini(struct supervisor *supervisor)
 {
     alarm_clear(&supervisor->heartbeat);
     task_cancel(&supervisor->update);
-}
-
-void supervisor_update(struct supervisor *supervisor)
-{
-    loop_defer(supervisor->server->loop, &supervisor->update);
 }
 
 void supervisor_begin_reload(const struct supervisor *supervisor)
@@ -99,5 +94,5 @@ void supervisor_begin_stop(struct supervisor *supervisor)
 {
     supervisor->is_ready = false;
     sd_notify(0, "STOPPING=1");
-    supervisor_update(supervisor);
+    loop_defer(supervisor->server->loop, &supervisor->update);
 }

@@ -11,14 +11,11 @@ struct supervisor {
     char status[128];
     int64_t watchdog_ns;
     struct alarm heartbeat;
-    struct task update;
+    struct task update; /* Looks at the server, and reports what has changed. */
 };
 
 void supervisor_init(struct supervisor *supervisor, struct server *server);
 void supervisor_fini(struct supervisor *supervisor);
-
-/* Looks at the server before the loop next waits, and reports what has changed. */
-void supervisor_update(struct supervisor *supervisor);
 
 void supervisor_begin_reload(const struct supervisor *supervisor);
 void supervisor_end_reload(const struct supervisor *supervisor);

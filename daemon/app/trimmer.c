@@ -50,11 +50,22 @@ static void look(struct alarm *alarm)
     offload_submit(trimmer->server->offload, OFFLOAD_QUICK, &trimmer->chore);
 }
 
+static void note_run(void *context)
+{
+    struct trimmer *trimmer = context;
+
+    trimmer->was_busy = true;
+    if (!trimmer->is_trimming && !alarm_is_set(&trimmer->alarm))
+        wait_for_quiet(trimmer);
+}
+
 status *trimmer_new(struct server *server, struct trimmer **out_trimmer)
 {
     TRY_ALLOC(*out_trimmer = malloc(sizeof **out_trimmer));
     **out_trimmer =
         (struct trimmer){ .server = server, .alarm.ring = look, .chore = { .work = trim, .done = trimmed } };
+    server->calls.on_run_freed = note_run;
+    server->calls.context = *out_trimmer;
     return NULL;
 }
 
@@ -63,11 +74,4 @@ void trimmer_free(struct trimmer *trimmer)
     if (trimmer)
         alarm_clear(&trimmer->alarm);
     free(trimmer);
-}
-
-void trimmer_note_request(struct trimmer *trimmer)
-{
-    trimmer->was_busy = true;
-    if (!trimmer->is_trimming && !alarm_is_set(&trimmer->alarm))
-        wait_for_quiet(trimmer);
 }

@@ -10,6 +10,3 @@ status *trimmer_new(struct server *server, struct trimmer **out_trimmer);
 
 /* Once the offload is idle. Accepts NULL. */
 void trimmer_free(struct trimmer *trimmer);
-
-/* Says that a request has let go of its buffers. */
-void trimmer_note_request(struct trimmer *trimmer);

@@ -1,8 +1,7 @@
 #include "daemon/metrics/metrics.h"
 
-#include "daemon/repository/repository.h"
-
 #include <inttypes.h>
+#include <string.h>
 
 static status *take_model(struct metrics *metrics, const struct model_entry *entry)
 {
@@ -28,19 +27,17 @@ static status *take_model(struct metrics *metrics, const struct model_entry *ent
     return NULL;
 }
 
-status *metrics_take(struct metrics *metrics, struct server *server)
+status *metrics_take(struct metrics *metrics, const struct stats_sources *sources, bool is_ready)
 {
     size_t count = 0;
 
-    metrics->daemon = stats_take(server);
-    metrics->is_ready = server->state == SERVER_RUNNING && repository_is_settled(server->repository);
-    metrics->requests_completed = server->requests_completed;
-    metrics->requests_failed = server->requests_failed;
-    metrics->http = *server->http;
-    for (const struct model_entry *entry = NULL; (entry = registry_next(server->registry, NULL, entry));)
+    metrics->daemon = stats_take(sources);
+    metrics->is_ready = is_ready;
+    memcpy(metrics->http_replies, sources->http_replies, sizeof metrics->http_replies);
+    for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, NULL, entry));)
         count++;
     TRY_ALLOC(metrics->models = ARENA_NEW(&metrics->arena, struct model_metrics, count));
-    for (const struct model_entry *entry = NULL; (entry = registry_next(server->registry, NULL, entry));)
+    for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, NULL, entry));)
         TRY(take_model(metrics, entry));
     return NULL;
 }

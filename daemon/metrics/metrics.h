@@ -1,7 +1,6 @@
 /* The daemon's counters in Prometheus' text format. docs/metrics.md lists them. */
 #pragma once
 
-#include "daemon/api/http/service.h"
 #include "daemon/metrics/stats.h"
 #include "daemon/models/registry.h"
 
@@ -20,16 +19,14 @@ struct model_metrics {
 struct metrics {
     struct stats daemon;
     bool is_ready;
-    uint64_t requests_completed;
-    uint64_t requests_failed;
-    struct http_service http;
+    uint64_t http_replies[HTTP_STATUS_LIMIT];
     struct model_metrics *models; /* Only public ones: any user can make up private names without end. */
     size_t model_count;
     struct arena arena;
 };
 
 /* It needs metrics_fini() whatever the outcome. */
-status *metrics_take(struct metrics *metrics, struct server *server);
+status *metrics_take(struct metrics *metrics, const struct stats_sources *sources, bool is_ready);
 void metrics_fini(struct metrics *metrics);
 
 /* Any thread. */

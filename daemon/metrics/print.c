@@ -129,8 +129,8 @@ static void print_scheduler(struct printer *printer, const struct metrics *metri
     const struct scheduler_stats *scheduler = &metrics->daemon.scheduler;
 
     begin(printer, "all_requests_total", "Inference requests to any model, private ones included.");
-    sample_by(printer, "outcome", "success", metrics->requests_completed);
-    sample_by(printer, "outcome", "failure", metrics->requests_failed);
+    sample_by(printer, "outcome", "success", metrics->daemon.requests_completed);
+    sample_by(printer, "outcome", "failure", metrics->daemon.requests_failed);
     begin(printer, "scheduler_requests", "Requests in hand.");
     sample_by(printer, "state", "queued", scheduler->queued);
     sample_by(printer, "state", "running", scheduler->running);
@@ -201,9 +201,9 @@ static void print_connections(struct printer *printer, const struct metrics *met
            (double)connections->refused);
     begin(printer, "http_responses_total", "HTTP replies, by status.");
     for (int code = 0; code < HTTP_STATUS_LIMIT; code++)
-        if (metrics->http.replies[code])
+        if (metrics->http_replies[code])
             text_printf(printer->text, "inferd_%s{status=\"%d\"} %" PRIu64 "\n", printer->name, code,
-                        metrics->http.replies[code]);
+                        metrics->http_replies[code]);
 }
 
 void metrics_print(const struct metrics *metrics, struct text *out_text)

@@ -1,131 +1,128 @@
 #include "daemon/metrics/stats.h"
 
 #include "daemon/host/resources.h"
-#include "daemon/models/registry.h"
+#include "daemon/json/json.h"
 
-#include <inttypes.h>
+#include <stdio.h>
 
-struct stats stats_take(struct server *server)
+struct stats stats_take(const struct stats_sources *sources)
 {
     return (struct stats){
-        .uptime_ns = clock_now_ns() - server->started_ns,
+        .uptime_ns = clock_now_ns() - sources->started_ns,
         .resident_bytes = host_resident_bytes(),
-        .threads = server->threads,
-        .threads_source = server->threads_source,
-        .engine = engine_stats(server->engine),
+        .requests_completed = sources->calls->completed,
+        .requests_failed = sources->calls->failed,
+        .threads = sources->threads,
+        .threads_source = sources->threads_source,
+        .engine = engine_stats(sources->registry->engine),
         .buffers = buffer_stats(),
         .pool = pool_stats(),
         .memory = budget_stats(),
-        .scheduler = scheduler_stats(server->scheduler),
-        .connections = connections_stats(server->connections),
+        .scheduler = scheduler_stats(sources->calls->scheduler),
+        .connections = connections_stats(sources->connections),
     };
 }
 
-struct counter {
-    const char *key;
-    uint64_t value;
-};
-
-/* Each member is followed by a comma, which close_with() takes back from the last. */
-static void append_counters(struct text *json, const struct counter *counters, size_t count)
+static void add_cache(cJSON *json, struct cache_stats cache)
 {
-    for (size_t i = 0; i < count; i++)
-        text_printf(json, "\"%s\":%" PRIu64 ",", counters[i].key, counters[i].value);
+    json_add_uint(json, "entries", cache.entries);
+    json_add_uint(json, "bytes", cache.bytes);
+    json_add_uint(json, "hits", cache.hits);
+    json_add_uint(json, "misses", cache.misses);
+    json_add_uint(json, "evictions", cache.evictions);
 }
 
-#define APPEND_COUNTERS(json, ...) \
-    append_counters(json, (struct counter[]){ __VA_ARGS__ }, ARRAY_COUNT(((struct counter[]){ __VA_ARGS__ })))
-
-static void close_with(struct text *json, const char *closing)
-{
-    if (json->length && json->data[json->length - 1] == ',')
-        text_truncate(json, json->length - 1);
-    text_append_string(json, closing);
-}
-
-#define APPEND_OBJECT(json, key, ...)       \
-    do {                                    \
-        text_printf(json, "\"%s\":{", key); \
-        APPEND_COUNTERS(json, __VA_ARGS__); \
-        close_with(json, "},");             \
-    } while (0)
-
-static void append_cache(struct text *json, const char *key, struct cache_stats cache)
-{
-    APPEND_OBJECT(json, key, { "entries", cache.entries }, { "bytes", cache.bytes }, { "hits", cache.hits },
-                  { "misses", cache.misses }, { "evictions", cache.evictions });
-}
-
-static void append_memory(struct text *json, const struct stats *stats)
+static void add_memory(cJSON *json, const struct stats *stats)
 {
     const struct pool_stats *pool = &stats->pool;
-    const struct buffer_stats *buffers = &stats->buffers;
 
-    append_cache(json, "code_cache", stats->engine.code_cache);
-    append_cache(json, "weights_cache", stats->engine.weights_cache);
-    append_cache(json, "plan_cache", stats->engine.plan_cache);
-    append_cache(
-        json, "buffer_pool",
+    add_cache(json_add_object(json, "code_cache"), stats->engine.code_cache);
+    add_cache(json_add_object(json, "weights_cache"), stats->engine.weights_cache);
+    add_cache(json_add_object(json, "plan_cache"), stats->engine.plan_cache);
+    add_cache(json_add_object(json, "buffer_pool"),
         (struct cache_stats){ pool->entries, pool->bytes, pool->hits, pool->misses, pool->evictions });
-    APPEND_OBJECT(json, "buffers", { "live", buffers->live }, { "live_bytes", buffers->live_bytes },
-                  { "allocations", buffers->allocations }, { "copied_bytes", buffers->copied_bytes });
-    text_append_string(json, "\"memory\":{");
-    APPEND_COUNTERS(json, { "limit_bytes", stats->memory.limit_bytes },
-                    { "used_bytes", stats->memory.used_bytes }, { "peak_bytes", stats->memory.peak_bytes },
-                    { "resident_bytes", stats->resident_bytes });
-    for (enum memory_use use = 0; use < MEMORY_USE_COUNT; use++)
-        text_printf(json, "\"%s_bytes\":%zu,", memory_use_name(use), stats->memory.bytes[use]);
-    close_with(json, "},");
+
+    cJSON *buffers = json_add_object(json, "buffers");
+    json_add_uint(buffers, "live", stats->buffers.live);
+    json_add_uint(buffers, "live_bytes", stats->buffers.live_bytes);
+    json_add_uint(buffers, "allocations", stats->buffers.allocations);
+    json_add_uint(buffers, "copied_bytes", stats->buffers.copied_bytes);
+
+    cJSON *memory = json_add_object(json, "memory");
+    json_add_uint(memory, "limit_bytes", stats->memory.limit_bytes);
+    json_add_uint(memory, "used_bytes", stats->memory.used_bytes);
+    json_add_uint(memory, "peak_bytes", stats->memory.peak_bytes);
+    json_add_uint(memory, "resident_bytes", stats->resident_bytes);
+    for (enum memory_use use = 0; use < MEMORY_USE_COUNT; use++) {
+        char key[64];
+
+        snprintf(key, sizeof key, "%s_bytes", memory_use_name(use));
+        json_add_uint(memory, key, stats->memory.bytes[use]);
+    }
 }
 
-static void append_work(struct text *json, const struct server *server, const struct stats *stats)
+static void add_work(cJSON *json, const struct stats *stats)
 {
     const struct scheduler_stats *jobs = &stats->scheduler;
 
-    text_printf(json, "\"threads\":{\"budget\":%d,\"source\":\"%s\",\"busy\":%d,\"peak_busy\":%d},",
-                stats->threads, stats->threads_source, jobs->busy_threads, jobs->peak_busy_threads);
-    APPEND_OBJECT(json, "requests", { "completed", server->requests_completed },
-                  { "failed", server->requests_failed }, { "queued", jobs->queued },
-                  { "running", jobs->running }, { "waiting_for_memory", jobs->waiting_for_memory });
-    APPEND_OBJECT(json, "scheduler", { "team_turns", jobs->team_turns },
-                  { "single_turns", jobs->single_turns }, { "preemptions", jobs->preemptions },
-                  { "shed", jobs->shed });
-    APPEND_OBJECT(json, "connections", { "open", stats->connections.open },
-                  { "accepted", stats->connections.accepted }, { "refused", stats->connections.refused });
+    cJSON *threads = json_add_object(json, "threads");
+    json_add_int(threads, "budget", stats->threads);
+    json_add_string(threads, "source", stats->threads_source);
+    json_add_int(threads, "busy", jobs->busy_threads);
+    json_add_int(threads, "peak_busy", jobs->peak_busy_threads);
+
+    cJSON *requests = json_add_object(json, "requests");
+    json_add_uint(requests, "completed", stats->requests_completed);
+    json_add_uint(requests, "failed", stats->requests_failed);
+    json_add_uint(requests, "queued", jobs->queued);
+    json_add_uint(requests, "running", jobs->running);
+    json_add_uint(requests, "waiting_for_memory", jobs->waiting_for_memory);
+
+    cJSON *scheduler = json_add_object(json, "scheduler");
+    json_add_uint(scheduler, "team_turns", jobs->team_turns);
+    json_add_uint(scheduler, "single_turns", jobs->single_turns);
+    json_add_uint(scheduler, "preemptions", jobs->preemptions);
+    json_add_uint(scheduler, "shed", jobs->shed);
+
+    cJSON *connections = json_add_object(json, "connections");
+    json_add_uint(connections, "open", stats->connections.open);
+    json_add_uint(connections, "accepted", stats->connections.accepted);
+    json_add_uint(connections, "refused", stats->connections.refused);
 }
 
-static void append_model(struct text *json, const struct model_entry *entry)
+static void add_model(cJSON *json, const struct model_entry *entry)
 {
     const struct model_stats *stats = &entry->stats;
     uint64_t requests = model_stats_requests(stats);
 
-    text_append_string(json, "{\"name\":");
-    text_append_json(json, entry->name);
-    text_append_string(json, ",");
-    APPEND_COUNTERS(json, { "version", (uint64_t)entry->version },
-                    { "weight_bytes", entry->served ? model_weight_bytes(entry->served->model) : 0 },
-                    { "queued", stats->in_flight }, { "requests", requests },
-                    { "errors", requests - stats->outcomes[STATUS_OK] },
-                    { "batches", (uint64_t)(stats->batches + 0.5) }, { "queue_ns", stats->queue_ns.sum },
-                    { "compute_ns", stats->compute_ns.sum },
-                    { "p50_ns", histogram_quantile(&stats->latency_ns, 0.5, TIME_UNIT_NS) },
-                    { "p99_ns", histogram_quantile(&stats->latency_ns, 0.99, TIME_UNIT_NS) });
-    close_with(json, "},");
+    json_add_string(json, "name", entry->name);
+    json_add_int(json, "version", entry->version);
+    json_add_uint(json, "weight_bytes", entry->served ? model_weight_bytes(entry->served->model) : 0);
+    json_add_uint(json, "queued", stats->in_flight);
+    json_add_uint(json, "requests", requests);
+    json_add_uint(json, "errors", requests - stats->outcomes[STATUS_OK]);
+    json_add_uint(json, "batches", (uint64_t)(stats->batches + 0.5));
+    json_add_uint(json, "queue_ns", stats->queue_ns.sum);
+    json_add_uint(json, "compute_ns", stats->compute_ns.sum);
+    json_add_uint(json, "p50_ns", histogram_quantile(&stats->latency_ns, 0.5, TIME_UNIT_NS));
+    json_add_uint(json, "p99_ns", histogram_quantile(&stats->latency_ns, 0.99, TIME_UNIT_NS));
 }
 
-void stats_append_json(struct server *server, const struct peer *peer, struct text *out_json)
+void stats_append_json(const struct stats_sources *sources, const struct peer *peer, struct text *out_json)
 {
-    struct stats stats = stats_take(server);
+    struct stats stats = stats_take(sources);
+    cJSON *json = cJSON_CreateObject();
+    cJSON *daemon = json_add_object(json, "daemon");
 
-    text_printf(
-        out_json,
-        "{\"daemon\":{\"version\":\"%s\",\"onednn\":\"%s\",\"instruction_set\":\"%s\",\"uptime_ns\":%" PRId64
-        "},",
-        INFERD_VERSION, engine_onednn_version(), engine_instruction_set(), stats.uptime_ns);
-    append_memory(out_json, &stats);
-    append_work(out_json, server, &stats);
-    text_append_string(out_json, "\"models\":[");
-    for (const struct model_entry *entry = NULL; (entry = registry_next(server->registry, peer, entry));)
-        append_model(out_json, entry);
-    close_with(out_json, "]}");
+    json_add_string(daemon, "version", INFERD_VERSION);
+    json_add_string(daemon, "onednn", engine_onednn_version());
+    json_add_string(daemon, "instruction_set", engine_instruction_set());
+    json_add_int(daemon, "uptime_ns", stats.uptime_ns);
+    add_memory(json, &stats);
+    add_work(json, &stats);
+
+    cJSON *models = json_add_array(json, "models");
+    for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, peer, entry));)
+        add_model(json_add_object(models, NULL), entry);
+    json_print_take(json, out_json);
 }

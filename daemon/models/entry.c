@@ -34,21 +34,27 @@ void model_entry_unref(struct model_entry *entry)
     free(entry);
 }
 
+static void notify(struct registry *registry)
+{
+    if (registry->on_change)
+        loop_defer(registry->loop, registry->on_change);
+}
+
 static void announce_change(struct model_entry *entry)
 {
-    server_update_status(entry->server);
+    notify(entry->registry);
     if (model_entry_state(entry) == MODEL_LOADING)
         return;
     LIST_FOR_EACH_SAFE(struct model_wait, wait, &entry->waits, link) {
         list_remove(&wait->link);
-        loop_defer(entry->server->loop, &wait->task);
+        loop_defer(entry->registry->loop, &wait->task);
     }
 }
 
 void model_entry_begin_load(struct model_entry *entry)
 {
     model_entry_ref(entry)->loads++;
-    server_update_status(entry->server);
+    notify(entry->registry);
 }
 
 static void end_load(struct model_entry *entry, status *failure)
@@ -81,7 +87,7 @@ void model_entry_fail_take(struct model_entry *entry, status *failure)
 void model_entry_unload(struct model_entry *entry, struct task *done)
 {
     status_free(TAKE(entry->failure));
-    served_model_unref_then(entry->server, TAKE(entry->served), done);
+    served_model_unref_then(entry->registry, TAKE(entry->served), done);
     announce_change(entry);
 }
 
@@ -124,7 +130,7 @@ static struct model_entry *heir_of(struct model_entry *entry)
     struct model_entry *heir = entry;
 
     if (!entry->served && !entry->owner)
-        status_free(registry_find(entry->server->registry, NULL, entry->name, MODEL_VERSION_LATEST, &heir));
+        status_free(registry_find(entry->registry, NULL, entry->name, MODEL_VERSION_LATEST, &heir));
     return heir;
 }
 
@@ -171,6 +177,6 @@ status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
     wait->alarm.ring = expire_wait;
     list_append(&entry->waits, &wait->link);
     if (wait->deadline_ns)
-        alarm_set(entry->server->loop, &wait->alarm, wait->deadline_ns);
+        alarm_set(entry->registry->loop, &wait->alarm, wait->deadline_ns);
     return NULL;
 }

@@ -8,12 +8,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-struct registry {
-    struct server *server;
-    struct table names; /* Of struct model_name. */
-    struct list entries;
-};
-
 /* One owner's name, with its chain of versions. */
 struct model_name {
     struct model_entry *highest;
@@ -24,15 +18,9 @@ struct name_key {
     const char *name;
 };
 
-status *registry_new(struct server *server, struct registry **out_registry)
+void registry_init(struct registry *registry)
 {
-    struct registry *registry = calloc(1, sizeof *registry);
-
-    TRY_ALLOC(registry);
-    registry->server = server;
     list_init(&registry->entries);
-    *out_registry = registry;
-    return NULL;
 }
 
 void registry_clear(struct registry *registry)
@@ -41,10 +29,9 @@ void registry_clear(struct registry *registry)
         model_entry_remove(entry, NULL);
 }
 
-void registry_free(struct registry *registry)
+void registry_fini(struct registry *registry)
 {
     table_fini(&registry->names);
-    free(registry);
 }
 
 static bool has_name(const void *candidate, const void *wanted)
@@ -123,7 +110,7 @@ static status *add_entry(struct registry *registry, struct user *owner, const ch
 
     TRY_ALLOC(entry);
     *entry = (struct model_entry){
-        .version = version, .owner = user_ref(owner), .server = registry->server, .references = 1
+        .version = version, .owner = user_ref(owner), .registry = registry, .references = 1
     };
     list_init(&entry->waits);
     TRY_ALLOC(entry->name = strdup(name));
@@ -156,11 +143,11 @@ status *registry_declare(struct registry *registry, struct user *owner, const ch
 void model_entry_remove(struct model_entry *entry, struct task *done)
 {
     if (entry->is_removed) {
-        served_model_unref_then(entry->server, NULL, done);
+        served_model_unref_then(entry->registry, NULL, done);
         return;
     }
     entry->is_removed = true;
-    unlink_version(entry->server->registry, entry);
+    unlink_version(entry->registry, entry);
     list_remove(&entry->link);
     if (entry->owner)
         user_release(entry->owner, QUOTA_MODELS, 1);

@@ -2,6 +2,7 @@
  * model_entry_begin_load(), loads in a chore of the OFFLOAD_LOAD lane, and publishes or fails the entry. */
 #pragma once
 
+#include "base/table.h"
 #include "daemon/access/peer.h"
 #include "daemon/models/model_stats.h"
 #include "daemon/models/served_model.h"
@@ -46,7 +47,7 @@ struct model_entry {
     void *context;
 
     /* Private. */
-    struct server *server;
+    struct registry *registry;
     size_t references;
     size_t sessions;
     struct list waits;
@@ -82,10 +83,22 @@ void model_entry_unload(struct model_entry *entry, struct task *done);
 /* Unloads it, fails the requests that wait for it, and forgets the name. */
 void model_entry_remove(struct model_entry *entry, struct task *done);
 
-struct registry;
+struct registry {
+    /* Set before registry_init(). */
+    const struct config *config;
+    struct loop *loop;
+    struct offload *offload;
+    struct engine *engine;
 
-status *registry_new(struct server *server, struct registry **out_registry);
-void registry_free(struct registry *registry);
+    struct task *on_change; /* Optional: deferred whenever an entry's state may have changed. */
+
+    /* Private. */
+    struct table names;
+    struct list entries;
+};
+
+void registry_init(struct registry *registry);
+void registry_fini(struct registry *registry);
 
 /* Removes every entry. */
 void registry_clear(struct registry *registry);

@@ -3,7 +3,7 @@
 #include "daemon/models/registry.h"
 #include "mem/shared.h"
 
-status *served_model_new_take(struct server *server, struct model *model, const struct model_options *options,
+status *served_model_new_take(struct registry *registry, struct model *model, const struct model_options *options,
                               struct served_model **out_served)
 {
     SCOPED(model_unref) struct model *owned = model;
@@ -17,7 +17,7 @@ status *served_model_new_take(struct server *server, struct model *model, const 
         .model = TAKE(owned),
         .options = *options,
         .signature = TAKE(signature),
-        .server = server,
+        .registry = registry,
         .references = 1,
     };
     served->options.cancel = NULL;
@@ -38,7 +38,7 @@ static void free_weights(struct chore *chore)
     signature_free(served->signature);
     model_unref(served->model);
     shared_trim();
-    engine_trim(served->server->engine);
+    engine_trim(served->registry->engine);
 }
 
 static void finish_disposal(struct chore *chore)
@@ -46,7 +46,7 @@ static void finish_disposal(struct chore *chore)
     struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
 
     if (served->when_freed)
-        loop_defer(served->server->loop, served->when_freed);
+        loop_defer(served->registry->loop, served->when_freed);
     if (served->entry)
         model_entry_unref(served->entry);
     free(served);
@@ -57,14 +57,14 @@ void served_model_unref(struct served_model *served)
     if (!served || --served->references > 0)
         return;
     served->disposal = (struct chore){ .work = free_weights, .done = finish_disposal };
-    offload_submit(served->server->offload, OFFLOAD_QUICK, &served->disposal);
+    offload_submit(served->registry->offload, OFFLOAD_QUICK, &served->disposal);
 }
 
-void served_model_unref_then(struct server *server, struct served_model *served, struct task *done)
+void served_model_unref_then(struct registry *registry, struct served_model *served, struct task *done)
 {
     if (served && served->references == 1)
         served->when_freed = done;
     else if (done)
-        loop_defer(server->loop, done);
+        loop_defer(registry->loop, done);
     served_model_unref(served);
 }

@@ -1,10 +1,11 @@
 /* One loaded generation of a model. A request holds a reference, so a swap or an unload never disturbs it. */
 #pragma once
 
-#include "daemon/app/server.h"
 #include "daemon/loop/offload.h"
 #include "daemon/models/signature.h"
 #include "daemon/sched/cost.h"
+
+struct registry;
 
 enum {
     RECENT_SHAPES = 8
@@ -25,7 +26,7 @@ struct served_model {
     size_t recent_shape_count;
 
     /* Private. */
-    struct server *server;
+    struct registry *registry;
     struct cost_table costs;
     size_t references;
     struct chore disposal;
@@ -33,7 +34,7 @@ struct served_model {
 };
 
 /* Any thread, so it can end the chore that loaded `model`. A failure releases the model. */
-status *served_model_new_take(struct server *server, struct model *model, const struct model_options *options,
+status *served_model_new_take(struct registry *registry, struct model *model, const struct model_options *options,
                               struct served_model **out_served);
 
 struct served_model *served_model_ref(struct served_model *served);
@@ -43,4 +44,4 @@ void served_model_unref(struct served_model *served);
 
 /* Drops a reference, then defers `done`: until the memory is back if that was the last one. Both may be
  * NULL. */
-void served_model_unref_then(struct server *server, struct served_model *served, struct task *done);
+void served_model_unref_then(struct registry *registry, struct served_model *served, struct task *done);

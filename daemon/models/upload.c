@@ -17,7 +17,7 @@ static void begin_stage(struct upload *upload, enum offload_lane lane, void (*wo
 {
     upload->done = done;
     upload->chore = (struct chore){ .work = work, .done = stage_ended, .owner = upload->user };
-    offload_submit(upload->server->offload, lane, &upload->chore);
+    offload_submit(upload->registry->offload, lane, &upload->chore);
 }
 
 static status *check_wanted(const struct upload *upload)
@@ -70,8 +70,8 @@ static status *build_model(struct upload *upload)
 
     TRY(check_wanted(upload));
     options.cancel = &upload->is_cancelled;
-    TRY(model_load_take(upload->server->engine, TAKE(upload->source), &options, &model));
-    TRY(served_model_new_take(upload->server, model, &options, &upload->served));
+    TRY(model_load_take(upload->registry->engine, TAKE(upload->source), &options, &model));
+    TRY(served_model_new_take(upload->registry, model, &options, &upload->served));
     memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
     return NULL;
 }
@@ -82,7 +82,7 @@ static void discard(struct chore *chore)
 
     if (upload->source)
         model_source_free(TAKE(upload->source));
-    engine_trim(upload->server->engine);
+    engine_trim(upload->registry->engine);
 }
 
 static void build(struct chore *chore)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/access/user.h"
-#include "daemon/models/served_model.h"
+#include "daemon/models/registry.h"
 
 enum {
     UPLOAD_MAX_DESCRIPTORS = 64
@@ -12,7 +12,7 @@ enum {
 /* In the caller's storage. Start from zeroes. While a stage runs, only `is_cancelled` may be touched. */
 struct upload {
     /* The owner's. */
-    struct server *server;
+    struct registry *registry;
     struct user *user; /* Borrowed. The descriptors in hand count against them. */
     struct model_options options;
     atomic_bool is_cancelled;

@@ -19,7 +19,7 @@ void warning_append_precision(struct text *text, enum precision wanted)
 
 struct model_options model_wanted_options(const struct model_entry *entry, const struct served_model *served)
 {
-    return served ? served->options : config_model_settings(entry->server->config, entry->name).options;
+    return served ? served->options : config_model_settings(entry->registry->config, entry->name).options;
 }
 
 static bool hides_repository(const struct model_entry *entry)
@@ -37,7 +37,7 @@ static void append_surprises(struct text *text, const struct model_entry *entry,
 {
     if (hides_repository(entry))
         add(text, "hides the model of this name under --models, until the name is loaded with no file");
-    if (entry->owner && registry_versions(entry->server->registry, NULL, entry->name))
+    if (entry->owner && registry_versions(entry->registry, NULL, entry->name))
         add(text, "hides the public model of this name from its owner, until it is unloaded");
     warning_append_precision(text, model_wanted_options(entry, served).precision);
 }

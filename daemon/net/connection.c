@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -20,8 +21,11 @@ enum {
 };
 
 struct connections {
-    struct server *server;
-    connection_accept *accept[PROTOCOL_COUNT];
+    const struct config *config;
+    const struct access *access;
+    struct loop *loop;
+    struct protocol_handler handlers[PROTOCOL_COUNT];
+    bool is_draining;
     struct list all;
     size_t pending_refusals;
     size_t descriptor_room; /* How many connections RLIMIT_NOFILE leaves room for. */
@@ -35,16 +39,14 @@ struct sniffer {
     enum protocol protocol; /* Unknown if the connection is to end. */
 };
 
-status *connections_new(struct server *server, connection_accept *accept_native,
-                        connection_accept *accept_http, struct connections **out_connections)
+status *connections_new(const struct config *config, const struct access *access, struct loop *loop, const struct protocol_handler handlers[PROTOCOL_COUNT], struct connections **out_connections)
 {
     struct connections *connections = calloc(1, sizeof *connections);
     struct rlimit files = { RLIM_INFINITY, RLIM_INFINITY };
 
     TRY_ALLOC(connections);
-    connections->server = server;
-    connections->accept[PROTOCOL_NATIVE] = accept_native;
-    connections->accept[PROTOCOL_HTTP] = accept_http;
+    *connections = (struct connections){ .config = config, .access = access, .loop = loop };
+    memcpy(connections->handlers, handlers, sizeof connections->handlers);
     list_init(&connections->all);
     /* Loads and shared buffers need descriptors too. */
     getrlimit(RLIMIT_NOFILE, &files);
@@ -85,7 +87,7 @@ static void close_socket(int fd, bool is_remote)
 
 void connection_free(struct connection *connection)
 {
-    struct connections *connections = connection->server->connections;
+    struct connections *connections = connection->connections;
 
     if (connection->is_admitted)
         user_release(connection->peer.user, QUOTA_CONNECTIONS, 1);
@@ -103,7 +105,7 @@ void connection_free(struct connection *connection)
 
 static void hand_over(struct connection *connection, enum protocol protocol)
 {
-    struct connections *connections = connection->server->connections;
+    struct connections *connections = connection->connections;
 
     connections->stats.open_by_protocol[connection->protocol]--;
     connections->stats.open_by_protocol[protocol]++;
@@ -111,11 +113,12 @@ static void hand_over(struct connection *connection, enum protocol protocol)
     if (connection->is_admitted)
         alarm_clear(&connection->alarm);
 
-    SCOPED(status_free) status *failure = connections->accept[protocol](connection);
+    const struct protocol_handler *handler = &connections->handlers[protocol];
+    SCOPED(status_free) status *failure = handler->accept(connection, handler->service);
     if (failure) {
         log_warning("dropped a connection: %s", status_message(failure));
         connection_free(connection);
-    } else if (connection->server->state == SERVER_DRAINING) {
+    } else if (connections->is_draining) {
         connection->drain(connection);
     }
 }
@@ -173,7 +176,7 @@ static void start_sniffing(struct connection *connection)
 {
     struct sniffer *sniffer = calloc(1, sizeof *sniffer);
 
-    if (!sniffer || uv_poll_init(loop_uv(connection->server->loop), &sniffer->poll, connection->fd) != 0) {
+    if (!sniffer || uv_poll_init(loop_uv(connection->connections->loop), &sniffer->poll, connection->fd) != 0) {
         free(sniffer);
         connection_free(connection);
         return;
@@ -194,7 +197,7 @@ static void expire(struct alarm *alarm)
 
 static status *admit(struct connections *connections, struct connection *connection)
 {
-    size_t limit = connections->server->config->max_connections;
+    size_t limit = connections->config->max_connections;
     size_t admitted = connections->stats.open - connections->pending_refusals;
 
     if (admitted >= limit)
@@ -209,16 +212,15 @@ static status *admit(struct connections *connections, struct connection *connect
 
 void connections_add_take(struct connections *connections, int fd, bool is_remote)
 {
-    struct server *server = connections->server;
     struct connection *connection = calloc(1, sizeof *connection);
 
-    if (!connection || !status_consume(peer_init(&connection->peer, server, fd, is_remote))) {
+    if (!connection || !status_consume(peer_init(&connection->peer, connections->access, fd, is_remote))) {
         connections->stats.refused++;
         free(connection);
         close_socket(fd, is_remote);
         return;
     }
-    connection->server = server;
+    connection->connections = connections;
     connection->fd = fd;
     connection->alarm.ring = expire;
     connection->refusal = admit(connections, connection);
@@ -232,7 +234,7 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
         connection_free(connection);
         return;
     }
-    alarm_set(server->loop, &connection->alarm,
+    alarm_set(connections->loop, &connection->alarm,
               clock_now_ns() + (connection->is_admitted ? CONNECTION_PATIENCE_NS : REFUSAL_GRACE_NS));
     if (is_remote) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
@@ -245,11 +247,12 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
 void connections_review_rights(struct connections *connections)
 {
     LIST_FOR_EACH(struct connection, connection, &connections->all, link)
-        peer_review(&connection->peer, connections->server, connection->fd);
+        peer_review(&connection->peer, connections->access, connection->fd);
 }
 
 void connections_drain(struct connections *connections)
 {
+    connections->is_draining = true;
     LIST_FOR_EACH_SAFE(struct connection, connection, &connections->all, link)
         connection->drain(connection);
 }

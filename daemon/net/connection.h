@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "daemon/access/peer.h"
-#include "daemon/app/server.h"
+#include "daemon/loop/loop.h"
 
 /* How long a connection may stay silent before its first byte, or in the middle of a native frame. */
 #define CONNECTION_PATIENCE_NS (60 * NS_PER_S)
@@ -17,7 +17,6 @@ enum protocol {
 };
 
 struct connection {
-    struct server *server;
     int fd; /* Non-blocking, with TCP_NODELAY where that applies. No libuv handle watches it yet. */
     struct peer peer;
     enum protocol protocol;
@@ -33,13 +32,19 @@ struct connection {
     void (*abort)(struct connection *connection);
 
     /* Private. */
+    struct connections *connections;
     bool is_admitted;
     struct alarm alarm;
     struct list link;
 };
 
 /* Takes a connection, and ends it in time with connection_free(). After a failure it is not taken. */
-typedef status *connection_accept(struct connection *connection);
+typedef status *connection_accept(struct connection *connection, void *service);
+
+struct protocol_handler {
+    connection_accept *accept;
+    void *service;
+};
 
 /* As recv(), for a protocol that has no use for descriptors. */
 ssize_t connection_receive(const struct connection *connection, void *room, size_t bytes);
@@ -49,8 +54,7 @@ void connection_free(struct connection *connection);
 
 struct connections;
 
-status *connections_new(struct server *server, connection_accept *accept_native,
-                        connection_accept *accept_http, struct connections **out_connections);
+status *connections_new(const struct config *config, const struct access *access, struct loop *loop, const struct protocol_handler handlers[PROTOCOL_COUNT], struct connections **out_connections);
 
 /* Once none is left. */
 void connections_free(struct connections *connections);

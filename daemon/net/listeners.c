@@ -19,7 +19,7 @@ enum {
 };
 
 struct listener {
-    struct server *server;
+    struct listeners *listeners;
     int fd;
     bool is_remote;
     bool is_inherited;
@@ -30,7 +30,9 @@ struct listener {
 };
 
 struct listeners {
-    struct server *server;
+    const struct config *config;
+    struct loop *loop;
+    struct connections *connections;
     struct list all;
     struct socket_file file;
 };
@@ -42,7 +44,7 @@ static int accept_some(struct listener *listener, int limit)
         int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0)
-            connections_add_take(listener->server->connections, fd, listener->is_remote);
+            connections_add_take(listener->listeners->connections, fd, listener->is_remote);
         else if (errno != ECONNABORTED && errno != EINTR)
             return errno == EAGAIN ? 0 : errno;
     }
@@ -58,7 +60,7 @@ static void readable(uv_poll_t *poll, int poll_error, int events)
         if (!listener->is_short)
             log_warning("cannot accept connections at present: %s", uv_strerror(-error));
         uv_poll_stop(poll);
-        alarm_set(listener->server->loop, &listener->rest, clock_now_ns() + REST_NS);
+        alarm_set(listener->listeners->loop, &listener->rest, clock_now_ns() + REST_NS);
     }
     listener->is_short = error != 0;
 }
@@ -96,7 +98,7 @@ static void announce(const struct listener *listener)
     getnameinfo(&address.any, bytes, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
     log_info(strchr(host, ':') ? "listening on http://[%s]:%s%s" : "listening on http://%s:%s%s", host, port,
              origin);
-    if (!listener->server->config->http_key && !is_loopback(host))
+    if (!listener->listeners->config->http_key && !is_loopback(host))
         log_warning("anyone who can reach port %s may use the models: set --http-key-file", port);
 }
 
@@ -106,10 +108,10 @@ static status *add_take(struct listeners *listeners, int fd, bool is_inherited)
     SCOPED(free) struct listener *listener = calloc(1, sizeof *listener);
 
     TRY_ALLOC(listener);
-    int error = uv_poll_init(loop_uv(listeners->server->loop), &listener->poll, fd);
+    int error = uv_poll_init(loop_uv(listeners->loop), &listener->poll, fd);
     if (error)
         return status_from_errno(-error, "cannot watch a listening socket");
-    listener->server = listeners->server;
+    listener->listeners = listeners;
     listener->fd = TAKE_FD(owned_fd);
     listener->is_remote = sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) <= 0;
     listener->is_inherited = is_inherited;
@@ -243,13 +245,12 @@ status *listeners_check_port(const struct config *config, bool has_daemon)
 
 DEFINE_SCOPED(struct listeners *, listeners_free)
 
-status *listeners_new(struct server *server, struct listeners **out_listeners)
+status *listeners_new(const struct config *config, struct loop *loop, struct connections *connections, struct listeners **out_listeners)
 {
     SCOPED(listeners_free) struct listeners *listeners = calloc(1, sizeof *listeners);
-    const struct config *config = server->config;
 
     TRY_ALLOC(listeners);
-    listeners->server = server;
+    *listeners = (struct listeners){ .config = config, .loop = loop, .connections = connections };
     list_init(&listeners->all);
     TRY(inherit(listeners));
     /* The port first, so that whoever finds the socket can count on both. */
@@ -258,6 +259,16 @@ status *listeners_new(struct server *server, struct listeners **out_listeners)
     TRY(listen_locally(listeners, config));
     *out_listeners = TAKE(listeners);
     return NULL;
+}
+
+void listeners_accept_backlog(struct listeners *listeners)
+{
+    /* First, so that no client joins a backlog that nobody will accept. */
+    socket_file_remove(&listeners->file);
+    listeners->file = (struct socket_file){ 0 };
+    LIST_FOR_EACH(struct listener, listener, &listeners->all, link)
+        if (!listener->is_inherited)
+            accept_some(listener, LAST_ACCEPTS);
 }
 
 static void closed(uv_handle_t *handle)
@@ -271,8 +282,6 @@ void listeners_free(struct listeners *listeners)
         return;
     socket_file_remove(&listeners->file);
     LIST_FOR_EACH_SAFE(struct listener, listener, &listeners->all, link) {
-        if (!listener->is_inherited && listeners->server->state == SERVER_DRAINING)
-            accept_some(listener, LAST_ACCEPTS);
         alarm_clear(&listener->rest);
         uv_close((uv_handle_t *)&listener->poll, closed);
         close(listener->fd);

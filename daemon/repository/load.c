@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct load {
-    struct server *server;
+    const struct repository_env *env;
     const char *name;
     const char *model_folder;
     const char *file_folder;
@@ -72,8 +72,8 @@ static status *load_files(struct load *load)
 
     TRY_CONTEXT(signature_complete(signature, info), TRITON_CONFIG_NAME);
     options.cancel = &load->is_cancelled;
-    TRY(model_load_take(load->server->engine, TAKE(source), &options, &model));
-    TRY(served_model_new_take(load->server, model, &load->options, &load->outcome.served));
+    TRY(model_load_take(load->env->registry->engine, TAKE(source), &options, &model));
+    TRY(served_model_new_take(load->env->registry, model, &load->options, &load->outcome.served));
     signature_log_misfits(signature, load->name);
     signature_free(load->outcome.served->signature);
     load->outcome.served->signature = TAKE(signature);
@@ -132,7 +132,7 @@ static status *keep(struct load *load, const char *string, const char **out_copy
     return NULL;
 }
 
-status *load_start(struct server *server, const struct listed_model *model,
+status *load_start(const struct repository_env *env, const struct listed_model *model,
                    const struct listed_version *version, const struct load_terms *terms,
                    void (*done)(void *context, struct load_outcome outcome), void *context,
                    struct load **out_load)
@@ -145,11 +145,12 @@ status *load_start(struct server *server, const struct listed_model *model,
     TRY(keep(load, version->folder, &load->file_folder));
     TRY(keep(load, version->file, &load->file));
     TRY(file_set_new(&load->outcome.files));
-    load->server = server;
+    load->env = env;
     load->owns_folder = model->owns_folder;
-    load->options = config_model_settings(server->config, model->name).options;
+    load->options = config_model_settings(env->config, model->name).options;
     load->pairing = terms->pairing;
     load->warmup = (struct warmup){
+        .env = env,
         .name = load->name,
         .predecessor = terms->predecessor ? served_model_ref(terms->predecessor) : NULL,
         .is_last_resort = terms->is_last_resort,
@@ -158,7 +159,7 @@ status *load_start(struct server *server, const struct listed_model *model,
     load->done = done;
     load->context = context;
     load->chore = (struct chore){ .work = work, .done = worked };
-    offload_submit(server->offload, OFFLOAD_LOAD, &load->chore);
+    offload_submit(env->offload, OFFLOAD_LOAD, &load->chore);
     *out_load = TAKE(load);
     return NULL;
 }

@@ -24,7 +24,7 @@ struct load_outcome {
 struct load;
 
 /* `done` follows on the loop, and ends the load's life. */
-status *load_start(struct server *server, const struct listed_model *model,
+status *load_start(const struct repository_env *env, const struct listed_model *model,
                    const struct listed_version *version, const struct load_terms *terms,
                    void (*done)(void *context, struct load_outcome outcome), void *context,
                    struct load **out_load);

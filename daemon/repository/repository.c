@@ -13,7 +13,7 @@
 #define MISSING_GRACE_NS NS_PER_S
 
 struct repository {
-    struct server *server;
+    struct repository_env env;
     struct listing listing;
     struct list shelves;
     struct table shelves_by_name;
@@ -44,7 +44,7 @@ static void end_wait(struct repository *repository, struct repository_wait *wait
 {
     list_remove(&wait->link);
     wait->failure = status_context(failure, "model \"%s\"", wait->name);
-    loop_defer(repository->server->loop, &wait->task);
+    loop_defer(repository->env.loop, &wait->task);
 }
 
 static void end_waits(struct repository *repository, struct list *waits, const status *failure)
@@ -75,14 +75,14 @@ static void schedule_scan(struct repository *repository, int64_t delay_ns)
 
     if (!repository->is_stopped &&
         (!alarm_is_set(&repository->scan_alarm) || due_ns < repository->scan_alarm.due_ns))
-        alarm_set(repository->server->loop, &repository->scan_alarm, due_ns);
+        alarm_set(repository->env.loop, &repository->scan_alarm, due_ns);
 }
 
 static void files_changed(void *context)
 {
     struct repository *repository = context;
 
-    if (repository->server->config->watch)
+    if (repository->env.config->watch)
         schedule_scan(repository, SCAN_DELAY_NS);
 }
 
@@ -118,7 +118,7 @@ static void update_settled(struct repository *repository)
 
 static void shelf_changed(struct shelf *shelf)
 {
-    struct repository *repository = shelf->server->repository;
+    struct repository *repository = shelf->context;
 
     arrange(repository, shelf, MISSING_GRACE_NS);
     update_settled(repository);
@@ -133,7 +133,8 @@ static status *add_new_shelves(struct repository *repository)
 
         if (find_shelf(repository, model->name))
             continue;
-        TRY(shelf_new(repository->server, model->name, shelf_changed, &shelf));
+        TRY(shelf_new(&repository->env, model->name, shelf_changed, &shelf));
+        shelf->context = repository;
         status *failure = table_insert(&repository->shelves_by_name, hash_string(shelf->name), shelf);
 
         if (failure) {
@@ -169,7 +170,7 @@ static status *adopt_scan(struct repository *repository)
     repository->scan.listing = previous;
     scan_fini(&repository->scan);
     if (repository->scan_is_reload)
-        warn_of_stray_settings(repository->server->config, &repository->listing);
+        warn_of_stray_settings(repository->env.config, &repository->listing);
 
     status *failure = add_new_shelves(repository);
 
@@ -186,7 +187,7 @@ static status *adopt_scan(struct repository *repository)
 
 static status *prepare_scan(struct repository *repository)
 {
-    const struct config *config = repository->server->config;
+    const struct config *config = repository->env.config;
 
     repository->scan.watches.fd = config->watch ? watcher_fd(repository->watcher) : -1;
     watcher_begin_scan(repository->watcher);
@@ -208,13 +209,13 @@ static void run_scan(struct chore *chore)
 
 static void open_watcher(struct repository *repository)
 {
-    const struct config *config = repository->server->config;
+    const struct config *config = repository->env.config;
 
     if (repository->watcher || !config->watch || config->models.count == 0)
         return;
 
     SCOPED(status_free)
-    status *failure = watcher_new(repository->server->loop, files_changed, repository, &repository->watcher);
+    status *failure = watcher_new(repository->env.loop, files_changed, repository, &repository->watcher);
 
     if (failure)
         log_warning("changes to the models will be noticed only on SIGHUP: %s", status_message(failure));
@@ -237,7 +238,7 @@ static void start_scan(struct alarm *alarm)
     if (repository->scan_is_reload)
         open_watcher(repository);
     repository->scan_failure = prepare_scan(repository);
-    offload_submit(repository->server->offload, OFFLOAD_QUICK, &repository->chore);
+    offload_submit(repository->env.offload, OFFLOAD_QUICK, &repository->chore);
 }
 
 static void scan_ended(struct chore *chore)
@@ -276,16 +277,16 @@ static status *scan_first(struct repository *repository)
         log_warning(
             "found no model under --models; looked for NAME.onnx, NAME/model.onnx, NAME/onnx/model.onnx "
             "and NAME/VERSION/model.onnx");
-    warn_of_stray_settings(repository->server->config, &repository->scan.listing);
+    warn_of_stray_settings(repository->env.config, &repository->scan.listing);
     return adopt_scan(repository);
 }
 
-status *repository_new(struct server *server, struct repository **out_repository)
+status *repository_new(const struct repository_env *env, struct repository **out_repository)
 {
     struct repository *repository;
 
     TRY_ALLOC(repository = calloc(1, sizeof *repository));
-    repository->server = server;
+    repository->env = *env;
     repository->chore = (struct chore){ .work = run_scan, .done = scan_ended };
     repository->scan_alarm.ring = start_scan;
     list_init(&repository->shelves);

@@ -2,14 +2,14 @@
  * describes the layouts and the rules. */
 #pragma once
 
-#include "daemon/app/server.h"
+#include "daemon/repository/env.h"
 
 struct repository;
 
 /* Scans at once, so that every name is declared before the loop runs. Fails if a path is missing. */
-status *repository_new(struct server *server, struct repository **out_repository);
+status *repository_new(const struct repository_env *env, struct repository **out_repository);
 
-/* Applies server->config, scans again, and retries the models that have failed. */
+/* Applies the config, scans again, and retries the models that have failed. */
 void repository_rescan(struct repository *repository);
 
 /* Whether the loads that start-up began have ended, well or badly. */

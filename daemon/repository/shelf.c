@@ -6,14 +6,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-status *shelf_new(struct server *server, const char *name, void (*changed)(struct shelf *shelf),
+status *shelf_new(const struct repository_env *env, const char *name, void (*changed)(struct shelf *shelf),
                   struct shelf **out_shelf)
 {
     SCOPED(free) struct shelf *shelf = NULL;
 
     TRY_ALLOC(shelf = calloc(1, sizeof *shelf));
     TRY_ALLOC(shelf->name = strdup(name));
-    shelf->server = server;
+    shelf->env = env;
     shelf->changed = changed;
     list_init(&shelf->slots);
     list_init(&shelf->waits);
@@ -33,7 +33,7 @@ void shelf_free(struct shelf *shelf)
 
 static bool loads_on_demand(const struct shelf *shelf)
 {
-    struct config_model settings = config_model_settings(shelf->server->config, shelf->name);
+    struct config_model settings = config_model_settings(shelf->env->config, shelf->name);
 
     return settings.lazy || settings.idle_unload_ns;
 }
@@ -109,7 +109,7 @@ static struct slot *find_or_add_slot(struct shelf *shelf, int64_t version)
             break;
         }
     }
-    SCOPED(status_free) status *failure = slot_declare(shelf->server, shelf->name, version, &added);
+    SCOPED(status_free) status *failure = slot_declare(shelf->env, shelf->name, version, &added);
 
     if (failure) {
         log_warning("cannot serve model \"%s\": %s", shelf->name, status_message(failure));
@@ -139,7 +139,7 @@ static bool wants_memory(const struct shelf *shelf, const struct slot *slot)
     if (slot->files && !slot->entry->failure)
         return false; /* It has been loaded, and was unloaded since. */
     return is_in_memory(shelf) ||
-           (!shelf->is_withdrawn && !config_model_settings(shelf->server->config, shelf->name).lazy);
+           (!shelf->is_withdrawn && !config_model_settings(shelf->env->config, shelf->name).lazy);
 }
 
 static void tend(struct shelf *shelf, struct slot *slot, const struct listed_version *version)
@@ -320,5 +320,5 @@ void shelf_unload(struct shelf *shelf, struct task *done)
             slot_retire(slot, true);
     }
     if (done)
-        loop_defer(shelf->server->loop, done);
+        loop_defer(shelf->env->loop, done);
 }

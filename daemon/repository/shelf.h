@@ -4,7 +4,7 @@
 #include "daemon/repository/slot.h"
 
 struct shelf {
-    struct server *server;
+    const struct repository_env *env;
     char *name;
     const struct listed_model *listed; /* Borrowed from the current listing; NULL once its files are gone. */
     struct list slots;
@@ -13,10 +13,11 @@ struct shelf {
     struct list waits; /* The repository's, for those loads. */
     /* Asks for shelf_arrange(), because a load has ended or is due. */
     void (*changed)(struct shelf *shelf);
+    void *context;
     struct list link;
 };
 
-status *shelf_new(struct server *server, const char *name, void (*changed)(struct shelf *shelf),
+status *shelf_new(const struct repository_env *env, const char *name, void (*changed)(struct shelf *shelf),
                   struct shelf **out_shelf);
 
 /* Its entries stay in the registry. */

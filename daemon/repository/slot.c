@@ -10,7 +10,7 @@
 
 static struct config_model settings_of(const struct slot *slot)
 {
-    return config_model_settings(slot->server->config, slot->entry->name);
+    return config_model_settings(slot->env->config, slot->entry->name);
 }
 
 static void unload_if_idle(struct alarm *alarm)
@@ -24,7 +24,7 @@ static void unload_if_idle(struct alarm *alarm)
     if (!idle_ns || !entry->served || !slot_is_ours(slot))
         return;
     if (due_ns > now_ns) {
-        alarm_set(slot->server->loop, alarm, due_ns);
+        alarm_set(slot->env->loop, alarm, due_ns);
     } else if (!entry->failure) {
         /* With a broken file in its place, the copy in memory is the only good one. */
         log_info("unloaded model \"%s\", which was idle", entry->name);
@@ -40,14 +40,14 @@ static void retry(struct alarm *alarm)
     slot->changed(slot);
 }
 
-status *slot_declare(struct server *server, const char *name, int64_t version, struct slot **out_slot)
+status *slot_declare(const struct repository_env *env, const char *name, int64_t version, struct slot **out_slot)
 {
     SCOPED(free) struct slot *slot = NULL;
     struct model_entry *entry;
 
     TRY_ALLOC(slot = calloc(1, sizeof *slot));
-    TRY(registry_declare(server->registry, NULL, name, version, &entry));
-    slot->server = server;
+    TRY(registry_declare(env->registry, NULL, name, version, &entry));
+    slot->env = env;
     slot->entry = model_entry_ref(entry);
     list_init(&slot->link);
     *out_slot = TAKE(slot);
@@ -111,7 +111,7 @@ void slot_configure(struct slot *slot)
     slot->entry->priority = settings.priority;
     if (settings.idle_unload_ns && slot->entry->served && !slot->entry->failure) {
         slot->alarm.ring = unload_if_idle;
-        alarm_set(slot->server->loop, &slot->alarm, slot->entry->last_used_ns + settings.idle_unload_ns);
+        alarm_set(slot->env->loop, &slot->alarm, slot->entry->last_used_ns + settings.idle_unload_ns);
     }
 }
 
@@ -125,7 +125,7 @@ static void fail_take(struct slot *slot, status *failure)
     if (status_code(failure) == STATUS_OVERLOADED ||
         (status_code(failure) == STATUS_TOO_LARGE && entry->demand && !entry->served)) {
         slot->alarm.ring = retry;
-        alarm_set(slot->server->loop, &slot->alarm, clock_now_ns() + RETRY_AFTER_NS);
+        alarm_set(slot->env->loop, &slot->alarm, clock_now_ns() + RETRY_AFTER_NS);
     }
     model_entry_fail_take(entry, failure);
 }
@@ -176,7 +176,7 @@ void slot_load(struct slot *slot, const struct listed_model *model, const struct
     slot->failed_warmup = false;
 
     struct load_terms terms = { predecessor, is_last_resort, &slot->pairing };
-    status *failure = load_start(slot->server, model, version, &terms, loaded, slot, &slot->load);
+    status *failure = load_start(slot->env, model, version, &terms, loaded, slot, &slot->load);
 
     alarm_clear(&slot->alarm);
     slot->options = settings_of(slot).options;

@@ -5,7 +5,7 @@
 #include "daemon/repository/load.h"
 
 struct slot {
-    struct server *server;
+    const struct repository_env *env;
     struct model_entry *entry; /* A reference. */
     struct load *load;         /* In progress. */
     int64_t load_began_ns;
@@ -24,7 +24,7 @@ struct slot {
     struct list link;
 };
 
-status *slot_declare(struct server *server, const char *name, int64_t version, struct slot **out_slot);
+status *slot_declare(const struct repository_env *env, const char *name, int64_t version, struct slot **out_slot);
 
 /* Frees the slot, once its load has ended. Its entry stays in the registry unless `remove_entry`. */
 void slot_retire(struct slot *slot, bool remove_entry);

@@ -11,18 +11,6 @@
 
 #define FAILED_ALONE "it fails a warm-up that its predecessor passes"
 
-struct inputs {
-    struct view *views;
-    size_t count;
-};
-
-static void inputs_fini(struct inputs *inputs)
-{
-    for (size_t i = 0; i < inputs->count; i++)
-        view_fini(&inputs->views[i]);
-    free(inputs->views);
-}
-
 /* The size that the config gives to a named dimension through any input, else 1. */
 static int64_t size_of_dimension(const struct model_info *info, const struct config_warmup *run,
                                  const char *name)
@@ -53,35 +41,45 @@ static struct shape shape_of_input(const struct model_info *info, const struct c
     return shape;
 }
 
-static void ran(struct request *request);
+static status *prepare(struct call *call, size_t index, struct run_options *out_options)
+{
+    out_options->inputs = CONTAINER_OF(call, struct warmup, call)->inputs;
+    return NULL;
+}
 
+static void release_run(struct warmup *warmup)
+{
+    call_fini(&warmup->call);
+    peer_fini(&warmup->peer);
+    while (warmup->input_count > 0)
+        view_fini(&warmup->inputs[--warmup->input_count]);
+    free(TAKE(warmup->inputs));
+}
+
+static void ran(struct call *call, status *failure);
+
+/* It needs release_run() whatever the outcome. */
 static status *submit(struct warmup *warmup, struct served_model *served, const struct config_warmup *run,
                       int64_t limit_ns)
 {
+    static const struct call_ops ops = { .prepare = prepare, .done = ran };
     const struct model_info *info = model_info(served->model);
-    struct server *server = served->server;
-    SCOPED_FINI(inputs_fini) struct inputs inputs = { 0 };
-    struct peer peer;
 
-    TRY_ALLOC(inputs.views = calloc(info->input_count + 1, sizeof *inputs.views));
-    for (; inputs.count < info->input_count; inputs.count++) {
-        struct shape shape = shape_of_input(info, run, inputs.count);
-        struct view *view = &inputs.views[inputs.count];
+    TRY_ALLOC(warmup->inputs = calloc(info->input_count + 1, sizeof *warmup->inputs));
+    for (; warmup->input_count < info->input_count; warmup->input_count++) {
+        struct shape shape = shape_of_input(info, run, warmup->input_count);
+        struct view *view = &warmup->inputs[warmup->input_count];
 
         TRY(shape_check(&shape));
-        TRY(view_init_pooled(view, info->inputs[inputs.count].dtype, &shape));
+        TRY(view_init_pooled(view, info->inputs[warmup->input_count].dtype, &shape));
         memset(view_data(view), 0, view_bytes(view));
     }
-    TRY(peer_init_self(&peer, server));
-    warmup->request = (struct request){ .done = ran };
-    warmup->request.priority = config_model_settings(server->config, warmup->name).priority;
-    warmup->request.deadline_ns = clock_now_ns() + limit_ns;
-
-    status *failure =
-        request_submit(&warmup->request, &peer, served, &(struct run_options){ .inputs = inputs.views });
-
-    peer_fini(&peer);
-    return failure;
+    TRY(peer_init_self(&warmup->peer, warmup->env->access));
+    call_init(&warmup->call, warmup->env->calls, &warmup->peer, &ops);
+    warmup->call.priority = config_model_settings(warmup->env->config, warmup->name).priority;
+    warmup->call.deadline_ns = clock_now_ns() + limit_ns;
+    call_start_on(&warmup->call, served);
+    return NULL;
 }
 
 static status *submit_configured(struct warmup *warmup, const struct config_warmup *run)
@@ -106,7 +104,7 @@ static status *submit_control(struct warmup *warmup)
     const struct served_model *predecessor = warmup->predecessor;
     struct served_model *twin;
 
-    TRY(served_model_new_take(predecessor->server, model_ref(predecessor->model), &predecessor->options,
+    TRY(served_model_new_take(warmup->env->registry, model_ref(predecessor->model), &predecessor->options,
                               &twin));
 
     status *failure = submit_inherited(warmup, twin, INHERITED_RUN_LIMIT_NS);
@@ -199,7 +197,7 @@ static void judge_take(struct warmup *warmup, status *failure)
  */
 static status *submit_next(struct warmup *warmup)
 {
-    struct config_model settings = config_model_settings(warmup->served->server->config, warmup->name);
+    struct config_model settings = config_model_settings(warmup->env->config, warmup->name);
 
     if (warmup->stage == WARMUP_CONTROL)
         return submit_control(warmup);
@@ -219,20 +217,22 @@ static void advance(struct warmup *warmup)
     while (!warmup->is_cancelled && warmup->stage != WARMUP_ENDED) {
         status *failure = submit_next(warmup);
 
-        if (failure)
+        if (failure) {
             judge_take(warmup, failure);
-        else if (warmup->stage != WARMUP_ENDED)
+            release_run(warmup);
+        } else if (warmup->stage != WARMUP_ENDED) {
             return;
+        }
     }
     warmup->done(warmup);
 }
 
-static void ran(struct request *request)
+static void ran(struct call *call, status *failure)
 {
-    struct warmup *warmup = CONTAINER_OF(request, struct warmup, request);
+    struct warmup *warmup = CONTAINER_OF(call, struct warmup, call);
 
-    judge_take(warmup, TAKE(request->failure));
-    request_fini(request);
+    judge_take(warmup, failure);
+    release_run(warmup);
     advance(warmup);
 }
 
@@ -244,5 +244,5 @@ void warmup_start(struct warmup *warmup)
 void warmup_cancel(struct warmup *warmup)
 {
     warmup->is_cancelled = true;
-    request_cancel(&warmup->request);
+    call_cancel(&warmup->call);
 }

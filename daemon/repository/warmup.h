@@ -4,7 +4,7 @@
  * latter counts only if the predecessor passes the same run. */
 #pragma once
 
-#include "daemon/call/request.h"
+#include "daemon/repository/env.h"
 
 enum warmup_stage {
     WARMUP_CONFIGURED,
@@ -17,6 +17,7 @@ enum warmup_stage {
 /* In the caller's storage. Start from zeroes. */
 struct warmup {
     /* Set before the start, and borrowed until `done`. */
+    const struct repository_env *env;
     const char *name;
     struct served_model *served;
     struct served_model *predecessor; /* NULL if it replaces nothing. */
@@ -30,7 +31,10 @@ struct warmup {
     size_t configured_runs;
     struct config_shape inherited[RECENT_SHAPES];
     size_t inherited_count;
-    struct request request;
+    struct peer peer;
+    struct view *inputs; /* Of the run in progress. */
+    size_t input_count;
+    struct call call;
     bool is_cancelled;
 };
 

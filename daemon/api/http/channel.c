@@ -50,7 +50,7 @@ static void on_ready(uv_poll_t *poll, int error, int events);
 
 static const struct config *config_of(const struct channel *channel)
 {
-    return channel->connection->server->config;
+    return channel->exchange.api->config;
 }
 
 static void watch(struct channel *channel, int events)
@@ -62,7 +62,7 @@ static void watch(struct channel *channel, int events)
 
 static void allow(struct channel *channel, int64_t duration_ns)
 {
-    alarm_set(channel->connection->server->loop, &channel->alarm, clock_now_ns() + duration_ns);
+    alarm_set(channel->exchange.api->loop, &channel->alarm, clock_now_ns() + duration_ns);
 }
 
 static void pace(struct channel *channel, size_t passed_bytes)
@@ -114,7 +114,7 @@ static void await_request(struct channel *channel, int64_t patience_ns)
     allow(channel, channel->is_draining ? DRAIN_GRACE_NS : patience_ns);
     watch(channel, UV_READABLE);
     if (channel->backlog.length)
-        loop_defer(channel->connection->server->loop, &channel->resumption);
+        loop_defer(channel->exchange.api->loop, &channel->resumption);
 }
 
 static void end_gracefully(struct channel *channel)
@@ -158,7 +158,7 @@ static void send_reply(struct exchange *exchange)
         close_now(channel);
         return;
     }
-    exchange->server->http->replies[exchange->reply.status]++;
+    exchange->service->replies[exchange->reply.status]++;
     channel->keeps_alive = channel->parser.has_ended && exchange->head->keeps_alive &&
                            !channel->is_draining && !channel->connection->refusal && !channel->backlog.failed;
     channel->paced_until_bytes = 0;
@@ -316,14 +316,14 @@ static void abort_channel(struct connection *connection)
     hang_up(connection->context);
 }
 
-status *http_accept(struct connection *connection)
+status *http_accept(struct connection *connection, void *service)
 {
-    struct server *server = connection->server;
+    const struct api *api = ((struct http_service *)service)->api;
     SCOPED(free) struct channel *channel = calloc(1, sizeof *channel);
 
     TRY_ALLOC(channel);
 
-    int error = uv_poll_init(loop_uv(server->loop), &channel->poll, connection->fd);
+    int error = uv_poll_init(loop_uv(api->loop), &channel->poll, connection->fd);
 
     if (error)
         return status_from_errno(-error, "cannot watch the socket");
@@ -333,10 +333,10 @@ status *http_accept(struct connection *connection)
     channel->parser.on_head = on_head;
     channel->parser.on_body = on_body;
     channel->exchange =
-        (struct exchange){ server, &connection->peer, &channel->parser.head, .send = send_reply };
+        (struct exchange){ .api = api, .peer = &connection->peer, .head = &channel->parser.head, .service = service, .send = send_reply };
     connection->context = channel;
     connection->drain = drain;
     connection->abort = abort_channel;
-    await_request(TAKE(channel), server->config->http_header_timeout_ns);
+    await_request(TAKE(channel), api->config->http_header_timeout_ns);
     return NULL;
 }

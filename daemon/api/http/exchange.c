@@ -1,5 +1,8 @@
 #include "daemon/api/http/exchange.h"
 
+#include "daemon/api/http/routes.h"
+#include "daemon/api/http/service.h"
+
 static void drop_content(struct reply *reply)
 {
     text_fini(&reply->body);
@@ -19,7 +22,7 @@ size_t reply_tail_bytes(const struct reply *reply)
     return bytes;
 }
 
-static void write_error(struct reply *reply, const status *failure)
+static void write_error(struct reply *reply, const struct route_table *table, const status *failure)
 {
     enum status_code code = status_code(failure);
 
@@ -27,9 +30,7 @@ static void write_error(struct reply *reply, const status *failure)
     reply->status = reply->status ?: status_code_http(code);
     if (code == STATUS_OVERLOADED)
         reply->headers = "Retry-After: 1\r\n";
-    text_append_string(&reply->body, "{\"error\":");
-    text_append_json(&reply->body, status_message(failure));
-    text_printf(&reply->body, ",\"code\":\"%s\"}", status_code_name(code));
+    json_print_take(table->describe_error(failure, reply->status), &reply->body);
     if (reply->body.failed)
         text_fini(&reply->body);
 }
@@ -42,7 +43,7 @@ void exchange_finish_take(struct exchange *exchange, status *failure)
     if (failure) {
         log_debug("HTTP request for %.200s failed: %s", text_string(&exchange->head->target),
                   status_message(failure));
-        write_error(reply, failure);
+        write_error(reply, exchange->table ?: exchange->service->tables[0], failure);
         status_free(failure);
     }
     reply->status = reply->status ?: HTTP_STATUS_OK;
@@ -51,11 +52,17 @@ void exchange_finish_take(struct exchange *exchange, status *failure)
     exchange->send(exchange);
 }
 
+void exchange_finish_json_take(struct exchange *exchange, cJSON *body)
+{
+    json_print_take(body, &exchange->reply.body);
+    exchange_finish_take(exchange, NULL);
+}
+
 size_t exchange_max_body_bytes(const struct exchange *exchange)
 {
     size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
 
-    return MIN(exchange->server->config->http_max_body_bytes, quota_bytes);
+    return MIN(exchange->api->config->http_max_body_bytes, quota_bytes);
 }
 
 status *exchange_charge(struct exchange *exchange, size_t bytes)
@@ -78,5 +85,5 @@ void exchange_fini(struct exchange *exchange)
     user_release(exchange->peer->user, QUOTA_MESSAGE_BYTES, exchange->charged_bytes);
     payload_fini(&exchange->body);
     drop_content(&exchange->reply);
-    *exchange = (struct exchange){ exchange->server, exchange->peer, exchange->head, .send = exchange->send };
+    *exchange = (struct exchange){ .api = exchange->api, .peer = exchange->peer, .head = exchange->head, .service = exchange->service, .send = exchange->send };
 }

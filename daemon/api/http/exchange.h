@@ -1,7 +1,8 @@
-/* One HTTP request and its reply, as a route's handler sees them. Private to daemon/http. */
+/* One HTTP request and its reply, as a route's handler sees them. */
 #pragma once
 
-#include "daemon/models/registry.h"
+#include "daemon/api/api.h"
+#include "daemon/json/json.h"
 #include "proto/http/parser.h"
 #include "proto/http/payload.h"
 
@@ -15,13 +16,14 @@ struct reply {
 };
 
 struct exchange {
-    struct server *server;
+    const struct api *api;
     const struct peer *peer;
     const struct http_head *head;
     struct payload body;
 
     /* From the target. */
     const struct route *route;
+    const struct route_table *table; /* Of the route, or of one that takes another method. */
     char model[MODEL_NAME_MAX_BYTES + 1];
     int64_t version;
     bool is_trusted; /* It brought the key, or needs none. */
@@ -35,12 +37,17 @@ struct exchange {
     void (*cancel)(struct exchange *exchange);
     void *context;
 
-    void (*send)(struct exchange *exchange); /* The connection's. */
+    /* The connection's. */
+    struct http_service *service;
+    void (*send)(struct exchange *exchange);
 };
 
 /* Ends an exchange, whose handler must not touch it again: with its reply, or with `failure` as the
  * protocol's error. The failure's code selects the HTTP status unless the reply has one. */
 void exchange_finish_take(struct exchange *exchange, status *failure);
+
+/* Ends it with this body. */
+void exchange_finish_json_take(struct exchange *exchange, cJSON *body);
 
 /* These two hold until exchange_fini(), and a handler's chore may call them. The first counts bytes in
  * transit against the user's quota, and the second counts a reply's text against the memory budget. */

@@ -13,7 +13,7 @@
 
 static status *check_size(const struct exchange *exchange, size_t bytes)
 {
-    size_t limit_bytes = exchange->server->config->http_max_body_bytes;
+    size_t limit_bytes = exchange->api->config->http_max_body_bytes;
     size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
 
     if (bytes > limit_bytes)
@@ -22,7 +22,7 @@ static status *check_size(const struct exchange *exchange, size_t bytes)
         return TOO_LARGE("the body is over the limit of %s for one user's requests in transit, which follows "
                          "from memory_limit",
                          bytes_text(quota_bytes).text);
-    if (bytes > ROUTE_MAX_PLAIN_BODY_BYTES && !exchange->route->takes_tensors)
+    if (bytes > ROUTE_MAX_PLAIN_BODY_BYTES && !exchange->route->takes_large_body)
         return TOO_LARGE("the body is over this route's limit of %s",
                          bytes_text(ROUTE_MAX_PLAIN_BODY_BYTES).text);
     return NULL;

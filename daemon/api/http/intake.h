@@ -1,5 +1,5 @@
 /* A request on its way in: its head is routed and checked before any of its body is kept. Private to
- * daemon/http. */
+ * daemon/api/http. */
 #pragma once
 
 #include "daemon/api/http/exchange.h"

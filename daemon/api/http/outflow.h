@@ -1,4 +1,4 @@
-/* A reply on its way out, straight from where its parts lie. Private to daemon/http. */
+/* A reply on its way out, straight from where its parts lie. Private to daemon/api/http. */
 #pragma once
 
 #include "daemon/api/http/exchange.h"

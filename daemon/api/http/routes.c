@@ -1,6 +1,7 @@
 #include "daemon/api/http/routes.h"
 
 #include "base/parse.h"
+#include "daemon/api/http/service.h"
 
 #include <ctype.h>
 #include <nettle/memops.h>
@@ -16,74 +17,6 @@ struct span {
 struct captures {
     struct span model;
     struct span version;
-};
-
-static void serve_nothing_to_do(struct exchange *exchange)
-{
-    exchange_finish_take(exchange, NULL);
-}
-
-static void serve_no_regions(struct exchange *exchange)
-{
-    text_append_string(&exchange->reply.body, "[]");
-    exchange_finish_take(exchange, NULL);
-}
-
-static void refuse_shared_memory(struct exchange *exchange)
-{
-    exchange_finish_take(
-        exchange,
-        UNSUPPORTED(
-            "the shared-memory extensions are not supported; the native client shares memory by itself"));
-}
-
-static void refuse_trace(struct exchange *exchange)
-{
-    exchange_finish_take(exchange,
-                         UNSUPPORTED("the trace extension is not supported; see inferctl explain --profile"));
-}
-
-static void refuse_logging(struct exchange *exchange)
-{
-    exchange_finish_take(
-        exchange, UNSUPPORTED("the logging extension is not supported; set log_level and send SIGHUP"));
-}
-
-static void refuse_generate(struct exchange *exchange)
-{
-    exchange_finish_take(exchange, UNSUPPORTED("the generate extension is not supported; use /infer"));
-}
-
-/* The first match wins. Stock tools clear shared-memory regions whether or not they use any. */
-static const struct route routes[] = {
-    { HTTP_POST, "v2/models/@/infer", serve_infer, .takes_tensors = true },
-    { HTTP_GET, "v2/health/live", serve_live, .is_health = true },
-    { HTTP_GET, "v2/health/ready", serve_ready, .is_health = true },
-    { HTTP_GET, "v2/models/@/ready", serve_model_ready, .is_health = true },
-    { HTTP_GET, "metrics", serve_metrics },
-    { HTTP_GET, "v2", serve_server_metadata },
-    { HTTP_GET, "v2/models/stats", serve_statistics },
-    { HTTP_GET, "v2/models/@/stats", serve_statistics },
-    { HTTP_GET, "v2/models/@/config", serve_model_config },
-    { HTTP_GET, "v2/models/@", serve_model_metadata },
-    { HTTP_POST, "v2/repository/index", serve_index },
-    { HTTP_POST, "v2/repository/models/@/load", serve_load },
-    { HTTP_POST, "v2/repository/models/@/unload", serve_unload },
-    { HTTP_GET, "v2/systemsharedmemory/status", serve_no_regions },
-    { HTTP_GET, "v2/cudasharedmemory/status", serve_no_regions },
-    { HTTP_POST, "v2/systemsharedmemory/unregister", serve_nothing_to_do },
-    { HTTP_POST, "v2/cudasharedmemory/unregister", serve_nothing_to_do },
-    { HTTP_POST, "v2/*/region/*/unregister", serve_nothing_to_do },
-    { HTTP_POST, "v2/*/region/*/register", refuse_shared_memory },
-    { HTTP_GET, "v2/*/region/*/status", refuse_shared_memory },
-    { HTTP_GET, "v2/trace/setting", refuse_trace },
-    { HTTP_POST, "v2/trace/setting", refuse_trace },
-    { HTTP_GET, "v2/models/@/trace/setting", refuse_trace },
-    { HTTP_POST, "v2/models/@/trace/setting", refuse_trace },
-    { HTTP_GET, "v2/logging", refuse_logging },
-    { HTTP_POST, "v2/logging", refuse_logging },
-    { HTTP_POST, "v2/models/@/generate", refuse_generate },
-    { HTTP_POST, "v2/models/@/generate_stream", refuse_generate },
 };
 
 /* Of length 0 at the end of the path. */
@@ -195,19 +128,38 @@ static const char *path_of(const char *target)
     return authority ? authority + 3 + strcspn(authority + 3, "/?#") : target;
 }
 
+static bool takes_method(const struct route *route, const struct http_head *head)
+{
+    return route->method == (head->method == HTTP_HEAD ? HTTP_GET : head->method);
+}
+
+/* The route for this path and method, else one for the path alone, else NULL. Sets the exchange's table. */
+static const struct route *find_route(struct exchange *exchange, const char *path, struct captures *captures)
+{
+    const struct route *found = NULL;
+
+    for (const struct route_table *const *table = exchange->service->tables; *table; table++) {
+        for (size_t i = 0; i < (*table)->count; i++) {
+            if (!matches((*table)->routes[i].pattern, path, captures))
+                continue;
+            found = &(*table)->routes[i];
+            exchange->table = *table;
+            if (takes_method(found, exchange->head))
+                return found;
+        }
+    }
+    return found;
+}
+
 status *route_request(struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
     const char *path = path_of(text_string(&head->target));
-    const char *key = exchange->peer->is_remote ? exchange->server->config->http_key : NULL;
-    llhttp_method_t method = head->method == HTTP_HEAD ? HTTP_GET : head->method;
-    const struct route *near_miss = NULL;
+    const char *key = exchange->peer->is_remote ? exchange->api->config->http_key : NULL;
     struct captures captures = { 0 };
+    const struct route *route = find_route(exchange, path, &captures);
 
-    for (const struct route *route = routes; !exchange->route && route < routes + ARRAY_COUNT(routes);
-         route++)
-        if (matches(route->pattern, path, &captures))
-            *(route->method == method ? &exchange->route : &near_miss) = route;
+    exchange->route = route && takes_method(route, head) ? route : NULL;
     exchange->is_trusted = !key || bears_key(text_string(&head->authorization), key);
     if (!exchange->is_trusted && !(exchange->route && exchange->route->is_health))
         return reject(
@@ -216,11 +168,11 @@ status *route_request(struct exchange *exchange)
                        "this route needs the header \"Authorization: Bearer KEY\" with the daemon's key"));
     if (exchange->route)
         return adopt(exchange, &captures);
-    if (!near_miss)
+    if (!route)
         return status_new(STATUS_NOT_FOUND,
                           "there is no route \"%.200s\"; inference is POST /v2/models/NAME/infer", path);
     return reject(exchange, HTTP_STATUS_METHOD_NOT_ALLOWED,
-                  near_miss->method == HTTP_GET ? "Allow: GET, HEAD\r\n" : "Allow: POST\r\n",
-                  INVALID("this route takes %s, not %s", llhttp_method_name(near_miss->method),
+                  route->method == HTTP_GET ? "Allow: GET, HEAD\r\n" : "Allow: POST\r\n",
+                  INVALID("this route takes %s, not %s", llhttp_method_name(route->method),
                           llhttp_method_name(head->method)));
 }

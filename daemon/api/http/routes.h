@@ -1,4 +1,4 @@
-/* What each path means, and who may ask for it. Private to daemon/http. */
+/* What each path means, and who may ask for it. */
 #pragma once
 
 #include "daemon/api/http/exchange.h"
@@ -15,14 +15,15 @@ struct route {
     const char *pattern;
     route_handler *handle;
     bool is_health; /* Needs no key. */
-    bool takes_tensors;
+    bool takes_large_body; /* Else it is held to ROUTE_MAX_PLAIN_BODY_BYTES. */
 };
 
-/* Sets the exchange's route, model, version and trust from its head. */
-status *route_request(struct exchange *exchange);
+/* The routes of one API. */
+struct route_table {
+    const struct route *routes;
+    size_t count;
+    cJSON *(*describe_error)(const status *failure, int http_status); /* The body that its clients expect. */
+};
 
-route_handler serve_live, serve_ready, serve_model_ready;                      /* health.c */
-route_handler serve_server_metadata, serve_model_metadata, serve_model_config; /* metadata.c */
-route_handler serve_infer;                                                     /* infer.c */
-route_handler serve_statistics, serve_metrics;                                 /* statistics.c */
-route_handler serve_index, serve_load, serve_unload;                           /* control.c */
+/* Sets the exchange's route, table, model, version and trust from its head. */
+status *route_request(struct exchange *exchange);

@@ -1,20 +1,14 @@
-/* The HTTP API: KServe's Open Inference Protocol and /metrics. docs/http.md describes it. */
+/* The HTTP transport. Other folders bring the routes. docs/http.md describes it. */
 #pragma once
 
-#include "daemon/net/connection.h"
-
-enum {
-    HTTP_STATUS_LIMIT = 600
-};
+#include "daemon/api/api.h"
 
 struct http_service {
+    const struct api *api;
+    /* Ends with NULL. The first match wins, and the first table words the errors of a request without one. */
+    const struct route_table *const *tables;
     uint64_t replies[HTTP_STATUS_LIMIT]; /* By status. */
 };
 
-status *http_service_new(struct server *server, struct http_service **out_service);
-
-/* After its last connection. Accepts NULL. */
-void http_service_free(struct http_service *service);
-
-/* A connection_accept. */
-status *http_accept(struct connection *connection);
+/* A connection_accept, whose service is a struct http_service. */
+status *http_accept(struct connection *connection, void *service);

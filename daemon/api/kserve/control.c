@@ -1,11 +1,10 @@
 /* The model repository extension: index, load and unload. */
 #include "base/json_reader.h"
-#include "daemon/api/http/routes.h"
-#include "daemon/api/kserve/lookup.h"
-#include "daemon/repository/repository.h"
+#include "daemon/api/kserve/routes.h"
+#include "daemon/api/triton/control.h"
+#include "daemon/api/triton/describe.h"
 #include "proto/http/inflate.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 struct options {
@@ -13,7 +12,7 @@ struct options {
     bool overrides_files;
 };
 
-struct errand {
+struct change {
     struct repository_wait wait;
     struct exchange *exchange; /* NULL once the client is gone; the load goes on. */
 };
@@ -24,7 +23,7 @@ static status *read_options(struct json_reader *reader, bool is_nested, struct o
         TRY(json_next_member(reader, &object));
         if (object.ended)
             return NULL;
-        options->overrides_files |= strcmp(object.key, "config") == 0 || strncmp(object.key, "file:", 5) == 0;
+        options->overrides_files |= triton_parameter_overrides_files(object.key);
         if (strcmp(object.key, "ready") == 0)
             TRY(json_read_boolean(reader, &options->only_ready));
         else if (!is_nested && strcmp(object.key, "parameters") == 0 && json_peek(reader) == '{')
@@ -52,87 +51,57 @@ static status *read_body(const struct exchange *exchange, struct options *option
     return json_expect_end(&reader);
 }
 
-static void append_index_entry(struct text *json, const struct model_entry *entry)
-{
-    enum model_state state = model_entry_state(entry);
-    const char *reason = entry->failure ? status_message(entry->failure) : NULL;
-
-    if (state == MODEL_UNLOADED)
-        reason = entry->demand ? "loads on first use" : "unloaded";
-    text_append_string(json, "{\"name\":");
-    text_append_json(json, entry->name);
-    text_printf(json, ",\"version\":\"%" PRId64 "\",\"state\":\"%s\"", entry->version,
-                model_entry_is_available(entry) ? "READY"
-                : state == MODEL_LOADING        ? "LOADING"
-                                                : "UNAVAILABLE");
-    if (reason) {
-        text_append_string(json, ",\"reason\":");
-        text_append_json(json, reason);
-    }
-    text_append_string(json, "}");
-}
-
 void serve_index(struct exchange *exchange)
 {
-    struct text *json = &exchange->reply.body;
     struct options options = { 0 };
     status *failure = read_body(exchange, &options);
-    size_t count = 0;
 
-    text_append_string(json, "[");
-    for (const struct model_entry *entry = NULL;
-         (entry = registry_next(exchange->server->registry, exchange->peer, entry));) {
-        if (options.only_ready && !model_entry_is_available(entry))
-            continue;
-        text_append_string(json, count++ ? "," : "");
-        append_index_entry(json, entry);
-    }
-    text_append_string(json, "]");
-    exchange_finish_take(exchange, failure);
+    if (failure)
+        exchange_finish_take(exchange, failure);
+    else
+        exchange_finish_json_take(exchange, triton_repository_index(exchange->api->registry, exchange->peer, options.only_ready));
 }
 
-static void errand_done(struct repository_wait *wait, status *failure)
+static void change_done(struct repository_wait *wait, status *failure)
 {
-    SCOPED(free) struct errand *errand = CONTAINER_OF(wait, struct errand, wait);
+    SCOPED(free) struct change *change = CONTAINER_OF(wait, struct change, wait);
 
-    if (errand->exchange)
-        exchange_finish_take(errand->exchange, failure);
+    if (change->exchange)
+        exchange_finish_take(change->exchange, failure);
     else
         status_free(failure);
 }
 
-static void leave_errand(struct exchange *exchange)
+static void abandon_change(struct exchange *exchange)
 {
-    struct errand *errand = exchange->context;
+    struct change *change = exchange->context;
 
-    exchange_finish_take(TAKE(errand->exchange), status_new(STATUS_CANCELLED, "the client is gone"));
+    exchange_finish_take(TAKE(change->exchange), status_new(STATUS_CANCELLED, "the client is gone"));
 }
 
-static status *start_errand(struct exchange *exchange, bool loads)
+static status *start_change(struct exchange *exchange, bool loads)
 {
     struct options options = { 0 };
-    struct errand *errand;
+    SCOPED(free) struct change *change = NULL;
 
-    TRY(peer_require_admin(exchange->peer, loads ? "load models" : "unload models"));
-    REQUIRE(exchange->version == MODEL_VERSION_LATEST,
-            "a model is loaded and unloaded whole; version_policy selects its versions");
     TRY(read_body(exchange, &options));
-    if (options.overrides_files)
-        return UNSUPPORTED("a config or files in the request are not supported; only what lies under "
-                           "--models can be loaded");
-    TRY_ALLOC(errand = calloc(1, sizeof *errand));
-    errand->wait.done = errand_done;
-    errand->exchange = exchange;
-    exchange->context = errand;
-    exchange->cancel = leave_errand;
-    (loads ? repository_load : repository_unload)(exchange->server->repository, exchange->model,
-                                                  &errand->wait);
+    TRY_ALLOC(change = calloc(1, sizeof *change));
+    change->wait.done = change_done;
+    change->exchange = exchange;
+
+    struct triton_control control = {
+        .loads = loads, .model = exchange->model, .version = exchange->version, .overrides_files = options.overrides_files
+    };
+
+    TRY(triton_control_start(exchange->api, exchange->peer, &control, &change->wait));
+    exchange->context = TAKE(change);
+    exchange->cancel = abandon_change;
     return NULL;
 }
 
-static void run_errand(struct exchange *exchange, bool loads)
+static void run_change(struct exchange *exchange, bool loads)
 {
-    status *failure = start_errand(exchange, loads);
+    status *failure = start_change(exchange, loads);
 
     if (failure)
         exchange_finish_take(exchange, failure);
@@ -140,10 +109,10 @@ static void run_errand(struct exchange *exchange, bool loads)
 
 void serve_load(struct exchange *exchange)
 {
-    run_errand(exchange, true);
+    run_change(exchange, true);
 }
 
 void serve_unload(struct exchange *exchange)
 {
-    run_errand(exchange, false);
+    run_change(exchange, false);
 }

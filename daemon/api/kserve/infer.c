@@ -1,11 +1,9 @@
 /* POST .../infer: decode the body, find the model, run, encode. Decoding and encoding leave the loop unless
  * they take less time than the hand-over would. */
-#include "base/clock.h"
-#include "daemon/api/http/routes.h"
-#include "daemon/api/kserve/binding.h"
-#include "daemon/api/kserve/lookup.h"
-#include "daemon/call/request.h"
+#include "daemon/api/kserve/routes.h"
+#include "daemon/api/triton/inference.h"
 #include "proto/http/inflate.h"
+#include "proto/triton/datatypes.h"
 
 /* Work is counted in bytes of JSON, which take a few nanoseconds each. */
 #define LOOP_WORK (4 * KIB)
@@ -20,33 +18,14 @@ struct inference {
     atomic_bool is_cancelled;
     struct chore chore;
     status *failure; /* Of the chore. */
-
-    struct kserve_request decoded;
-    struct lookup lookup;
-    struct served_model *served;
-    struct binding binding;
-    struct request request;
+    struct triton_inference triton;
 };
-
-/* Applications that were written for Triton look for these. */
-static status *in_tritons_words(status *failure)
-{
-    if (status_code(failure) == STATUS_NOT_FOUND)
-        return status_context(failure, "Request for unknown model");
-    if (status_code(failure) == STATUS_DEADLINE_EXCEEDED)
-        return status_context(failure, "Request timeout expired");
-    if (status_code(failure) == STATUS_OVERLOADED)
-        return status_context(failure, "Exceeds maximum queue size or memory");
-    return failure;
-}
 
 static void finish_take(struct inference *inference, status *failure)
 {
     struct exchange *exchange = inference->exchange;
 
-    binding_fini(&inference->binding);
-    kserve_request_fini(&inference->decoded);
-    served_model_unref(inference->served);
+    triton_inference_fini(&inference->triton);
     free(inference);
     exchange_finish_take(exchange, in_tritons_words(failure));
 }
@@ -61,7 +40,7 @@ static void run_chore(struct inference *inference, size_t amount, void (*work)(s
         work(&inference->chore);
         done(&inference->chore);
     } else {
-        offload_submit(exchange->server->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK,
+        offload_submit(exchange->api->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK,
                        &inference->chore);
     }
 }
@@ -73,7 +52,7 @@ static status *check_wanted(const struct inference *inference)
 
 static status *encode_reply(struct inference *inference)
 {
-    const struct kserve_reply *results = &inference->binding.reply;
+    const struct kserve_reply *results = &inference->triton.reply;
     struct reply *reply = &inference->exchange->reply;
 
     TRY(check_wanted(inference));
@@ -98,56 +77,54 @@ static void encoded(struct chore *chore)
     finish_take(inference, status_context(inference->failure, "model \"%s\"", inference->exchange->model));
 }
 
-static void ran(struct request *request)
+static void ran(struct triton_inference *triton, status *failure)
 {
-    struct inference *inference = CONTAINER_OF(request, struct inference, request);
-    status *failure = TAKE(request->failure)
-                          ?: status_context(binding_collect(&inference->binding, request->run),
-                                            "model \"%s\"", inference->exchange->model);
+    struct inference *inference = CONTAINER_OF(triton, struct inference, triton);
 
-    request_fini(request);
     if (failure)
         finish_take(inference, failure);
     else
-        run_chore(inference, (size_t)kserve_reply_elements(&inference->binding.reply) * WORK_PER_ELEMENT,
-                  encode, encoded);
+        run_chore(inference, (size_t)kserve_reply_elements(&triton->reply) * WORK_PER_ELEMENT, encode, encoded);
 }
 
+/* Whether the body is nothing but the bytes of the model's one input. */
 static bool is_raw(const struct http_head *head)
 {
     return head->has_json_bytes && head->json_bytes == 0;
 }
 
-static status *prepare_run(struct inference *inference)
+static status *read_raw(const struct signature *signature, const struct payload *body,
+                        struct kserve_request *request)
 {
-    struct exchange *exchange = inference->exchange;
+    const struct port *port = signature->inputs.ports;
+
+    REQUIRE(signature->inputs.count == 1, "the model must have one input, and has %zu",
+            signature->inputs.count);
+
+    struct shape shape = port->shape;
+    size_t element_bytes = dtype_size(port->dtype);
+
+    REQUIRE(body->length > 0 && element_bytes && body->length % element_bytes == 0,
+            "%zu bytes are not a tensor of %s", body->length, kserve_type_name(port->dtype));
+    if (signature->max_batch_size > 0)
+        shape.dims[0] = 1;
+    TRY(shape_resolve(&shape, (int64_t)(body->length / element_bytes)));
+    TRY_ALLOC(request->inputs = calloc(1, sizeof *request->inputs));
+    request->input_count = 1;
+    request->binary_outputs = true;
+    request->inputs->name = port->name;
+    return view_init(&request->inputs->view, body->buffer, body->offset_bytes, port->dtype, &shape);
+}
+
+static status *found(struct triton_inference *triton)
+{
+    struct exchange *exchange = CONTAINER_OF(triton, struct inference, triton)->exchange;
 
     if (is_raw(exchange->head))
-        TRY(binding_read_raw(inference->served, &exchange->body, &inference->decoded));
+        TRY_CONTEXT(read_raw(triton->call.served->signature, &exchange->body, &triton->request),
+                    "a raw request (Inference-Header-Content-Length: 0)");
     payload_fini(&exchange->body);
-    return binding_init(&inference->binding, inference->served, &inference->decoded);
-}
-
-static status *submit(struct inference *inference)
-{
-    status *failure = prepare_run(inference);
-
-    if (failure)
-        return request_refuse(inference->served, failure);
-    inference->request.priority = inference->decoded.priority;
-    inference->request.done = ran;
-    return request_submit(
-        &inference->request, inference->exchange->peer, inference->served,
-        &(struct run_options){ .inputs = inference->binding.inputs, .wanted = inference->binding.wanted });
-}
-
-static void found(struct lookup *lookup, struct served_model *served, status *failure)
-{
-    struct inference *inference = CONTAINER_OF(lookup, struct inference, lookup);
-
-    inference->served = served;
-    if (failure || (failure = submit(inference)))
-        finish_take(inference, failure);
+    return NULL;
 }
 
 static status *decode_body(struct inference *inference)
@@ -165,7 +142,7 @@ static status *decode_body(struct inference *inference)
     }
     return is_raw(head) ? NULL
                         : kserve_request_parse(body, head->has_json_bytes ? head->json_bytes : body->length,
-                                               &inference->decoded);
+                                               &inference->triton.request);
 }
 
 static void decode(struct chore *chore)
@@ -181,25 +158,20 @@ static status *refuse_body(const struct exchange *exchange, status *failure)
     struct model_entry *entry;
 
     return status_consume(lookup_entry(exchange, &entry)) && entry->served
-               ? request_refuse(entry->served, failure)
+               ? calls_refuse(exchange->api->calls, entry, failure)
                : failure;
 }
 
 static void decoded(struct chore *chore)
 {
     struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
-    struct request *request = &inference->request;
+    const struct exchange *exchange = inference->exchange;
     status *failure = TAKE(inference->failure) ?: check_wanted(inference);
 
-    if (failure) {
-        finish_take(inference, refuse_body(inference->exchange, failure));
-        return;
-    }
-    if (inference->decoded.timeout_ns)
-        request->deadline_ns = request->arrived_ns + inference->decoded.timeout_ns;
-    inference->lookup =
-        (struct lookup){ inference->exchange, found, .wait.deadline_ns = request->deadline_ns };
-    lookup_start(&inference->lookup);
+    if (failure)
+        finish_take(inference, refuse_body(exchange, failure));
+    else
+        triton_inference_start(&inference->triton, exchange->api, exchange->model, exchange->version);
 }
 
 static void cancel(struct exchange *exchange)
@@ -207,8 +179,7 @@ static void cancel(struct exchange *exchange)
     struct inference *inference = exchange->context;
 
     inference->is_cancelled = true;
-    request_cancel(&inference->request);
-    lookup_cancel(&inference->lookup);
+    call_cancel(&inference->triton.call);
 }
 
 static size_t decoding_work(const struct exchange *exchange)
@@ -231,7 +202,9 @@ static status *start(struct exchange *exchange)
     TRY_ALLOC(inference = calloc(1, sizeof *inference));
     inference->exchange = exchange;
     inference->max_body_bytes = exchange_max_body_bytes(exchange);
-    inference->request.arrived_ns = clock_now_ns();
+    triton_inference_init(&inference->triton, exchange->api, exchange->peer);
+    inference->triton.found = found;
+    inference->triton.done = ran;
     exchange->context = inference;
     exchange->cancel = cancel;
     run_chore(inference, decoding_work(exchange), decode, decoded);

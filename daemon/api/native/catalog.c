@@ -8,11 +8,10 @@
 
 /* A question about a model, which may have to wait for its load. */
 struct enquiry {
-    struct native_call call;
+    struct native_request request;
     struct repository_wait repository_wait;
     char name[MODEL_NAME_MAX_BYTES + 1];
-    struct model_wait wait;
-    struct served_model *served;
+    struct call call;
     struct chore chore;
     struct text dump;
     status *failure;
@@ -22,7 +21,7 @@ status *handle_list(struct native_client *client, struct native_frame *frame)
 {
     SCOPED_FINI(text_fini) struct text json = { 0 };
 
-    describe_all(client->server->registry, client->peer, &json);
+    describe_all(client->api->registry, client->peer, &json);
     TRY(text_status(&json));
     output_reply(client, frame->message.header.id, &(struct native_message){ .json = json.data });
     return NULL;
@@ -50,19 +49,19 @@ status *reply_with_info(struct native_client *client, uint64_t id, const struct 
 /* After a success the reply has been sent. */
 static void end_take(struct enquiry *enquiry, status *failure)
 {
-    served_model_unref(enquiry->served);
+    call_fini(&enquiry->call);
     text_fini(&enquiry->dump);
     if (failure)
-        call_finish_take(&enquiry->call, failure);
+        request_finish_take(&enquiry->request, failure);
     else
-        call_free(&enquiry->call);
+        request_free(&enquiry->request);
 }
 
 static void write_dump(struct chore *chore)
 {
     struct enquiry *enquiry = CONTAINER_OF(chore, struct enquiry, chore);
 
-    enquiry->failure = model_dump(enquiry->served->model, &enquiry->dump);
+    enquiry->failure = model_dump(enquiry->call.served->model, &enquiry->dump);
 }
 
 static void send_dump(struct chore *chore)
@@ -70,54 +69,47 @@ static void send_dump(struct chore *chore)
     struct enquiry *enquiry = CONTAINER_OF(chore, struct enquiry, chore);
 
     if (!enquiry->failure)
-        output_reply(enquiry->call.client, enquiry->call.id,
+        output_reply(enquiry->request.client, enquiry->request.id,
                      &(struct native_message){ .text = text_string(&enquiry->dump) });
     end_take(enquiry, enquiry->failure);
 }
 
-static void answer_take(struct model_wait *wait, struct served_model *served, status *failure)
+static void answer_take(struct call *call, status *failure)
 {
-    struct enquiry *enquiry = CONTAINER_OF(wait, struct enquiry, wait);
-    struct native_client *client = enquiry->call.client;
+    struct enquiry *enquiry = CONTAINER_OF(call, struct enquiry, call);
+    struct native_client *client = enquiry->request.client;
 
-    enquiry->call.cancel = NULL;
-    enquiry->served = served;
-    if (failure || enquiry->call.type != NATIVE_DUMP) {
-        end_take(enquiry, failure ? failure : reply_with_info(client, enquiry->call.id, served, 0));
+    if (failure || enquiry->request.type != NATIVE_DUMP) {
+        end_take(enquiry, failure ? failure : reply_with_info(client, enquiry->request.id, call->served, 0));
         return;
     }
     enquiry->chore = (struct chore){ .work = write_dump, .done = send_dump, .owner = client->peer->user };
-    offload_submit(client->server->offload, OFFLOAD_QUICK, &enquiry->chore);
+    offload_submit(client->api->offload, OFFLOAD_QUICK, &enquiry->chore);
 }
 
-static void cancel_wait(struct native_call *call)
+static void cancel(struct native_request *request)
 {
-    struct enquiry *enquiry = CONTAINER_OF(call, struct enquiry, call);
-
-    model_wait_cancel(&enquiry->wait);
-    end_take(enquiry, status_new(STATUS_CANCELLED, "the request was cancelled while its model was loading"));
+    call_cancel(&CONTAINER_OF(request, struct enquiry, request)->call);
 }
 
-static void ask_about(struct enquiry *enquiry, struct model_entry *entry)
+static void ask_about(struct enquiry *enquiry, struct model_entry *entry, bool takes_any_version)
 {
-    struct served_model *served;
+    static const struct call_ops ops = { .done = answer_take };
+    const struct native_client *client = enquiry->request.client;
 
-    enquiry->call.cancel = cancel_wait;
-    enquiry->wait.done = answer_take;
-
-    status *failure = model_entry_acquire(entry, &enquiry->wait, &served);
-    if (served || failure)
-        answer_take(&enquiry->wait, served, failure);
+    enquiry->request.cancel = cancel;
+    call_init(&enquiry->call, client->api->calls, client->peer, &ops);
+    call_start_at(&enquiry->call, entry, takes_any_version);
 }
 
 /* A dump's text is counted before it exists, which bounds how many of them one user can have in hand. */
 static status *enquiry_new(struct native_client *client, const struct native_header *header,
                            struct enquiry **out_enquiry)
 {
-    struct native_call *call;
+    struct native_request *request;
 
-    TRY(call_new(client, header, sizeof(struct enquiry), header->type == NATIVE_DUMP ? 4 * MIB : 0, &call));
-    *out_enquiry = CONTAINER_OF(call, struct enquiry, call);
+    TRY(request_new(client, header, sizeof(struct enquiry), header->type == NATIVE_DUMP ? 4 * MIB : 0, &request));
+    *out_enquiry = CONTAINER_OF(request, struct enquiry, request);
     return NULL;
 }
 
@@ -128,8 +120,7 @@ status *handle_info_or_dump(struct native_client *client, struct native_frame *f
 
     TRY(client_find_entry(client, &frame->message, &entry));
     TRY(enquiry_new(client, &frame->message.header, &enquiry));
-    enquiry->wait.takes_any_version = !frame->message.version;
-    ask_about(enquiry, entry);
+    ask_about(enquiry, entry, !frame->message.version);
     return NULL;
 }
 
@@ -139,12 +130,12 @@ static void repository_answered_take(struct repository_wait *wait, status *failu
     struct model_entry *entry = NULL;
 
     if (!failure)
-        failure = registry_find(enquiry->call.client->server->registry, NULL, enquiry->name,
+        failure = registry_find(enquiry->request.client->api->registry, NULL, enquiry->name,
                                 MODEL_VERSION_LATEST, &entry);
     if (failure)
         end_take(enquiry, failure);
     else
-        ask_about(enquiry, entry);
+        ask_about(enquiry, entry, false);
 }
 
 status *handle_repository_load(struct native_client *client, struct native_frame *frame)
@@ -159,6 +150,6 @@ status *handle_repository_load(struct native_client *client, struct native_frame
     TRY(enquiry_new(client, &message->header, &enquiry));
     snprintf(enquiry->name, sizeof enquiry->name, "%s", message->name);
     enquiry->repository_wait.done = repository_answered_take;
-    repository_load(client->server->repository, message->name, &enquiry->repository_wait);
+    repository_load(client->api->repository, message->name, &enquiry->repository_wait);
     return NULL;
 }

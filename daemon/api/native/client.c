@@ -14,7 +14,7 @@ static void client_free(struct native_client *client)
 {
     input_fini(client);
     output_fini(client);
-    handles_fini(&client->handles, client->server->offload);
+    handles_fini(&client->handles, client->api->offload);
     sessions_close_all(client);
     connection_free(client->connection);
     free(client);
@@ -36,9 +36,9 @@ void client_close(struct native_client *client)
     input_set_active(client, false);
     uv_close((uv_handle_t *)&client->poll, poll_closed);
     shutdown(client->connection->fd, SHUT_RDWR);
-    LIST_FOR_EACH_SAFE(struct native_call, call, &client->calls, link)
-        if (call->cancel)
-            call->cancel(call);
+    LIST_FOR_EACH_SAFE(struct native_request, request, &client->requests, link)
+        if (request->cancel)
+            request->cancel(request);
 }
 
 void client_refuse_take(struct native_client *client, uint64_t id, status *failure)
@@ -79,12 +79,12 @@ static void watch(struct native_client *client)
 static void settle(struct task *task)
 {
     struct native_client *client = CONTAINER_OF(task, struct native_client, settle);
-    bool has_calls = !list_is_empty(&client->calls);
+    bool has_requests = !list_is_empty(&client->requests);
 
     if (client->is_closed) {
-        if (client->is_poll_closed && !has_calls)
+        if (client->is_poll_closed && !has_requests)
             client_free(client);
-    } else if (client->is_draining && !has_calls && !client->output.bytes && !client->input.has_whole_frame) {
+    } else if (client->is_draining && !has_requests && !client->output.bytes && !client->input.has_whole_frame) {
         client_close(client);
     } else {
         watch(client);
@@ -93,7 +93,7 @@ static void settle(struct task *task)
 
 void client_changed(struct native_client *client)
 {
-    loop_defer(client->server->loop, &client->settle);
+    loop_defer(client->api->loop, &client->settle);
 }
 
 static void drain_client(struct connection *connection)
@@ -111,19 +111,20 @@ static void abort_client(struct connection *connection)
     client_close(connection->context);
 }
 
-status *native_accept(struct connection *connection)
+status *native_accept(struct connection *connection, void *service)
 {
+    const struct api *api = service;
     SCOPED(free) struct native_client *client = calloc(1, sizeof *client);
 
     TRY_ALLOC(client);
-    int error = uv_poll_init(loop_uv(connection->server->loop), &client->poll, connection->fd);
+    int error = uv_poll_init(loop_uv(api->loop), &client->poll, connection->fd);
     if (error)
         return status_from_errno(-error, "cannot watch the socket");
     client->connection = connection;
-    client->server = connection->server;
+    client->api = api;
     client->peer = &connection->peer;
     client->settle.run = settle;
-    list_init(&client->calls);
+    list_init(&client->requests);
     list_init(&client->sessions);
     handles_init(&client->handles, connection->peer.user);
     input_init(client);

@@ -1,6 +1,7 @@
-/* One native connection, and the calls that it has in progress. */
+/* One native connection, and the requests that it has in progress. */
 #pragma once
 
+#include "daemon/api/api.h"
 #include "daemon/api/native/handles.h"
 #include "daemon/models/registry.h"
 #include "daemon/net/connection.h"
@@ -33,7 +34,7 @@ struct native_output {
 
 struct native_client {
     struct connection *connection;
-    struct server *server;
+    const struct api *api;
     const struct peer *peer;
     uv_poll_t poll;
     int events;
@@ -45,13 +46,13 @@ struct native_client {
 
     struct native_input input;
     struct native_output output;
-    struct list calls;
+    struct list requests;
     struct handles handles;
     struct list sessions;
     uint64_t last_session;
 };
 
-/* Cancels its calls. The client stays valid until they have ended and the loop has turned. */
+/* Cancels its requests. The client stays valid until they have ended and the loop has turned. */
 void client_close(struct native_client *client);
 
 /* Tells the peer why, as far as the socket has room, and closes. */
@@ -100,24 +101,24 @@ struct native_frame {
 void dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
                     struct buffer *buffer);
 
-/* ---- call.c: a request that outlasts its frame ---- */
+/* ---- request.c: a request that outlasts its frame ---- */
 
-struct native_call {
+struct native_request {
     struct native_client *client;
     uint64_t id;
     enum native_type type;
     /* Optional. It may end the call at once, and may be called again if it does not. */
-    void (*cancel)(struct native_call *call);
+    void (*cancel)(struct native_request *request);
     size_t charged_bytes;
     struct list link;
 };
 
 /* Zeroed storage of `bytes` that starts with the call. It and `held_bytes` more count against the user. */
-status *call_new(struct native_client *client, const struct native_header *header, size_t bytes,
-                 size_t held_bytes, struct native_call **out_call);
-void call_free(struct native_call *call);
+status *request_new(struct native_client *client, const struct native_header *header, size_t bytes,
+                 size_t held_bytes, struct native_request **out_call);
+void request_free(struct native_request *request);
 
 /* Answers the call, with an empty success for NULL, and frees it. */
-void call_finish_take(struct native_call *call, status *failure);
+void request_finish_take(struct native_request *request, status *failure);
 
-struct native_call *call_find(const struct native_client *client, uint64_t id);
+struct native_request *request_find(const struct native_client *client, uint64_t id);

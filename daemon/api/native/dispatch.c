@@ -17,7 +17,7 @@ status *client_find_entry(struct native_client *client, const struct native_mess
         return NULL;
     }
     REQUIRE(message->name, "the request names no model");
-    return registry_find(client->server->registry, client->peer, message->name,
+    return registry_find(client->api->registry, client->peer, message->name,
                          message->version ? (int64_t)message->version : MODEL_VERSION_LATEST, out_entry);
 }
 
@@ -43,11 +43,11 @@ static status *check_model_ready(struct native_client *client, const struct nati
 
 static status *handle_ready(struct native_client *client, struct native_frame *frame)
 {
-    if (client->server->state != SERVER_RUNNING)
+    if (client->api->is_stopping)
         return status_new(STATUS_UNAVAILABLE, "the daemon is shutting down");
     if (frame->message.name || frame->message.session)
         TRY(check_model_ready(client, &frame->message));
-    else if (!repository_is_settled(client->server->repository))
+    else if (!repository_is_settled(client->api->repository))
         return status_new(STATUS_UNAVAILABLE, "the daemon is still loading its models");
     output_reply(client, frame->message.header.id, NULL);
     return NULL;
@@ -57,7 +57,7 @@ static status *handle_stats(struct native_client *client, struct native_frame *f
 {
     SCOPED_FINI(text_fini) struct text json = { 0 };
 
-    stats_append_json(client->server, client->peer, &json);
+    stats_append_json(client->api->stats, client->peer, &json);
     TRY(text_status(&json));
     output_reply(client, frame->message.header.id, &(struct native_message){ .json = json.data });
     return NULL;
@@ -65,10 +65,10 @@ static status *handle_stats(struct native_client *client, struct native_frame *f
 
 static status *handle_cancel(struct native_client *client, struct native_frame *frame)
 {
-    struct native_call *call = call_find(client, frame->message.header.id);
+    struct native_request *request = request_find(client, frame->message.header.id);
 
-    if (call && call->cancel)
-        call->cancel(call);
+    if (request && request->cancel)
+        request->cancel(request);
     return NULL;
 }
 

@@ -1,7 +1,7 @@
-/* INFER: from a frame's tensors to a request, and from the run's outputs to the reply. */
+/* INFER: from a frame's tensors to a call, and from the run's outputs to the reply. */
 #include "daemon/api/native/handlers.h"
 #include "daemon/api/native/tensors.h"
-#include "daemon/call/request.h"
+#include "daemon/call/binding.h"
 #include "mem/pool.h"
 
 #include <string.h>
@@ -12,39 +12,19 @@ struct operand {
     struct view view;
     uint64_t handle;
     uint64_t handle_offset_bytes;
-    size_t port;
 };
 
 struct inference {
-    struct native_call call;
-    struct model_wait wait;
-    struct request request;
+    struct native_request request;
+    struct call call;
+    struct binding binding; /* Workers read it. */
     uint64_t flags;
     struct buffer *frame; /* Holds the names and the inline inputs. */
-
-    /* One for each output of the model, in one allocation. Workers read them. */
-    const struct operand **asked_for;
-    struct native_tensor *results;
 
     size_t input_count;
     size_t output_count;
     struct operand operands[]; /* The inputs, then the outputs. */
 };
-
-static void inference_release(struct inference *inference)
-{
-    request_fini(&inference->request);
-    for (size_t i = 0; i < inference->input_count + inference->output_count; i++)
-        view_fini(&inference->operands[i].view);
-    buffer_unref(inference->frame);
-    free(inference->results);
-}
-
-static void inference_fail_take(struct inference *inference, status *failure)
-{
-    inference_release(inference);
-    call_finish_take(&inference->call, failure);
-}
 
 /* ---- Arrival. Handles are resolved at once, so that the client may release them straight after. ---- */
 
@@ -76,8 +56,8 @@ static status *capture(struct inference *inference, const struct native_frame *f
     operand->handle = tensor->handle;
     operand->handle_offset_bytes = tensor->offset_bytes;
     if (tensor->place == NATIVE_PLACE_HANDLE) {
-        TRY(handles_resolve(&inference->call.client->handles, tensor, &operand->view));
-        if (is_input && is_staged(&inference->call.client->handles, tensor))
+        TRY(handles_resolve(&inference->request.client->handles, tensor, &operand->view));
+        if (is_input && is_staged(&inference->request.client->handles, tensor))
             buffer_count_copy(view_bytes(&operand->view));
         return NULL;
     }
@@ -103,18 +83,26 @@ static status *capture_all(struct inference *inference, const struct native_fram
         TRY_CONTEXT(capture(inference, frame, tensor, is_input, &inference->operands[i]), "%s \"%.200s\"",
                     is_input ? "input" : "output", tensor->name);
     }
-    return handles_open_pool(&inference->call.client->handles);
+    return handles_open_pool(&inference->request.client->handles);
 }
 
 /* ---- Submission, once the model is there. ---- */
+
+/* NULL unless the request names this output of the model. */
+static const struct operand *asked_for(const struct inference *inference, size_t port)
+{
+    const struct binding *binding = &inference->binding;
+
+    return binding->wanted[port] ? &inference->operands[inference->input_count + binding->positions[port]] : NULL;
+}
 
 /* On a worker. */
 static status *place_output(void *context, size_t index, enum dtype dtype, const struct shape *shape,
                             struct view *out_view)
 {
     const struct inference *inference = context;
-    const struct handles *handles = &inference->call.client->handles;
-    const struct operand *output = inference->asked_for[index];
+    const struct handles *handles = &inference->request.client->handles;
+    const struct operand *output = asked_for(inference, index);
 
     if (output && output->view.buffer) {
         REQUIRE(output->view.dtype == dtype && shape_equal(&output->view.shape, shape),
@@ -131,88 +119,42 @@ static status *place_output(void *context, size_t index, enum dtype dtype, const
     return NULL;
 }
 
-/* Callers mostly keep the model's order, which spares the search. */
-static status *find_port(const struct port *ports, size_t count, const char *role, size_t position,
-                         struct operand *operand)
+static status *bind_output(struct inference *inference, const struct operand *output)
 {
-    operand->port = position;
-    if (position < count && strcmp(ports[position].name, operand->name) == 0)
+    TRY(binding_add_output(&inference->binding, output->name));
+    if (!output->view.buffer)
         return NULL;
-    return port_find(ports, count, role, operand->name, &operand->port);
-}
-
-static status *bind_inputs(struct inference *inference, const struct model_info *info, struct view *inputs)
-{
-    for (size_t i = 0; i < inference->input_count; i++) {
-        struct operand *input = &inference->operands[i];
-
-        TRY(find_port(info->inputs, info->input_count, "input", i, input));
-        REQUIRE(!inputs[input->port].buffer, "input \"%s\" is given twice", input->name);
-        inputs[input->port] = input->view;
-    }
+    for (const struct operand *other = inference->operands; other < output; other++)
+        REQUIRE(!other->view.buffer || !view_overlaps(&other->view, &output->view),
+                "the tensor that is to receive output \"%s\" overlaps that of \"%s\"", output->name,
+                other->name);
     return NULL;
 }
 
-static status *bind_outputs(struct inference *inference, const struct model_info *info, bool *wanted)
+static status *prepare(struct call *call, size_t index, struct run_options *out_options)
 {
-    for (size_t i = 0; i < inference->output_count; i++) {
-        struct operand *output = &inference->operands[inference->input_count + i];
+    struct inference *inference = CONTAINER_OF(call, struct inference, call);
+    const struct operand *inputs = inference->operands;
 
-        TRY(find_port(info->outputs, info->output_count, "output", i, output));
-        REQUIRE(!wanted[output->port], "output \"%s\" is asked for twice", output->name);
-        for (const struct operand *other = inference->operands; output->view.buffer && other < output;
-             other++)
-            REQUIRE(!other->view.buffer || !view_overlaps(&other->view, &output->view),
-                    "the tensor that is to receive output \"%s\" overlaps that of \"%s\"", output->name,
-                    other->name);
-        wanted[output->port] = true;
-        inference->asked_for[output->port] = output;
-    }
+    TRY(binding_init(&inference->binding, call->served, false));
+    for (size_t i = 0; i < inference->input_count; i++)
+        TRY(binding_add_input(&inference->binding, inputs[i].name, &inputs[i].view));
+    for (size_t i = 0; i < inference->output_count; i++)
+        TRY(bind_output(inference, &inference->operands[inference->input_count + i]));
+    *out_options = binding_options(&inference->binding);
+    out_options->place_output = place_output;
+    out_options->context = inference;
+    out_options->trace = inference->flags & NATIVE_FLAG_TRACE;
     return NULL;
-}
-
-static status *bind_ports(struct inference *inference, const struct model_info *info,
-                          struct run_options *options)
-{
-    size_t output_bytes = sizeof(struct native_tensor) + sizeof(struct operand *) + sizeof(bool);
-
-    TRY_ALLOC(inference->results =
-                  calloc(1, info->output_count * output_bytes + info->input_count * sizeof(struct view) + 1));
-
-    struct view *inputs = (struct view *)&inference->results[info->output_count];
-    inference->asked_for = (const struct operand **)&inputs[info->input_count];
-    bool *wanted = (bool *)&inference->asked_for[info->output_count];
-
-    *options = (struct run_options){ inputs, inference->output_count ? wanted : NULL, place_output, inference,
-                                     inference->flags & NATIVE_FLAG_TRACE };
-    TRY(bind_inputs(inference, info, inputs));
-    return bind_outputs(inference, info, wanted);
-}
-
-static void submit_take(struct model_wait *wait, struct served_model *served, status *failure)
-{
-    struct inference *inference = CONTAINER_OF(wait, struct inference, wait);
-    struct run_options options;
-
-    if (served) {
-        failure = bind_ports(inference, model_info(served->model), &options);
-        failure = failure
-                      ? request_refuse(served, failure)
-                      : request_submit(&inference->request, inference->call.client->peer, served, &options);
-        served_model_unref(served);
-    }
-    if (failure)
-        inference_fail_take(inference, failure);
 }
 
 /* ---- The reply ---- */
 
-static status *describe_output(struct inference *inference, size_t port, size_t *descriptors,
+static status *describe_output(struct inference *inference, const struct view *view, size_t port, size_t *descriptors,
                                struct native_tensor *tensor)
 {
-    const struct view *view = run_output(inference->request.run, port);
-    const struct operand *output = inference->asked_for[port];
-    struct handles *handles = &inference->call.client->handles;
+    const struct operand *output = asked_for(inference, port);
+    struct handles *handles = &inference->request.client->handles;
 
     *tensor = (struct native_tensor){ .dtype = view->dtype, .shape = view->shape };
     if (output && output->view.buffer) {
@@ -232,91 +174,93 @@ static status *describe_output(struct inference *inference, size_t port, size_t 
     return NULL;
 }
 
-static status *send_reply(struct inference *inference, struct native_message *reply)
+static status *send_reply(struct inference *inference, const struct run *run, struct native_tensor *results, size_t count, struct native_message *reply)
 {
-    const struct model_info *info = model_info(inference->request.served->model);
-    size_t count = inference->output_count ? inference->output_count : info->output_count;
+    const struct binding *binding = &inference->binding;
     SCOPED_FINI(text_fini) struct text trace = { 0 };
     size_t descriptors = 0;
 
     if (inference->flags & NATIVE_FLAG_TRACE)
-        TRY(run_trace_json(inference->request.run, &trace));
+        TRY(run_trace_json(run, &trace));
     reply->json = trace.data;
     for (size_t i = 0; i < count; i++) {
-        size_t port = inference->output_count ? inference->operands[inference->input_count + i].port : i;
+        size_t port = binding->output_count ? binding->outputs[i] : i;
 
-        TRY(describe_output(inference, port, &descriptors, &inference->results[i]));
-        inference->results[i].name = info->outputs[port].name;
+        TRY(describe_output(inference, run_output(run, port), port, &descriptors, &results[i]));
+        results[i].name = binding->info->outputs[port].name;
         reply->tensors.count++;
     }
-    return tensors_send(inference->call.client, inference->call.id, reply);
+    return tensors_send(inference->request.client, inference->request.id, reply);
 }
 
-static void answer(struct request *request)
+/* The reply goes from here, while the run still holds the inline outputs. */
+static status *collect(struct call *call, size_t index, const struct run *run)
 {
-    struct inference *inference = CONTAINER_OF(request, struct inference, request);
+    struct inference *inference = CONTAINER_OF(call, struct inference, call);
+    size_t count = inference->output_count ?: inference->binding.info->output_count;
+    SCOPED(free) struct native_tensor *results = calloc(count + 1, sizeof *results);
     struct native_message reply = {
-        .tensors.items = inference->results,
-        .queue_ns = (uint64_t)request->queue_ns,
-        .compute_ns = (uint64_t)request->compute_ns,
+        .tensors.items = results,
+        .queue_ns = (uint64_t)call->queue_ns,
+        .compute_ns = (uint64_t)call->compute_ns,
     };
 
-    inference->call.cancel = NULL;
-    status *failure = request->failure ? TAKE(request->failure)
-                                       : status_context(send_reply(inference, &reply), "model \"%s\"",
-                                                        request->served->entry->name);
-    if (failure) {
-        tensors_take_back(inference->call.client, &reply.tensors);
-        inference_fail_take(inference, failure);
-        return;
-    }
-    inference_release(inference);
-    call_free(&inference->call);
+    TRY_ALLOC(results);
+
+    status *failure = send_reply(inference, run, results, count, &reply);
+    if (failure)
+        tensors_take_back(inference->request.client, &reply.tensors);
+    return failure;
 }
 
-static void cancel(struct native_call *call)
+static void finish_take(struct call *call, status *failure)
 {
     struct inference *inference = CONTAINER_OF(call, struct inference, call);
 
-    if (inference->request.served) {
-        request_cancel(&inference->request);
-        return;
-    }
-    model_wait_cancel(&inference->wait);
-    inference_fail_take(
-        inference, status_new(STATUS_CANCELLED, "the request was cancelled while its model was loading"));
+    call_fini(call);
+    binding_fini(&inference->binding);
+    for (size_t i = 0; i < inference->input_count + inference->output_count; i++)
+        view_fini(&inference->operands[i].view);
+    buffer_unref(inference->frame);
+    if (failure)
+        request_finish_take(&inference->request, failure);
+    else
+        request_free(&inference->request);
+}
+
+static void cancel(struct native_request *request)
+{
+    call_cancel(&CONTAINER_OF(request, struct inference, request)->call);
 }
 
 status *handle_infer(struct native_client *client, struct native_frame *frame)
 {
+    static const struct call_ops ops = { .prepare = prepare, .collect = collect, .done = finish_take };
     const struct native_message *message = &frame->message;
     size_t operand_count = message->tensors.count + message->outputs.count;
-    struct served_model *served = NULL;
     struct model_entry *entry;
-    struct native_call *call;
+    struct native_request *request;
 
     TRY(client_find_entry(client, message, &entry));
-    TRY(call_new(client, &message->header, sizeof(struct inference) + operand_count * sizeof(struct operand),
-                 message->header.frame_bytes, &call));
+    TRY(request_new(client, &message->header, sizeof(struct inference) + operand_count * sizeof(struct operand),
+                 message->header.frame_bytes, &request));
 
-    struct inference *inference = CONTAINER_OF(call, struct inference, call);
-    call->cancel = cancel;
+    struct inference *inference = CONTAINER_OF(request, struct inference, request);
+    struct call *call = &inference->call;
+
+    request->cancel = cancel;
     inference->flags = message->flags;
     inference->input_count = message->tensors.count;
     inference->output_count = message->outputs.count;
-    inference->request.priority = (int)message->priority;
-    inference->request.arrived_ns = frame->arrived_ns;
-    inference->request.deadline_ns =
-        message->timeout_ns ? frame->arrived_ns + (int64_t)message->timeout_ns : 0;
-    inference->request.done = answer;
-    inference->wait.deadline_ns = inference->request.deadline_ns;
-    inference->wait.takes_any_version = !message->version;
-    inference->wait.done = submit_take;
+    call_init(call, client->api->calls, client->peer, &ops);
+    call->priority = (int)message->priority;
+    call->arrived_ns = frame->arrived_ns;
+    call->deadline_ns = message->timeout_ns ? frame->arrived_ns + (int64_t)message->timeout_ns : 0;
 
     status *failure = status_context(capture_all(inference, frame), "model \"%s\"", entry->name);
-    if (!failure)
-        failure = model_entry_acquire(entry, &inference->wait, &served);
-    if (served || failure)
-        submit_take(&inference->wait, served, failure);
+    if (failure)
+        finish_take(call, failure);
+    else
+        call_start_at(call, entry, !message->version);
     return NULL;
 }

@@ -43,11 +43,11 @@ void input_set_active(struct native_client *client, bool is_active)
     if (!is_active || !is_mid_frame)
         alarm_clear(&input->stall);
     else if (!alarm_is_set(&input->stall))
-        alarm_set(client->server->loop, &input->stall, clock_now_ns() + CONNECTION_PATIENCE_NS);
+        alarm_set(client->api->loop, &input->stall, clock_now_ns() + CONNECTION_PATIENCE_NS);
     if (!is_active || !input->has_whole_frame)
         alarm_clear(&input->resume);
     else if (!alarm_is_set(&input->resume))
-        alarm_set(client->server->loop, &input->resume, clock_now_ns());
+        alarm_set(client->api->loop, &input->resume, clock_now_ns());
 }
 
 static struct buffer *take_large(struct native_client *client)

@@ -9,7 +9,7 @@
 _Static_assert((int)NATIVE_MAX_FILES <= (int)UPLOAD_MAX_DESCRIPTORS, "an upload takes a frame's descriptors");
 
 struct load {
-    struct native_call call;
+    struct native_request request;
     struct upload upload;
     int64_t began_ns;
     bool expects_identity;
@@ -29,22 +29,22 @@ struct load {
 static void reply_and_free(struct upload *upload)
 {
     struct load *load = CONTAINER_OF(upload, struct load, upload);
-    struct native_client *client = load->call.client;
+    struct native_client *client = load->request.client;
 
-    load->call.cancel = NULL;
+    load->request.cancel = NULL;
     if (!load->failure && load->session)
         session_publish(client, load->session);
     if (!load->failure)
         load->failure =
-            reply_with_info(client, load->call.id, load->served, load->session ? load->session->number : 0);
+            reply_with_info(client, load->request.id, load->served, load->session ? load->session->number : 0);
     if (load->failure && load->session)
         session_close(load->session, NULL);
     served_model_unref(load->served);
     user_release(upload->user, QUOTA_DESCRIPTORS, 1);
     if (load->failure)
-        call_finish_take(&load->call, load->failure);
+        request_finish_take(&load->request, load->failure);
     else
-        call_free(&load->call);
+        request_free(&load->request);
 }
 
 /* A name that a client made up goes again if it never had a model. */
@@ -150,7 +150,7 @@ static void build_session(struct load *load)
 {
     struct upload *upload = &load->upload;
     struct served_model *twin =
-        registry_find_session(upload->server->registry, upload->identity, &upload->options);
+        registry_find_session(upload->registry, upload->identity, &upload->options);
 
     load->entry = load->session->entry;
     model_entry_begin_load(load->entry);
@@ -159,7 +159,7 @@ static void build_session(struct load *load)
         return;
     }
     upload->failure =
-        served_model_new_take(upload->server, model_ref(twin->model), &upload->options, &upload->served);
+        served_model_new_take(upload->registry, model_ref(twin->model), &upload->options, &upload->served);
     if (!upload->failure)
         memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
     built(upload);
@@ -169,7 +169,7 @@ static status *open_session(struct load *load, const uint8_t *identity)
 {
     struct upload *upload = &load->upload;
 
-    TRY(session_open(load->call.client, identity, &upload->options, !upload->source, &load->session));
+    TRY(session_open(load->request.client, identity, &upload->options, !upload->source, &load->session));
     if (!upload->source)
         await_other_load(upload);
     else if (model_entry_state(load->session->entry) == MODEL_UNLOADED)
@@ -184,18 +184,18 @@ static status *ask_for_files(struct load *load)
     const struct upload *upload = &load->upload;
     const char *names[NATIVE_MAX_FILES];
     struct native_message question = {
-        .header = { .type = NATIVE_NEED_FILES, .id = load->call.id },
+        .header = { .type = NATIVE_NEED_FILES, .id = load->request.id },
         .files = { names, MIN(upload_missing_files(upload), NATIVE_MAX_FILES) },
     };
 
     for (size_t i = 0; i < question.files.count; i++)
         names[i] = model_source_external_name(upload->source, upload->externals_read + i);
-    TRY(output_send(load->call.client, &question, NULL));
+    TRY(output_send(load->request.client, &question, NULL));
     /* A failure to write closes the client. */
     if (upload->is_cancelled)
         return cancelled();
     load->files_asked = question.files.count;
-    alarm_set(upload->server->loop, &load->patience, clock_now_ns() + CONNECTION_PATIENCE_NS);
+    alarm_set(upload->registry->loop, &load->patience, clock_now_ns() + CONNECTION_PATIENCE_NS);
     return NULL;
 }
 
@@ -234,12 +234,12 @@ static void lose_patience(struct alarm *alarm)
                            (int)(CONNECTION_PATIENCE_NS / NS_PER_S)));
 }
 
-static void cancel(struct native_call *call)
+static void cancel(struct native_request *request)
 {
-    struct load *load = CONTAINER_OF(call, struct load, call);
+    struct load *load = CONTAINER_OF(request, struct load, request);
     bool is_waiting = load->files_asked || load->wait.entry;
 
-    call->cancel = NULL;
+    request->cancel = NULL;
     model_wait_cancel(&load->wait);
     /* With the model in hand, only the reply is left. */
     if (load->session && !load->served)
@@ -253,8 +253,8 @@ static void cancel(struct native_call *call)
 /* Without a version it takes the place of the highest, which is the one that requests get. */
 static status *begin_named(struct load *load, const struct native_message *message)
 {
-    const struct peer *peer = load->call.client->peer;
-    struct registry *registry = load->upload.server->registry;
+    const struct peer *peer = load->request.client->peer;
+    struct registry *registry = load->upload.registry;
     struct user *owner = peer->is_admin ? NULL : peer->user;
     const struct model_entry *highest = registry_versions(registry, owner, message->name);
     int64_t version = message->version ? (int64_t)message->version
@@ -305,7 +305,7 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
 {
     const struct native_message *message = &frame->message;
     size_t descriptors = message->header.descriptor_count;
-    struct native_call *call;
+    struct native_request *request;
 
     REQUIRE(descriptors <= 1, "a load brings at most one descriptor, not %zu", descriptors);
     REQUIRE(descriptors || message->name || message->identity, "a load needs a name, a file or an identity");
@@ -313,19 +313,19 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
         return handle_repository_load(client, frame);
     TRY(user_charge(client->peer->user, QUOTA_DESCRIPTORS, 1));
 
-    status *failure = call_new(client, &message->header, sizeof(struct load), 0, &call);
+    status *failure = request_new(client, &message->header, sizeof(struct load), 0, &request);
     if (failure) {
         user_release(client->peer->user, QUOTA_DESCRIPTORS, 1);
         return failure;
     }
 
-    struct load *load = CONTAINER_OF(call, struct load, call);
-    call->cancel = cancel;
+    struct load *load = CONTAINER_OF(request, struct load, request);
+    request->cancel = cancel;
     load->began_ns = frame->arrived_ns;
     load->patience.ring = lose_patience;
-    load->upload.server = client->server;
+    load->upload.registry = client->api->registry;
     load->upload.user = client->peer->user;
-    load->upload.options = requested_options(client->server->config, message);
+    load->upload.options = requested_options(client->api->config, message);
     load->expects_identity = message->identity != NULL;
     if (message->identity)
         memcpy(load->expected_identity, message->identity, MODEL_IDENTITY_BYTES);
@@ -337,13 +337,13 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
 
 status *handle_files(struct native_client *client, struct native_frame *frame)
 {
-    struct native_call *call = call_find(client, frame->message.header.id);
+    struct native_request *request = request_find(client, frame->message.header.id);
     size_t count = frame->message.header.descriptor_count;
 
-    if (!call || call->cancel != cancel)
+    if (!request || request->cancel != cancel)
         return NULL;
 
-    struct load *load = CONTAINER_OF(call, struct load, call);
+    struct load *load = CONTAINER_OF(request, struct load, request);
     size_t asked = load->files_asked;
     REQUIRE(asked, "FILES came for a load that has asked for none");
     load->files_asked = 0;

@@ -3,5 +3,5 @@
 
 #include "daemon/net/connection.h"
 
-/* A connection_accept. */
-status *native_accept(struct connection *connection);
+/* A connection_accept, whose service is a struct api. */
+status *native_accept(struct connection *connection, void *service);

@@ -85,7 +85,7 @@ static void retry_later(struct native_client *client)
     struct native_output *output = &client->output;
 
     output->retry_after_ns = CLAMP(2 * output->retry_after_ns, FIRST_RETRY_NS, LAST_RETRY_NS);
-    alarm_set(client->server->loop, &output->retry, clock_now_ns() + output->retry_after_ns);
+    alarm_set(client->api->loop, &output->retry, clock_now_ns() + output->retry_after_ns);
 }
 
 static bool may_send_descriptors(struct native_client *client)

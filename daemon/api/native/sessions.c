@@ -26,7 +26,7 @@ status *session_open(struct native_client *client, const uint8_t *identity,
 {
     SCOPED(free) struct session *session = calloc(1, sizeof *session);
     SCOPED_FINI(text_fini) struct text name = { 0 };
-    struct registry *registry = client->server->registry;
+    struct registry *registry = client->api->registry;
     struct user *user = client->peer->user;
 
     TRY_ALLOC(session);
@@ -62,7 +62,7 @@ void session_close(struct session *session, struct task *done)
     if (--entry->sessions == 0)
         model_entry_remove(entry, done);
     else if (done)
-        loop_defer(entry->server->loop, done);
+        loop_defer(entry->registry->loop, done);
     model_entry_unref(entry);
     list_remove(&session->link);
     free(session);

@@ -11,7 +11,7 @@ struct removal {
 };
 
 struct unload {
-    struct native_call call;
+    struct native_request request;
     size_t pending;
     status *failure;
     struct repository_wait repository_wait;
@@ -21,7 +21,7 @@ struct unload {
 static void end_one(struct unload *unload)
 {
     if (--unload->pending == 0)
-        call_finish_take(&unload->call, unload->failure);
+        request_finish_take(&unload->request, unload->failure);
 }
 
 static void removed(struct task *task)
@@ -48,10 +48,10 @@ static struct task *next_removal(struct unload *unload)
 static status *unload_new(struct native_client *client, const struct native_header *header, size_t removals,
                           struct unload **out_unload)
 {
-    struct native_call *call;
+    struct native_request *request;
 
-    TRY(call_new(client, header, sizeof(struct unload) + removals * sizeof(struct removal), 0, &call));
-    *out_unload = CONTAINER_OF(call, struct unload, call);
+    TRY(request_new(client, header, sizeof(struct unload) + removals * sizeof(struct removal), 0, &request));
+    *out_unload = CONTAINER_OF(request, struct unload, request);
     return NULL;
 }
 
@@ -87,7 +87,7 @@ status *handle_unload(struct native_client *client, struct native_frame *frame)
     if (!found->owner)
         TRY(peer_require_admin(client->peer, "unload a model that everyone sees"));
 
-    struct model_entry *highest = registry_versions(client->server->registry, found->owner, found->name);
+    struct model_entry *highest = registry_versions(client->api->registry, found->owner, found->name);
     for (const struct model_entry *entry = highest; entry; entry = entry->next_version) {
         count += is_chosen(entry, message);
         has_repository_version |= is_chosen(entry, message) && entry->origin == MODEL_FROM_REPOSITORY;
@@ -111,7 +111,7 @@ status *handle_unload(struct native_client *client, struct native_frame *frame)
     if (has_repository_version) {
         unload->pending++;
         unload->repository_wait.done = repository_answered_take;
-        repository_unload(client->server->repository, message->name, &unload->repository_wait);
+        repository_unload(client->api->repository, message->name, &unload->repository_wait);
     }
     return NULL;
 }

@@ -1,0 +1,44 @@
+#include "daemon/api/native/client.h"
+
+status *request_new(struct native_client *client, const struct native_header *header, size_t bytes,
+                 size_t held_bytes, struct native_request **out_call)
+{
+    SCOPED(free) struct native_request *request = calloc(1, bytes);
+
+    TRY_ALLOC(request);
+    TRY(user_charge(client->peer->user, QUOTA_MESSAGE_BYTES, bytes + held_bytes));
+    request->client = client;
+    request->id = header->id;
+    request->type = header->type;
+    request->charged_bytes = bytes + held_bytes;
+    list_append(&client->requests, &request->link);
+    *out_call = TAKE(request);
+    return NULL;
+}
+
+void request_free(struct native_request *request)
+{
+    user_release(request->client->peer->user, QUOTA_MESSAGE_BYTES, request->charged_bytes);
+    list_remove(&request->link);
+    client_changed(request->client);
+    free(request);
+}
+
+void request_finish_take(struct native_request *request, status *failure)
+{
+    /* A reply that cannot be sent closes the client, which cancels its calls. */
+    request->cancel = NULL;
+    if (failure)
+        output_fail_take(request->client, request->id, failure);
+    else
+        output_reply(request->client, request->id, NULL);
+    request_free(request);
+}
+
+struct native_request *request_find(const struct native_client *client, uint64_t id)
+{
+    LIST_FOR_EACH(struct native_request, request, &client->requests, link)
+        if (request->id == id)
+            return request;
+    return NULL;
+}

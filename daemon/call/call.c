@@ -1,0 +1,361 @@
+#include "daemon/call/call.h"
+
+#include "base/clock.h"
+#include "daemon/sched/scheduler.h"
+
+/* A brief run that proves otherwise, say through a longer loop, moves to a worker after this. */
+#define LOOP_TURN_NS (200 * NS_PER_US)
+
+enum {
+    /* A call's live runs: enough that each worker finds a batch, with another waiting behind it. */
+    LIVE_RUNS_PER_THREAD = 8,
+};
+
+/* ---- The end ---- */
+
+static int64_t unix_now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
+}
+
+status *calls_refuse(struct calls *calls, struct model_entry *entry, status *failure)
+{
+    entry->stats.outcomes[status_code(failure)]++;
+    entry->stats.last_request_unix_ms = unix_now_ms();
+    calls->failed++;
+    return status_context(failure, "model \"%s\"", entry->name);
+}
+
+static void count_success(const struct call *call, struct model_stats *stats)
+{
+    stats->outcomes[STATUS_OK]++;
+    stats->rows += (uint64_t)call->rows;
+    stats->batches += call->batches;
+    stats->last_request_unix_ms = unix_now_ms();
+    histogram_record(&stats->queue_ns, (uint64_t)call->queue_ns, TIME_UNIT_NS);
+    histogram_record(&stats->compute_ns, (uint64_t)call->compute_ns, TIME_UNIT_NS);
+    histogram_record(&stats->latency_ns, (uint64_t)(call->queue_ns + call->compute_ns), TIME_UNIT_NS);
+    histogram_record(&stats->batch_size, call->batch_size, BATCH_UNIT);
+    call->calls->completed++;
+}
+
+static void count(struct call *call, struct model_entry *entry)
+{
+    entry->stats.in_flight--;
+    entry->last_used_ns = clock_now_ns();
+    if (call->failure) {
+        entry->stats.failed_ns += (uint64_t)(entry->last_used_ns - call->arrived_ns);
+        call->failure = calls_refuse(call->calls, entry, call->failure);
+    } else {
+        count_success(call, &entry->stats);
+    }
+}
+
+static void remember_shapes(const struct call *call)
+{
+    call->served->recent_shape_count = call->shape_count;
+    for (size_t i = 0; i < call->shape_count; i++)
+        call->served->recent_shapes[i] = call->shapes[i];
+}
+
+static void end(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, end);
+
+    alarm_clear(&call->deadline);
+    call->is_active = false;
+    call->calls->active--;
+    if (!call->failure && call->started_runs < call->run_count)
+        call->failure = status_new(call->stop, "%s after %zu of its %zu runs",
+                                   call->stop == STATUS_CANCELLED ? "the request was cancelled" : "the request's deadline passed",
+                                   call->started_runs, call->run_count);
+    if (!call->failure && call->started_runs > 0)
+        remember_shapes(call);
+    if (call->counted_in)
+        count(call, call->counted_in);
+    call->ops->done(call, TAKE(call->failure));
+}
+
+static void stop(struct call *call, enum status_code reason)
+{
+    call->stop = reason;
+    LIST_FOR_EACH(struct call_run, run, &call->runs, link)
+        if (run->is_scheduled)
+            scheduler_stop(call->calls->scheduler, &run->job, reason);
+}
+
+/* Keeps only the first failure. Accepts NULL. */
+static void fail_take(struct call *call, status *failure)
+{
+    if (!failure || call->failure) {
+        status_free(failure);
+        return;
+    }
+    call->failure = failure;
+    stop(call, STATUS_CANCELLED);
+}
+
+/* ---- One run ---- */
+
+static void advance(struct call *call);
+
+static void release_run(struct call_run *run)
+{
+    struct call *call = run->call;
+    struct calls *calls = call->calls;
+
+    if (run->job.run)
+        run_free(run->job.run);
+    if (run->is_scheduled) {
+        scheduler_retire(calls->scheduler, &run->job);
+        if (calls->on_run_freed)
+            calls->on_run_freed(calls->context);
+    }
+    list_remove(&run->link);
+    call->live_runs--;
+    if (run != &call->first_run)
+        free(run);
+}
+
+static void account(struct call *call, const struct call_run *run)
+{
+    int64_t elapsed_ns = clock_now_ns() - call->arrived_ns;
+    size_t batch_size = MAX(run->job.batch_size, 1);
+
+    /* Runs overlap, so their times can add up to more than the call's. */
+    call->compute_ns = MIN(call->compute_ns + run->job.compute_ns, elapsed_ns);
+    call->queue_ns = elapsed_ns - call->compute_ns;
+    call->batch_size = MAX(call->batch_size, batch_size);
+    call->batches += 1.0 / (double)batch_size;
+    call->rows += run->rows;
+}
+
+static void collect(struct task *task)
+{
+    struct call_run *run = CONTAINER_OF(task, struct call_run, task);
+    struct call *call = run->call;
+
+    account(call, run);
+    fail_take(call, TAKE(run->job.failure));
+    if (!call->failure && call->ops->collect)
+        fail_take(call, call->ops->collect(call, run->index, run->job.run));
+    release_run(run);
+    advance(call);
+}
+
+static void job_finished(struct job *job)
+{
+    struct call_run *run = CONTAINER_OF(job, struct call_run, job);
+
+    loop_post(run->call->calls->loop, &run->task);
+}
+
+static bool loop_turn_is_over(void *end_ns)
+{
+    return clock_now_ns() > *(const int64_t *)end_ns;
+}
+
+/* Handing a run to a worker and back costs two wake-ups, more than a tiny model takes. Many such runs in a
+ * row would block the loop. */
+static bool finish_on_loop(const struct call *call, struct job *job)
+{
+    int64_t start_ns = clock_now_ns();
+    int64_t end_ns = start_ns + LOOP_TURN_NS;
+
+    if (call->run_count > 1 || (call->deadline_ns && call->deadline_ns <= start_ns) || !run_is_brief(job->run))
+        return false;
+    run_advance(&job->run, 1, &(struct run_turn){ 1, loop_turn_is_over, &end_ns });
+    job->compute_ns = clock_now_ns() - start_ns;
+    if (run_state(job->run) == RUN_FAILED)
+        job->failure = status_clone(run_error(job->run));
+    return run_state(job->run) == RUN_DONE || job->failure;
+}
+
+static int effective_priority(const struct call *call)
+{
+    const struct model_entry *entry = call->served->entry;
+    int priority = call->priority;
+
+    if (!priority)
+        priority = entry && entry->priority ? entry->priority : PRIORITY_DEFAULT;
+    return CLAMP(MAX(priority, call->peer->user->priority_cap), PRIORITY_HIGHEST, PRIORITY_LOWEST);
+}
+
+static status *schedule(struct call *call, struct call_run *run, const struct view *inputs)
+{
+    const struct user *user = call->peer->user;
+    struct job *job = &run->job;
+
+    job->costs = &call->served->costs;
+    job->priority = effective_priority(call);
+    job->deadline_ns = call->deadline_ns;
+    job->user = user->uid;
+    job->process = call->peer->process;
+    job->user_max_jobs = user->queue_requests;
+    job->user_max_bytes = user->queue_bytes;
+    job->finished = job_finished;
+    for (size_t i = 0; i < model_info(call->served->model)->input_count; i++)
+        job->input_bytes += view_bytes(&inputs[i]);
+    TRY(scheduler_submit(call->calls->scheduler, job));
+    run->is_scheduled = true;
+    if (call->deadline_ns && !alarm_is_set(&call->deadline))
+        alarm_set(call->calls->loop, &call->deadline, call->deadline_ns);
+    return NULL;
+}
+
+static status *submit(struct call *call, struct call_run *run)
+{
+    const struct model_info *info = model_info(call->served->model);
+    struct run_options options = { 0 };
+
+    TRY(call->ops->prepare(call, run->index, &options));
+    TRY(run_new(call->served->model, &options, &run->job.run));
+    call->shape_count = MIN(info->input_count, ARRAY_COUNT(call->shapes));
+    for (size_t i = 0; i < call->shape_count; i++)
+        call->shapes[i] = options.inputs[i].shape;
+    run->rows = info->input_count && options.inputs[0].shape.rank ? options.inputs[0].shape.dims[0] : 1;
+    if (!finish_on_loop(call, &run->job))
+        return schedule(call, run, options.inputs);
+    loop_defer(call->calls->loop, &run->task);
+    return NULL;
+}
+
+static status *start_run(struct call *call)
+{
+    struct call_run *run = call->started_runs == 0 ? &call->first_run : malloc(sizeof *run);
+
+    TRY_ALLOC(run);
+    *run = (struct call_run){ .call = call, .index = call->started_runs, .task.run = collect };
+    list_append(&call->runs, &run->link);
+    call->live_runs++;
+
+    status *failure = submit(call, run);
+    if (failure)
+        release_run(run);
+    else
+        call->started_runs++;
+    return failure;
+}
+
+/* ---- The call ---- */
+
+static void advance(struct call *call)
+{
+    size_t window = (size_t)call->calls->threads * LIVE_RUNS_PER_THREAD;
+
+    while (call->stop == STATUS_OK && !call->is_paused && call->started_runs < call->run_count && call->live_runs < window) {
+        status *failure = start_run(call);
+
+        /* Its own runs may be what fills the queue, and one that ends makes room. */
+        if (status_code(failure) == STATUS_OVERLOADED && call->live_runs > 0) {
+            status_free(failure);
+            return;
+        }
+        fail_take(call, failure);
+    }
+    if (call->live_runs == 0 && !call->is_paused)
+        loop_defer(call->calls->loop, &call->end);
+}
+
+static void found_take(struct model_wait *wait, struct served_model *served, status *failure)
+{
+    struct call *call = CONTAINER_OF(wait, struct call, wait);
+
+    call->served = served;
+    if (served && served->entry && call->ops->prepare) {
+        call->counted_in = served->entry;
+        call->counted_in->stats.in_flight++;
+    }
+    fail_take(call, served && call->ops->begin ? call->ops->begin(call) : failure);
+    advance(call);
+}
+
+static void expire(struct alarm *alarm)
+{
+    stop(CONTAINER_OF(alarm, struct call, deadline), STATUS_DEADLINE_EXCEEDED);
+}
+
+void call_init(struct call *call, struct calls *calls, const struct peer *peer, const struct call_ops *ops)
+{
+    *call = (struct call){
+        .arrived_ns = clock_now_ns(),
+        .run_count = ops->prepare ? 1 : 0,
+        .ops = ops,
+        .calls = calls,
+        .peer = peer,
+        .wait.done = found_take,
+        .deadline.ring = expire,
+        .end.run = end,
+    };
+    list_init(&call->runs);
+}
+
+void call_fini(struct call *call)
+{
+    served_model_unref(TAKE(call->served));
+}
+
+static void activate(struct call *call)
+{
+    call->is_active = true;
+    call->calls->active++;
+}
+
+void call_start_on(struct call *call, struct served_model *served)
+{
+    activate(call);
+    found_take(&call->wait, served_model_ref(served), NULL);
+}
+
+void call_start_at(struct call *call, struct model_entry *entry, bool takes_any_version)
+{
+    struct served_model *served;
+
+    activate(call);
+    call->wait.deadline_ns = call->deadline_ns;
+    call->wait.takes_any_version = takes_any_version;
+
+    status *failure = model_entry_acquire(entry, &call->wait, &served);
+    if (served || failure)
+        found_take(&call->wait, served, failure);
+}
+
+void call_start(struct call *call, const struct registry *registry, const char *name, int64_t version)
+{
+    struct model_entry *entry;
+    status *failure = registry_find(registry, call->peer, name, version, &entry);
+
+    if (failure) {
+        activate(call);
+        found_take(&call->wait, NULL, failure);
+    } else {
+        call_start_at(call, entry, version == MODEL_VERSION_LATEST);
+    }
+}
+
+void call_pause(struct call *call)
+{
+    call->is_paused = true;
+}
+
+void call_resume_take(struct call *call, status *failure)
+{
+    call->is_paused = false;
+    fail_take(call, failure);
+    advance(call);
+}
+
+void call_cancel(struct call *call)
+{
+    if (!call->is_active)
+        return;
+    stop(call, STATUS_CANCELLED);
+    if (call->wait.entry) {
+        model_wait_cancel(&call->wait);
+        found_take(&call->wait, NULL,
+                   status_new(STATUS_CANCELLED, "the request was cancelled while its model was loading"));
+    }
+}
