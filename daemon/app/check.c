@@ -5,7 +5,7 @@
 #include "daemon/models/warning.h"
 #include "daemon/net/listeners.h"
 #include "daemon/net/socket_file.h"
-#include "daemon/repository/strays.h"
+#include "daemon/repository/unknown_names.h"
 
 #include <errno.h>
 #include <string.h>
@@ -24,7 +24,7 @@ static status *check_models(const struct config *config)
 
     TRY(listing_scan(&listing, &config->models, true, &(struct watch_list){ .fd = -1 }));
     listing_log_news(&listing, &(struct listing){ 0 });
-    warn_of_stray_settings(config, &listing);
+    warn_of_unknown_names(config, &listing);
     for (const struct listed_model *model = listing.models; model; model = model->next) {
         enum precision precision = config_model_settings(config, model->name).options.precision;
         SCOPED_FINI(text_fini) struct text warning = { 0 };

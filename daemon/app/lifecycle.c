@@ -14,7 +14,7 @@
 #define DRAIN_CHECK_NS (2 * NS_PER_MS)
 
 struct reload {
-    struct chore chore;
+    struct work_item work;
     bool is_running;
     bool is_due_again;
     struct config *config;
@@ -30,7 +30,7 @@ struct lifecycle {
     int signal_fd;
     uv_poll_t signals;
     struct reload reload;
-    struct alarm next_stage;
+    struct timer next_stage;
     int64_t drain_end_ns;
     bool has_stopped;
 };
@@ -64,18 +64,18 @@ static status *prepare_reload(struct lifecycle *lifecycle, struct reload *reload
     return config_keep_until_restart(running, reload->config);
 }
 
-static void read_config(struct chore *chore)
+static void read_config(struct work_item *work)
 {
-    struct lifecycle *lifecycle = CONTAINER_OF(chore, struct lifecycle, reload.chore);
+    struct lifecycle *lifecycle = CONTAINER_OF(work, struct lifecycle, reload.work);
 
     lifecycle->reload.failure = prepare_reload(lifecycle, &lifecycle->reload);
 }
 
 static void begin_reload(struct lifecycle *lifecycle);
 
-static void apply_config(struct chore *chore)
+static void apply_config(struct work_item *work)
 {
-    struct lifecycle *lifecycle = CONTAINER_OF(chore, struct lifecycle, reload.chore);
+    struct lifecycle *lifecycle = CONTAINER_OF(work, struct lifecycle, reload.work);
     struct reload *reload = &lifecycle->reload;
 
     if (reload->failure) {
@@ -101,9 +101,9 @@ static void begin_reload(struct lifecycle *lifecycle)
     if (reload->is_running || lifecycle->server->state != SERVER_RUNNING)
         return;
     reload->is_running = true;
-    reload->chore = (struct chore){ .work = read_config, .done = apply_config };
+    reload->work = (struct work_item){ .run = read_config, .done = apply_config };
     supervisor_begin_reload(&lifecycle->supervisor);
-    offload_submit(lifecycle->server->offload, OFFLOAD_QUICK, &reload->chore);
+    offload_submit(lifecycle->server->offload, OFFLOAD_QUICK, &reload->work);
 }
 
 static void stop_running(uv_handle_t *handle)
@@ -112,14 +112,14 @@ static void stop_running(uv_handle_t *handle)
     uv_stop(handle->loop);
 }
 
-static void check_drain(struct alarm *alarm)
+static void check_drain(struct timer *timer)
 {
-    struct lifecycle *lifecycle = CONTAINER_OF(alarm, struct lifecycle, next_stage);
+    struct lifecycle *lifecycle = CONTAINER_OF(timer, struct lifecycle, next_stage);
     struct server *server = lifecycle->server;
     size_t open = connections_stats(server->connections).open;
 
     if (lifecycle->reload.is_running || (open > 0 && clock_now_ns() < lifecycle->drain_end_ns)) {
-        alarm_set(server->loop, alarm, clock_now_ns() + DRAIN_CHECK_NS);
+        timer_start(server->loop, timer, clock_now_ns() + DRAIN_CHECK_NS);
         return;
     }
     if (open > 0)
@@ -127,9 +127,9 @@ static void check_drain(struct alarm *alarm)
     uv_close((uv_handle_t *)&lifecycle->signals, stop_running);
 }
 
-static void begin_drain(struct alarm *alarm)
+static void begin_drain(struct timer *timer)
 {
-    struct lifecycle *lifecycle = CONTAINER_OF(alarm, struct lifecycle, next_stage);
+    struct lifecycle *lifecycle = CONTAINER_OF(timer, struct lifecycle, next_stage);
     struct server *server = lifecycle->server;
 
     server->state = SERVER_DRAINING;
@@ -137,8 +137,8 @@ static void begin_drain(struct alarm *alarm)
     listeners_free(TAKE(server->listeners));
     connections_drain(server->connections);
     lifecycle->drain_end_ns = clock_now_ns() + server->config->drain_timeout_ns;
-    alarm->ring = check_drain;
-    alarm_set(server->loop, alarm, clock_now_ns());
+    timer->fire = check_drain;
+    timer_start(server->loop, timer, clock_now_ns());
 }
 
 /* Each further signal skips a wait: first the delay, then the drain. */
@@ -154,8 +154,8 @@ static void stop(struct lifecycle *lifecycle)
         supervisor_begin_stop(&lifecycle->supervisor);
         if (delay_ns > 0) {
             log_info("stopping in %g s", (double)delay_ns / 1e9);
-            lifecycle->next_stage.ring = begin_drain;
-            alarm_set(server->loop, &lifecycle->next_stage, clock_now_ns() + delay_ns);
+            lifecycle->next_stage.fire = begin_drain;
+            timer_start(server->loop, &lifecycle->next_stage, clock_now_ns() + delay_ns);
             return;
         }
     }

@@ -76,7 +76,9 @@ static status *start_models(struct server *server)
         .config = server->config, .loop = server->loop, .offload = server->offload, .engine = server->engine
     };
     registry_init(&server->registry);
-    server->calls = (struct calls){ .loop = server->loop, .scheduler = server->scheduler, .threads = server->stats.threads };
+    server->calls = (struct calls){ .loop = server->loop,
+                                    .scheduler = server->scheduler,
+                                    .threads = server->stats.threads };
     TRY(trimmer_new(server, &server->trimmer));
     return users_new(server->config, &server->access.users);
 }
@@ -165,7 +167,8 @@ bool server_is_at_rest(void *context)
     struct server *server = context;
     struct scheduler_stats jobs = scheduler_stats(server->scheduler);
 
-    return connections_stats(server->connections).open == 0 && offload_is_idle(server->offload) && server->calls.active == 0 &&
+    return connections_stats(server->connections).open == 0 && offload_is_idle(server->offload) &&
+           server->calls.active == 0 &&
            jobs.queued + jobs.running + jobs.waiting_for_memory + jobs.unretired == 0;
 }
 

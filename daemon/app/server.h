@@ -41,5 +41,5 @@ void server_configure_take(struct server *server, struct config *config, gid_t a
 /* The number of the config's admin group, or NO_GROUP. Any thread; it can block. */
 status *server_resolve_admin_group(const struct config *config, gid_t *out_gid);
 
-/* Whether the server has no connection, chore or job. It fits loop_run_until(). */
+/* Whether the server has no connection, work item or job. It fits loop_run_until(). */
 bool server_is_at_rest(void *context);

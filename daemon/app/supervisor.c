@@ -11,9 +11,9 @@
 #include <systemd/sd-daemon.h>
 
 /* It runs on the loop, so a stuck loop misses its beats. A stuck worker has to be looked for. */
-static void beat(struct alarm *alarm)
+static void beat(struct timer *timer)
 {
-    struct supervisor *supervisor = CONTAINER_OF(alarm, struct supervisor, heartbeat);
+    struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, heartbeat);
     int64_t step_ns = scheduler_stats(supervisor->server->scheduler).longest_step_ns;
 
     if (step_ns < supervisor->watchdog_ns)
@@ -21,7 +21,7 @@ static void beat(struct alarm *alarm)
     else
         log_error("a worker has been inside one step for %.1f s; the watchdog is no longer fed",
                   (double)step_ns / 1e9);
-    alarm_set(supervisor->server->loop, alarm, clock_now_ns() + supervisor->watchdog_ns / 4);
+    timer_start(supervisor->server->loop, timer, clock_now_ns() + supervisor->watchdog_ns / 4);
 }
 
 /* Anyone can read the status, so it counts only the public models. */
@@ -64,7 +64,7 @@ void supervisor_init(struct supervisor *supervisor, struct server *server)
 {
     uint64_t watchdog_us;
 
-    *supervisor = (struct supervisor){ .server = server, .heartbeat.ring = beat, .update.run = update };
+    *supervisor = (struct supervisor){ .server = server, .heartbeat.fire = beat, .update.run = update };
     if (sd_watchdog_enabled(0, &watchdog_us) > 0) {
         supervisor->watchdog_ns = (int64_t)MIN(watchdog_us, INT64_MAX / 2 / NS_PER_US) * NS_PER_US;
         beat(&supervisor->heartbeat);
@@ -74,7 +74,7 @@ void supervisor_init(struct supervisor *supervisor, struct server *server)
 
 void supervisor_fini(struct supervisor *supervisor)
 {
-    alarm_clear(&supervisor->heartbeat);
+    timer_stop(&supervisor->heartbeat);
     task_cancel(&supervisor->update);
 }
 

@@ -10,7 +10,7 @@ struct supervisor {
     bool is_ready;
     char status[128];
     int64_t watchdog_ns;
-    struct alarm heartbeat;
+    struct timer heartbeat;
     struct task update; /* Looks at the server, and reports what has changed. */
 };
 

@@ -11,43 +11,43 @@
 
 struct trimmer {
     struct server *server;
-    bool was_busy; /* Since the alarm was set. */
+    bool was_busy; /* Since the timer was set. */
     bool is_trimming;
-    struct alarm alarm;
-    struct chore chore;
+    struct timer timer;
+    struct work_item work;
 };
 
-static void trim(struct chore *chore)
+static void trim(struct work_item *work)
 {
     shared_trim();
-    engine_trim(CONTAINER_OF(chore, struct trimmer, chore)->server->engine);
+    engine_trim(CONTAINER_OF(work, struct trimmer, work)->server->engine);
 }
 
 static void wait_for_quiet(struct trimmer *trimmer)
 {
     trimmer->was_busy = false;
     if (budget_stats().bytes[MEMORY_POOLED] >= WORTH_TRIMMING_BYTES)
-        alarm_set(trimmer->server->loop, &trimmer->alarm, clock_now_ns() + QUIET_NS);
+        timer_start(trimmer->server->loop, &trimmer->timer, clock_now_ns() + QUIET_NS);
 }
 
-static void trimmed(struct chore *chore)
+static void trimmed(struct work_item *work)
 {
-    struct trimmer *trimmer = CONTAINER_OF(chore, struct trimmer, chore);
+    struct trimmer *trimmer = CONTAINER_OF(work, struct trimmer, work);
 
     trimmer->is_trimming = false;
     wait_for_quiet(trimmer);
 }
 
-static void look(struct alarm *alarm)
+static void look(struct timer *timer)
 {
-    struct trimmer *trimmer = CONTAINER_OF(alarm, struct trimmer, alarm);
+    struct trimmer *trimmer = CONTAINER_OF(timer, struct trimmer, timer);
 
     if (trimmer->was_busy) {
         wait_for_quiet(trimmer);
         return;
     }
     trimmer->is_trimming = true;
-    offload_submit(trimmer->server->offload, OFFLOAD_QUICK, &trimmer->chore);
+    offload_submit(trimmer->server->offload, OFFLOAD_QUICK, &trimmer->work);
 }
 
 static void note_run(void *context)
@@ -55,7 +55,7 @@ static void note_run(void *context)
     struct trimmer *trimmer = context;
 
     trimmer->was_busy = true;
-    if (!trimmer->is_trimming && !alarm_is_set(&trimmer->alarm))
+    if (!trimmer->is_trimming && !timer_is_active(&trimmer->timer))
         wait_for_quiet(trimmer);
 }
 
@@ -63,7 +63,7 @@ status *trimmer_new(struct server *server, struct trimmer **out_trimmer)
 {
     TRY_ALLOC(*out_trimmer = malloc(sizeof **out_trimmer));
     **out_trimmer =
-        (struct trimmer){ .server = server, .alarm.ring = look, .chore = { .work = trim, .done = trimmed } };
+        (struct trimmer){ .server = server, .timer.fire = look, .work = { .run = trim, .done = trimmed } };
     server->calls.on_run_freed = note_run;
     server->calls.context = *out_trimmer;
     return NULL;
@@ -72,6 +72,6 @@ status *trimmer_new(struct server *server, struct trimmer **out_trimmer)
 void trimmer_free(struct trimmer *trimmer)
 {
     if (trimmer)
-        alarm_clear(&trimmer->alarm);
+        timer_stop(&trimmer->timer);
     free(trimmer);
 }

@@ -11,7 +11,8 @@ status *binding_init(struct binding *binding, const struct served_model *served,
 
     *binding = (struct binding){ .info = info, .signature = by_signature ? served->signature : NULL };
     /* The four arrays share one allocation, in descending order of alignment. */
-    TRY_ALLOC(binding->inputs = calloc(1, info->input_count * sizeof(struct view) + info->output_count * output_bytes + 1));
+    TRY_ALLOC(binding->inputs =
+                  calloc(1, info->input_count * sizeof(struct view) + info->output_count * output_bytes + 1));
     binding->outputs = (size_t *)(binding->inputs + info->input_count);
     binding->positions = binding->outputs + info->output_count;
     binding->wanted = (bool *)(binding->positions + info->output_count);
@@ -73,5 +74,6 @@ status *binding_add_output(struct binding *binding, const char *name)
 
 struct run_options binding_options(const struct binding *binding)
 {
-    return (struct run_options){ .inputs = binding->inputs, .wanted = binding->output_count ? binding->wanted : NULL };
+    return (struct run_options){ .inputs = binding->inputs,
+                                 .wanted = binding->output_count ? binding->wanted : NULL };
 }

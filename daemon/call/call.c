@@ -65,12 +65,13 @@ static void end(struct task *task)
 {
     struct call *call = CONTAINER_OF(task, struct call, end);
 
-    alarm_clear(&call->deadline);
+    timer_stop(&call->deadline);
     call->is_active = false;
     call->calls->active--;
     if (!call->failure && call->started_runs < call->run_count)
         call->failure = status_new(call->stop, "%s after %zu of its %zu runs",
-                                   call->stop == STATUS_CANCELLED ? "the request was cancelled" : "the request's deadline passed",
+                                   call->stop == STATUS_CANCELLED ? "the request was cancelled"
+                                                                  : "the request's deadline passed",
                                    call->started_runs, call->run_count);
     if (!call->failure && call->started_runs > 0)
         remember_shapes(call);
@@ -165,7 +166,8 @@ static bool finish_on_loop(const struct call *call, struct job *job)
     int64_t start_ns = clock_now_ns();
     int64_t end_ns = start_ns + LOOP_TURN_NS;
 
-    if (call->run_count > 1 || (call->deadline_ns && call->deadline_ns <= start_ns) || !run_is_brief(job->run))
+    if (call->run_count > 1 || (call->deadline_ns && call->deadline_ns <= start_ns) ||
+        !run_is_brief(job->run))
         return false;
     run_advance(&job->run, 1, &(struct run_turn){ 1, loop_turn_is_over, &end_ns });
     job->compute_ns = clock_now_ns() - start_ns;
@@ -201,8 +203,8 @@ static status *schedule(struct call *call, struct call_run *run, const struct vi
         job->input_bytes += view_bytes(&inputs[i]);
     TRY(scheduler_submit(call->calls->scheduler, job));
     run->is_scheduled = true;
-    if (call->deadline_ns && !alarm_is_set(&call->deadline))
-        alarm_set(call->calls->loop, &call->deadline, call->deadline_ns);
+    if (call->deadline_ns && !timer_is_active(&call->deadline))
+        timer_start(call->calls->loop, &call->deadline, call->deadline_ns);
     return NULL;
 }
 
@@ -246,7 +248,8 @@ static void advance(struct call *call)
 {
     size_t window = (size_t)call->calls->threads * LIVE_RUNS_PER_THREAD;
 
-    while (call->stop == STATUS_OK && !call->is_paused && call->started_runs < call->run_count && call->live_runs < window) {
+    while (call->stop == STATUS_OK && !call->is_paused && call->started_runs < call->run_count &&
+           call->live_runs < window) {
         status *failure = start_run(call);
 
         /* Its own runs may be what fills the queue, and one that ends makes room. */
@@ -273,9 +276,9 @@ static void found_take(struct model_wait *wait, struct served_model *served, sta
     advance(call);
 }
 
-static void expire(struct alarm *alarm)
+static void expire(struct timer *timer)
 {
-    stop(CONTAINER_OF(alarm, struct call, deadline), STATUS_DEADLINE_EXCEEDED);
+    stop(CONTAINER_OF(timer, struct call, deadline), STATUS_DEADLINE_EXCEEDED);
 }
 
 void call_init(struct call *call, struct calls *calls, const struct peer *peer, const struct call_ops *ops)
@@ -287,7 +290,7 @@ void call_init(struct call *call, struct calls *calls, const struct peer *peer, 
         .calls = calls,
         .peer = peer,
         .wait.done = found_take,
-        .deadline.ring = expire,
+        .deadline.fire = expire,
         .end.run = end,
     };
     list_init(&call->runs);

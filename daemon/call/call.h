@@ -73,7 +73,7 @@ struct call {
     status *failure;
     struct model_entry *counted_in;
     struct model_wait wait;
-    struct alarm deadline;
+    struct timer deadline;
     struct task end;
     struct list runs;
     size_t live_runs;
@@ -98,7 +98,8 @@ void call_start_at(struct call *call, struct model_entry *entry, bool takes_any_
 void call_start_on(struct call *call, struct served_model *served);
 
 /* For a callback that hands work to another thread, such as making the next inputs. Until call_resume_take(),
- * which no callback may call, no further run is prepared and `done` is not called. A failure ends the call. */
+ * which no callback may call, no further run is prepared and `done` is not called. A failure ends the call.
+ */
 void call_pause(struct call *call);
 void call_resume_take(struct call *call, status *failure);
 

@@ -36,7 +36,8 @@ cJSON *json_add_take(cJSON *parent, const char *key, cJSON *item)
 {
     SCOPED_FINI(text_fini) struct text storage = { 0 };
 
-    if (key ? cJSON_AddItemToObject(parent, as_utf8(key, &storage), item) : cJSON_AddItemToArray(parent, item))
+    if (key ? cJSON_AddItemToObject(parent, as_utf8(key, &storage), item)
+            : cJSON_AddItemToArray(parent, item))
         return item;
     cJSON_Delete(item);
     if (parent)

@@ -1,5 +1,6 @@
 /* Builds JSON with cJSON, and adds what that lacks: exact 64-bit integers, strings that are always UTF-8,
- * and one check for all allocations. A failed addition spoils its parent, so that the document does not print.
+ * and one check for all allocations. A failed addition spoils its parent, so that the document does not
+ * print.
  *
  * `key` is NULL within an array. Keys and strings are copied. `parent` may be NULL, after a failure. Any
  * thread. */

@@ -9,11 +9,11 @@
 struct loop {
     uv_loop_t uv;
     uv_prepare_t before_waiting;
-    uv_async_t doorbell;
-    uv_timer_t timer;
+    uv_async_t async;
+    uv_timer_t uv_timer;
     struct list deferred;
-    struct list alarms;   /* Earliest first. */
-    int64_t timer_due_ns; /* 0 while the timer is stopped. */
+    struct list timers;   /* Earliest first. */
+    int64_t timer_due_ns; /* 0 while `uv_timer` is stopped. */
     pthread_mutex_t lock;
     struct list posted;
 };
@@ -37,7 +37,7 @@ static void run_deferred(uv_prepare_t *handle)
 
 static void take_posted(uv_async_t *handle)
 {
-    struct loop *loop = CONTAINER_OF(handle, struct loop, doorbell);
+    struct loop *loop = CONTAINER_OF(handle, struct loop, async);
 
     pthread_mutex_lock(&loop->lock);
     LIST_FOR_EACH_SAFE(struct task, task, &loop->posted, link) {
@@ -55,16 +55,16 @@ status *loop_new(struct loop **out_loop)
     int error = uv_loop_init(&loop->uv);
     if (error)
         return status_from_errno(-error, "cannot create the event loop");
-    error = uv_async_init(&loop->uv, &loop->doorbell, take_posted);
+    error = uv_async_init(&loop->uv, &loop->async, take_posted);
     if (error) {
         uv_loop_close(&loop->uv);
         return status_from_errno(-error, "cannot create the event loop");
     }
-    uv_timer_init(&loop->uv, &loop->timer);
+    uv_timer_init(&loop->uv, &loop->uv_timer);
     uv_prepare_init(&loop->uv, &loop->before_waiting);
     uv_prepare_start(&loop->before_waiting, run_deferred);
     list_init(&loop->deferred);
-    list_init(&loop->alarms);
+    list_init(&loop->timers);
     list_init(&loop->posted);
     pthread_mutex_init(&loop->lock, NULL);
     *out_loop = TAKE(loop);
@@ -76,8 +76,8 @@ void loop_free(struct loop *loop)
     uv_run(&loop->uv, UV_RUN_NOWAIT);
     run_deferred(&loop->before_waiting);
     uv_close((uv_handle_t *)&loop->before_waiting, NULL);
-    uv_close((uv_handle_t *)&loop->doorbell, NULL);
-    uv_close((uv_handle_t *)&loop->timer, NULL);
+    uv_close((uv_handle_t *)&loop->async, NULL);
+    uv_close((uv_handle_t *)&loop->uv_timer, NULL);
     uv_run(&loop->uv, UV_RUN_NOWAIT);
     if (uv_loop_close(&loop->uv) != 0) {
         log_error("the event loop still has open handles");
@@ -120,66 +120,66 @@ void loop_post(struct loop *loop, struct task *task)
     pthread_mutex_lock(&loop->lock);
     list_append(&loop->posted, &task->link);
     pthread_mutex_unlock(&loop->lock);
-    uv_async_send(&loop->doorbell);
+    uv_async_send(&loop->async);
 }
 
-static void ring_due(uv_timer_t *timer);
+static void fire_due(uv_timer_t *uv_timer);
 
 static void arm_timer(struct loop *loop)
 {
-    const struct alarm *first = LIST_FIRST(&loop->alarms, struct alarm, link);
+    const struct timer *first = LIST_FIRST(&loop->timers, struct timer, link);
 
     if (!first || (loop->timer_due_ns && loop->timer_due_ns <= first->due_ns))
         return;
     int64_t wait_ns = MAX(first->due_ns - clock_now_ns(), 1);
     loop->timer_due_ns = first->due_ns;
     uv_update_time(&loop->uv);
-    uv_timer_start(&loop->timer, ring_due, (uint64_t)divide_up(wait_ns, NS_PER_MS), 0);
+    uv_timer_start(&loop->uv_timer, fire_due, (uint64_t)divide_up(wait_ns, NS_PER_MS), 0);
 }
 
-static void ring_due(uv_timer_t *timer)
+static void fire_due(uv_timer_t *uv_timer)
 {
-    struct loop *loop = CONTAINER_OF(timer, struct loop, timer);
+    struct loop *loop = CONTAINER_OF(uv_timer, struct loop, uv_timer);
     int64_t now_ns = clock_now_ns();
-    struct alarm *alarm;
+    struct timer *timer;
 
-    while ((alarm = LIST_FIRST(&loop->alarms, struct alarm, link)) && alarm->due_ns <= now_ns) {
-        list_remove(&alarm->link);
-        alarm->ring(alarm);
+    while ((timer = LIST_FIRST(&loop->timers, struct timer, link)) && timer->due_ns <= now_ns) {
+        list_remove(&timer->link);
+        timer->fire(timer);
     }
     loop->timer_due_ns = 0;
     arm_timer(loop);
 }
 
-void alarm_set(struct loop *loop, struct alarm *alarm, int64_t due_ns)
+void timer_start(struct loop *loop, struct timer *timer, int64_t due_ns)
 {
-    alarm_clear(alarm);
-    alarm->due_ns = due_ns;
+    timer_stop(timer);
+    timer->due_ns = due_ns;
 
-    /* Most alarms are either the latest of all, or short ones before many long ones: search from both ends.
+    /* Most timers are either the latest of all, or short ones before many long ones: search from both ends.
      */
-    struct list *forward = loop->alarms.next;
-    struct list *backward = loop->alarms.previous;
+    struct list *forward = loop->timers.next;
+    struct list *backward = loop->timers.previous;
     for (;; forward = forward->next, backward = backward->previous) {
-        if (backward == &loop->alarms || CONTAINER_OF(backward, struct alarm, link)->due_ns <= due_ns) {
-            list_insert_before(backward->next, &alarm->link);
+        if (backward == &loop->timers || CONTAINER_OF(backward, struct timer, link)->due_ns <= due_ns) {
+            list_insert_before(backward->next, &timer->link);
             break;
         }
-        if (CONTAINER_OF(forward, struct alarm, link)->due_ns > due_ns) {
-            list_insert_before(forward, &alarm->link);
+        if (CONTAINER_OF(forward, struct timer, link)->due_ns > due_ns) {
+            list_insert_before(forward, &timer->link);
             break;
         }
     }
     arm_timer(loop);
 }
 
-void alarm_clear(struct alarm *alarm)
+void timer_stop(struct timer *timer)
 {
-    if (alarm_is_set(alarm))
-        list_remove(&alarm->link);
+    if (timer_is_active(timer))
+        list_remove(&timer->link);
 }
 
-bool alarm_is_set(const struct alarm *alarm)
+bool timer_is_active(const struct timer *timer)
 {
-    return is_linked(&alarm->link);
+    return is_linked(&timer->link);
 }

@@ -1,4 +1,4 @@
-/* libuv's loop, with tasks and alarms that live in the caller's storage and need no closing. */
+/* libuv's loop, with tasks and timers that live in the caller's storage and need no closing. */
 #pragma once
 
 #include "base/list.h"
@@ -33,14 +33,14 @@ void task_cancel(struct task *task);
 /* Like loop_defer(), from any thread. The task must not be queued, and cannot be taken back. */
 void loop_post(struct loop *loop, struct task *task);
 
-/* Zeroed storage with `ring` set is an alarm that is not set. `ring` may free it or set it again. */
-struct alarm {
-    void (*ring)(struct alarm *alarm);
+/* Zeroed storage with `fire` set is a timer that is not active. `fire` may free it or start it again. */
+struct timer {
+    void (*fire)(struct timer *timer);
     int64_t due_ns;
     struct list link;
 };
 
-/* Rings once, about a millisecond after clock_now_ns() passes `due_ns`. Setting it again moves it. */
-void alarm_set(struct loop *loop, struct alarm *alarm, int64_t due_ns);
-void alarm_clear(struct alarm *alarm);
-bool alarm_is_set(const struct alarm *alarm);
+/* Fires once, about a millisecond after clock_now_ns() passes `due_ns`. Starting it again moves it. */
+void timer_start(struct loop *loop, struct timer *timer, int64_t due_ns);
+void timer_stop(struct timer *timer);
+bool timer_is_active(const struct timer *timer);

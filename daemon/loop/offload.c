@@ -12,7 +12,7 @@ struct lane {
     struct offload *offload;
     bool is_compute;
     pthread_cond_t has_work;
-    struct list chores; /* By round. An owner has one chore in each. */
+    struct list items; /* By round. An owner has one work item in each. */
     uint64_t round;
     pthread_t threads[LANE_MAX_THREADS];
     int thread_count;
@@ -27,37 +27,37 @@ struct offload {
     struct lane lanes[OFFLOAD_LANE_COUNT];
 };
 
-static struct chore *wait_for_chore(struct lane *lane)
+static struct work_item *wait_for_work(struct lane *lane)
 {
     struct offload *offload = lane->offload;
 
     pthread_mutex_lock(&offload->lock);
-    while (list_is_empty(&lane->chores) && !offload->is_stopping)
+    while (list_is_empty(&lane->items) && !offload->is_stopping)
         pthread_cond_wait(&lane->has_work, &offload->lock);
-    struct chore *chore = LIST_FIRST(&lane->chores, struct chore, task.link);
-    if (chore) {
-        list_remove(&chore->task.link);
-        lane->round = chore->round;
+    struct work_item *work = LIST_FIRST(&lane->items, struct work_item, task.link);
+    if (work) {
+        list_remove(&work->task.link);
+        lane->round = work->round;
     }
     pthread_mutex_unlock(&offload->lock);
-    return chore;
+    return work;
 }
 
 static void *lane_main(void *argument)
 {
     struct lane *lane = argument;
     struct offload *offload = lane->offload;
-    struct chore *chore;
+    struct work_item *work;
 
     if (lane->is_compute)
         openmp_thread_init(1);
-    while ((chore = wait_for_chore(lane))) {
+    while ((work = wait_for_work(lane))) {
         if (lane->is_compute)
             scheduler_borrow_core(offload->scheduler);
-        chore->work(chore);
+        work->run(work);
         if (lane->is_compute)
             scheduler_return_core(offload->scheduler);
-        loop_post(offload->loop, &chore->task);
+        loop_post(offload->loop, &work->task);
     }
     return NULL;
 }
@@ -85,9 +85,9 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
         lane->offload = offload;
         lane->is_compute = index == OFFLOAD_LOAD;
         pthread_cond_init(&lane->has_work, NULL);
-        list_init(&lane->chores);
+        list_init(&lane->items);
     }
-    TRY(start_lane(&offload->lanes[OFFLOAD_QUICK], "inferd-chore", CLAMP(budget / 4, 2, LANE_MAX_THREADS)));
+    TRY(start_lane(&offload->lanes[OFFLOAD_QUICK], "inferd-work", CLAMP(budget / 4, 2, LANE_MAX_THREADS)));
     TRY(start_lane(&offload->lanes[OFFLOAD_BULK], "inferd-bulk", CLAMP(budget / 4, 1, LANE_MAX_THREADS)));
     TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 2, LANE_MAX_THREADS / 2)));
     *out_offload = TAKE(offload);
@@ -111,37 +111,37 @@ void offload_free(struct offload *offload)
     free(offload);
 }
 
-static void finish_chore(struct task *task)
+static void finish_work(struct task *task)
 {
-    struct chore *chore = CONTAINER_OF(task, struct chore, task);
+    struct work_item *work = CONTAINER_OF(task, struct work_item, task);
 
-    chore->offload->unfinished--;
-    chore->done(chore);
+    work->offload->unfinished--;
+    work->done(work);
 }
 
-static void enqueue(struct lane *lane, struct chore *chore)
+static void enqueue(struct lane *lane, struct work_item *work)
 {
-    struct list *position = lane->chores.previous;
+    struct list *position = lane->items.previous;
 
-    while (position != &lane->chores &&
-           CONTAINER_OF(position, struct chore, task.link)->owner != chore->owner)
+    while (position != &lane->items &&
+           CONTAINER_OF(position, struct work_item, task.link)->owner != work->owner)
         position = position->previous;
-    chore->round = 1 + (position == &lane->chores ? lane->round
-                                                  : CONTAINER_OF(position, struct chore, task.link)->round);
+    work->round = 1 + (position == &lane->items ? lane->round
+                                                : CONTAINER_OF(position, struct work_item, task.link)->round);
     do
         position = position->next;
-    while (position != &lane->chores &&
-           CONTAINER_OF(position, struct chore, task.link)->round <= chore->round);
-    list_insert_before(position, &chore->task.link);
+    while (position != &lane->items &&
+           CONTAINER_OF(position, struct work_item, task.link)->round <= work->round);
+    list_insert_before(position, &work->task.link);
 }
 
-void offload_submit(struct offload *offload, enum offload_lane lane, struct chore *chore)
+void offload_submit(struct offload *offload, enum offload_lane lane, struct work_item *work)
 {
-    chore->offload = offload;
-    chore->task.run = finish_chore;
+    work->offload = offload;
+    work->task.run = finish_work;
     offload->unfinished++;
     pthread_mutex_lock(&offload->lock);
-    enqueue(&offload->lanes[lane], chore);
+    enqueue(&offload->lanes[lane], work);
     pthread_mutex_unlock(&offload->lock);
     pthread_cond_signal(&offload->lanes[lane].has_work);
 }

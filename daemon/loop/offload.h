@@ -11,10 +11,11 @@ enum offload_lane {
 };
 
 /* In the caller's storage, which must last until `done` is called. */
-struct chore {
-    void (*work)(struct chore *chore); /* On another thread. */
-    void (*done)(struct chore *chore); /* Afterwards, on the loop. It may free or resubmit the chore. */
-    const void *owner;                 /* Optional. Owners take turns, so that none can hog a lane. */
+struct work_item {
+    void (*run)(struct work_item *work); /* On another thread. */
+    void (*done)(
+        struct work_item *work); /* Afterwards, on the loop. It may free or resubmit the work item. */
+    const void *owner;           /* Optional. Owners take turns, so that none can hog a lane. */
 
     /* Private. */
     struct offload *offload;
@@ -30,8 +31,8 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
 /* Once it is idle. */
 void offload_free(struct offload *offload);
 
-/* One owner's chores in one lane start in order, and may overlap. */
-void offload_submit(struct offload *offload, enum offload_lane lane, struct chore *chore);
+/* One owner's work items in one lane start in order, and may overlap. */
+void offload_submit(struct offload *offload, enum offload_lane lane, struct work_item *work);
 
-/* Whether every chore's `done` has been called. */
+/* Whether every work item's `done` has been called. */
 bool offload_is_idle(const struct offload *offload);

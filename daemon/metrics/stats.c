@@ -40,7 +40,7 @@ static void add_memory(cJSON *json, const struct stats *stats)
     add_cache(json_add_object(json, "weights_cache"), stats->engine.weights_cache);
     add_cache(json_add_object(json, "plan_cache"), stats->engine.plan_cache);
     add_cache(json_add_object(json, "buffer_pool"),
-        (struct cache_stats){ pool->entries, pool->bytes, pool->hits, pool->misses, pool->evictions });
+              (struct cache_stats){ pool->entries, pool->bytes, pool->hits, pool->misses, pool->evictions });
 
     cJSON *buffers = json_add_object(json, "buffers");
     json_add_uint(buffers, "live", stats->buffers.live);

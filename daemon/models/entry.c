@@ -120,7 +120,7 @@ void model_wait_cancel(struct model_wait *wait)
         return;
     list_remove(&wait->link);
     task_cancel(&wait->task);
-    alarm_clear(&wait->alarm);
+    timer_stop(&wait->timer);
     model_entry_unref(TAKE(wait->entry));
 }
 
@@ -147,9 +147,9 @@ static void resume_wait(struct task *task)
         wait->done(wait, served, failure);
 }
 
-static void expire_wait(struct alarm *alarm)
+static void expire_wait(struct timer *timer)
 {
-    struct model_wait *wait = CONTAINER_OF(alarm, struct model_wait, alarm);
+    struct model_wait *wait = CONTAINER_OF(timer, struct model_wait, timer);
     status *failure = status_new(STATUS_DEADLINE_EXCEEDED,
                                  "model \"%s\": the deadline passed while it was loading", wait->entry->name);
 
@@ -174,9 +174,9 @@ status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
 
     wait->entry = model_entry_ref(entry);
     wait->task.run = resume_wait;
-    wait->alarm.ring = expire_wait;
+    wait->timer.fire = expire_wait;
     list_append(&entry->waits, &wait->link);
     if (wait->deadline_ns)
-        alarm_set(entry->registry->loop, &wait->alarm, wait->deadline_ns);
+        timer_start(entry->registry->loop, &wait->timer, wait->deadline_ns);
     return NULL;
 }

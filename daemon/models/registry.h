@@ -1,5 +1,6 @@
 /* The names that models are served under. Loading is the publisher's business: it declares an entry, calls
- * model_entry_begin_load(), loads in a chore of the OFFLOAD_LOAD lane, and publishes or fails the entry. */
+ * model_entry_begin_load(), loads in a work item of the OFFLOAD_LOAD lane, and publishes or fails the entry.
+ */
 #pragma once
 
 #include "base/table.h"
@@ -134,7 +135,7 @@ struct model_wait {
     /* Private. */
     struct model_entry *entry;
     struct task task;
-    struct alarm alarm;
+    struct timer timer;
     struct list link;
 };
 

@@ -3,8 +3,8 @@
 #include "daemon/models/registry.h"
 #include "mem/shared.h"
 
-status *served_model_new_take(struct registry *registry, struct model *model, const struct model_options *options,
-                              struct served_model **out_served)
+status *served_model_new_take(struct registry *registry, struct model *model,
+                              const struct model_options *options, struct served_model **out_served)
 {
     SCOPED(model_unref) struct model *owned = model;
     SCOPED(signature_free) struct signature *signature = NULL;
@@ -31,9 +31,9 @@ struct served_model *served_model_ref(struct served_model *served)
     return served;
 }
 
-static void free_weights(struct chore *chore)
+static void free_weights(struct work_item *work)
 {
-    struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
+    struct served_model *served = CONTAINER_OF(work, struct served_model, disposal);
 
     signature_free(served->signature);
     model_unref(served->model);
@@ -41,9 +41,9 @@ static void free_weights(struct chore *chore)
     engine_trim(served->registry->engine);
 }
 
-static void finish_disposal(struct chore *chore)
+static void finish_disposal(struct work_item *work)
 {
-    struct served_model *served = CONTAINER_OF(chore, struct served_model, disposal);
+    struct served_model *served = CONTAINER_OF(work, struct served_model, disposal);
 
     if (served->when_freed)
         loop_defer(served->registry->loop, served->when_freed);
@@ -56,7 +56,7 @@ void served_model_unref(struct served_model *served)
 {
     if (!served || --served->references > 0)
         return;
-    served->disposal = (struct chore){ .work = free_weights, .done = finish_disposal };
+    served->disposal = (struct work_item){ .run = free_weights, .done = finish_disposal };
     offload_submit(served->registry->offload, OFFLOAD_QUICK, &served->disposal);
 }
 

@@ -29,13 +29,13 @@ struct served_model {
     struct registry *registry;
     struct cost_table costs;
     size_t references;
-    struct chore disposal;
+    struct work_item disposal;
     struct task *when_freed;
 };
 
-/* Any thread, so it can end the chore that loaded `model`. A failure releases the model. */
-status *served_model_new_take(struct registry *registry, struct model *model, const struct model_options *options,
-                              struct served_model **out_served);
+/* Any thread, so it can end the work item that loaded `model`. A failure releases the model. */
+status *served_model_new_take(struct registry *registry, struct model *model,
+                              const struct model_options *options, struct served_model **out_served);
 
 struct served_model *served_model_ref(struct served_model *served);
 

@@ -1,23 +1,23 @@
 #include "daemon/models/upload.h"
 
-#include "daemon/host/impatience.h"
+#include "daemon/host/interrupter.h"
 #include "proto/native/descriptors.h"
 
 #include <string.h>
 
-static void stage_ended(struct chore *chore)
+static void stage_ended(struct work_item *work)
 {
-    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    struct upload *upload = CONTAINER_OF(work, struct upload, work);
 
     upload->done(upload);
 }
 
-static void begin_stage(struct upload *upload, enum offload_lane lane, void (*work)(struct chore *chore),
+static void begin_stage(struct upload *upload, enum offload_lane lane, void (*run)(struct work_item *work),
                         void (*done)(struct upload *upload))
 {
     upload->done = done;
-    upload->chore = (struct chore){ .work = work, .done = stage_ended, .owner = upload->user };
-    offload_submit(upload->registry->offload, lane, &upload->chore);
+    upload->work = (struct work_item){ .run = run, .done = stage_ended, .owner = upload->user };
+    offload_submit(upload->registry->offload, lane, &upload->work);
 }
 
 static status *check_wanted(const struct upload *upload)
@@ -37,14 +37,14 @@ static status *read_files(struct upload *upload)
     return upload_missing_files(upload) ? NULL : model_source_identity(upload->source, upload->identity);
 }
 
-static void read_and_close(struct chore *chore)
+static void read_and_close(struct work_item *work)
 {
-    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    struct upload *upload = CONTAINER_OF(work, struct upload, work);
 
     upload->failure = read_files(upload);
-    impatience_begin();
+    interrupter_begin();
     descriptors_close(upload->fds, upload->fd_count);
-    impatience_end();
+    interrupter_end();
     user_release(upload->user, QUOTA_DESCRIPTORS, upload->fd_count);
 }
 
@@ -76,21 +76,21 @@ static status *build_model(struct upload *upload)
     return NULL;
 }
 
-static void discard(struct chore *chore)
+static void discard(struct work_item *work)
 {
-    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    struct upload *upload = CONTAINER_OF(work, struct upload, work);
 
     if (upload->source)
         model_source_free(TAKE(upload->source));
     engine_trim(upload->registry->engine);
 }
 
-static void build(struct chore *chore)
+static void build(struct work_item *work)
 {
-    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    struct upload *upload = CONTAINER_OF(work, struct upload, work);
 
     upload->failure = build_model(upload);
-    discard(chore);
+    discard(work);
 }
 
 void upload_build(struct upload *upload, void (*done)(struct upload *upload))

@@ -27,7 +27,7 @@ struct upload {
     /* Private. */
     int fds[UPLOAD_MAX_DESCRIPTORS];
     size_t fd_count;
-    struct chore chore;
+    struct work_item work;
     void (*done)(struct upload *upload);
 };
 

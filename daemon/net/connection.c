@@ -1,7 +1,7 @@
 #include "daemon/net/connection.h"
 
 #include "base/clock.h"
-#include "daemon/host/impatience.h"
+#include "daemon/host/interrupter.h"
 #include "proto/native/descriptors.h"
 #include "proto/native/native.h"
 
@@ -39,7 +39,9 @@ struct sniffer {
     enum protocol protocol; /* Unknown if the connection is to end. */
 };
 
-status *connections_new(const struct config *config, const struct access *access, struct loop *loop, const struct protocol_handler handlers[PROTOCOL_COUNT], struct connections **out_connections)
+status *connections_new(const struct config *config, const struct access *access, struct loop *loop,
+                        const struct protocol_handler handlers[PROTOCOL_COUNT],
+                        struct connections **out_connections)
 {
     struct connections *connections = calloc(1, sizeof *connections);
     struct rlimit files = { RLIM_INFINITY, RLIM_INFINITY };
@@ -66,9 +68,9 @@ ssize_t connection_receive(const struct connection *connection, void *room, size
     ssize_t received = descriptors_receive(connection->fd, room, bytes, &surplus, 0);
 
     if (surplus.count > 0) {
-        impatience_begin();
+        interrupter_begin();
         descriptor_queue_fini(&surplus);
-        impatience_end();
+        interrupter_end();
     }
     return received;
 }
@@ -80,9 +82,9 @@ static void close_socket(int fd, bool is_remote)
 
     if (!is_remote && shutdown(fd, SHUT_RD) == 0 && ioctl(fd, FIONREAD, &unread_bytes) == 0 &&
         unread_bytes > 0)
-        impatience_begin();
+        interrupter_begin();
     close(fd);
-    impatience_end();
+    interrupter_end();
 }
 
 void connection_free(struct connection *connection)
@@ -95,7 +97,7 @@ void connection_free(struct connection *connection)
         connections->pending_refusals--;
     connections->stats.open--;
     connections->stats.open_by_protocol[connection->protocol]--;
-    alarm_clear(&connection->alarm);
+    timer_stop(&connection->timer);
     list_remove(&connection->link);
     close_socket(connection->fd, connection->peer.is_remote);
     status_free(connection->refusal);
@@ -111,7 +113,7 @@ static void hand_over(struct connection *connection, enum protocol protocol)
     connections->stats.open_by_protocol[protocol]++;
     connection->protocol = protocol;
     if (connection->is_admitted)
-        alarm_clear(&connection->alarm);
+        timer_stop(&connection->timer);
 
     const struct protocol_handler *handler = &connections->handlers[protocol];
     SCOPED(status_free) status *failure = handler->accept(connection, handler->service);
@@ -176,7 +178,8 @@ static void start_sniffing(struct connection *connection)
 {
     struct sniffer *sniffer = calloc(1, sizeof *sniffer);
 
-    if (!sniffer || uv_poll_init(loop_uv(connection->connections->loop), &sniffer->poll, connection->fd) != 0) {
+    if (!sniffer ||
+        uv_poll_init(loop_uv(connection->connections->loop), &sniffer->poll, connection->fd) != 0) {
         free(sniffer);
         connection_free(connection);
         return;
@@ -188,9 +191,9 @@ static void start_sniffing(struct connection *connection)
     uv_poll_start(&sniffer->poll, UV_READABLE, sniffer_readable);
 }
 
-static void expire(struct alarm *alarm)
+static void expire(struct timer *timer)
 {
-    struct connection *connection = CONTAINER_OF(alarm, struct connection, alarm);
+    struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
 
     connection->abort(connection);
 }
@@ -222,7 +225,7 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
     }
     connection->connections = connections;
     connection->fd = fd;
-    connection->alarm.ring = expire;
+    connection->timer.fire = expire;
     connection->refusal = admit(connections, connection);
     connection->is_admitted = !connection->refusal;
     list_append(&connections->all, &connection->link);
@@ -234,8 +237,8 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
         connection_free(connection);
         return;
     }
-    alarm_set(connections->loop, &connection->alarm,
-              clock_now_ns() + (connection->is_admitted ? CONNECTION_PATIENCE_NS : REFUSAL_GRACE_NS));
+    timer_start(connections->loop, &connection->timer,
+                clock_now_ns() + (connection->is_admitted ? CONNECTION_TIMEOUT_NS : REFUSAL_GRACE_NS));
     if (is_remote) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
         hand_over(connection, PROTOCOL_HTTP);

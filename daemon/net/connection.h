@@ -7,7 +7,7 @@
 #include "daemon/loop/loop.h"
 
 /* How long a connection may stay silent before its first byte, or in the middle of a native frame. */
-#define CONNECTION_PATIENCE_NS (60 * NS_PER_S)
+#define CONNECTION_TIMEOUT_NS (60 * NS_PER_S)
 
 enum protocol {
     PROTOCOL_UNKNOWN,
@@ -34,7 +34,7 @@ struct connection {
     /* Private. */
     struct connections *connections;
     bool is_admitted;
-    struct alarm alarm;
+    struct timer timer;
     struct list link;
 };
 
@@ -54,7 +54,9 @@ void connection_free(struct connection *connection);
 
 struct connections;
 
-status *connections_new(const struct config *config, const struct access *access, struct loop *loop, const struct protocol_handler handlers[PROTOCOL_COUNT], struct connections **out_connections);
+status *connections_new(const struct config *config, const struct access *access, struct loop *loop,
+                        const struct protocol_handler handlers[PROTOCOL_COUNT],
+                        struct connections **out_connections);
 
 /* Once none is left. */
 void connections_free(struct connections *connections);

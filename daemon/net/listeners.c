@@ -25,7 +25,7 @@ struct listener {
     bool is_inherited;
     bool is_short; /* Of descriptors, and the log has been told. */
     uv_poll_t poll;
-    struct alarm rest;
+    struct timer rest;
     struct list link;
 };
 
@@ -60,14 +60,14 @@ static void readable(uv_poll_t *poll, int poll_error, int events)
         if (!listener->is_short)
             log_warning("cannot accept connections at present: %s", uv_strerror(-error));
         uv_poll_stop(poll);
-        alarm_set(listener->listeners->loop, &listener->rest, clock_now_ns() + REST_NS);
+        timer_start(listener->listeners->loop, &listener->rest, clock_now_ns() + REST_NS);
     }
     listener->is_short = error != 0;
 }
 
-static void watch(struct alarm *alarm)
+static void watch(struct timer *timer)
 {
-    struct listener *listener = CONTAINER_OF(alarm, struct listener, rest);
+    struct listener *listener = CONTAINER_OF(timer, struct listener, rest);
 
     uv_poll_start(&listener->poll, UV_READABLE, readable);
 }
@@ -115,7 +115,7 @@ static status *add_take(struct listeners *listeners, int fd, bool is_inherited)
     listener->fd = TAKE_FD(owned_fd);
     listener->is_remote = sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) <= 0;
     listener->is_inherited = is_inherited;
-    listener->rest.ring = watch;
+    listener->rest.fire = watch;
     watch(&listener->rest);
     announce(listener);
     list_append(&listeners->all, &TAKE(listener)->link);
@@ -245,7 +245,8 @@ status *listeners_check_port(const struct config *config, bool has_daemon)
 
 DEFINE_SCOPED(struct listeners *, listeners_free)
 
-status *listeners_new(const struct config *config, struct loop *loop, struct connections *connections, struct listeners **out_listeners)
+status *listeners_new(const struct config *config, struct loop *loop, struct connections *connections,
+                      struct listeners **out_listeners)
 {
     SCOPED(listeners_free) struct listeners *listeners = calloc(1, sizeof *listeners);
 
@@ -282,7 +283,7 @@ void listeners_free(struct listeners *listeners)
         return;
     socket_file_remove(&listeners->file);
     LIST_FOR_EACH_SAFE(struct listener, listener, &listeners->all, link) {
-        alarm_clear(&listener->rest);
+        timer_stop(&listener->rest);
         uv_close((uv_handle_t *)&listener->poll, closed);
         close(listener->fd);
     }

@@ -5,7 +5,8 @@
 
 struct listeners;
 
-status *listeners_new(const struct config *config, struct loop *loop, struct connections *connections, struct listeners **out_listeners);
+status *listeners_new(const struct config *config, struct loop *loop, struct connections *connections,
+                      struct listeners **out_listeners);
 
 /* Fails where listeners_new() would over --http. With `has_daemon`, the port may be in its hands. */
 status *listeners_check_port(const struct config *config, bool has_daemon);

@@ -1,7 +1,6 @@
 #include "daemon/net/socket_file.h"
 
 #include "daemon/access/peer.h"
-#include "daemon/app/server.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -17,7 +17,7 @@ struct load {
     struct model_options options;
     atomic_bool is_cancelled;
 
-    struct chore chore;
+    struct work_item work;
     struct pairing *pairing;
     struct warmup warmup;
     struct load_outcome outcome;
@@ -80,9 +80,9 @@ static status *load_files(struct load *load)
     return NULL;
 }
 
-static void work(struct chore *chore)
+static void load_off_loop(struct work_item *work)
 {
-    struct load *load = CONTAINER_OF(chore, struct load, chore);
+    struct load *load = CONTAINER_OF(work, struct load, work);
 
     if (!load->is_cancelled)
         load->outcome.failure = load_files(load);
@@ -115,9 +115,9 @@ static void finish(struct warmup *warmup)
     load_free(load);
 }
 
-static void worked(struct chore *chore)
+static void worked(struct work_item *work)
 {
-    struct load *load = CONTAINER_OF(chore, struct load, chore);
+    struct load *load = CONTAINER_OF(work, struct load, work);
 
     load->warmup.served = load->outcome.served;
     if (load->outcome.failure || load->is_cancelled)
@@ -158,8 +158,8 @@ status *load_start(const struct repository_env *env, const struct listed_model *
     };
     load->done = done;
     load->context = context;
-    load->chore = (struct chore){ .work = work, .done = worked };
-    offload_submit(env->offload, OFFLOAD_LOAD, &load->chore);
+    load->work = (struct work_item){ .run = load_off_loop, .done = worked };
+    offload_submit(env->offload, OFFLOAD_LOAD, &load->work);
     *out_load = TAKE(load);
     return NULL;
 }

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "daemon/repository/repo_model.h"
 #include "daemon/repository/scan.h"
-#include "daemon/repository/shelf.h"
-#include "daemon/repository/strays.h"
+#include "daemon/repository/unknown_names.h"
 
 #include <string.h>
 
@@ -15,20 +15,20 @@
 struct repository {
     struct repository_env env;
     struct listing listing;
-    struct list shelves;
-    struct table shelves_by_name;
+    struct list repo_models;
+    struct table repo_models_by_name;
     struct watcher *watcher; /* NULL where inotify cannot be had. */
     bool is_settled;
     bool is_stopped;
 
     struct scan scan;
-    struct chore chore;
+    struct work_item work;
     status *scan_failure;
     bool is_scanning;
     bool scan_is_due;    /* Once the one in progress has ended. */
     bool reload_is_due;  /* The next scan answers SIGHUP... */
     bool scan_is_reload; /* ...or this one does. */
-    struct alarm scan_alarm;
+    struct timer scan_timer;
     struct list waits_for_next_scan;
     struct list waits_for_this_scan;
 };
@@ -53,14 +53,14 @@ static void end_waits(struct repository *repository, struct list *waits, const s
         end_wait(repository, wait, failure ? status_clone(failure) : NULL);
 }
 
-static bool has_name(const void *shelf, const void *name)
+static bool has_name(const void *repo_model, const void *name)
 {
-    return strcmp(((const struct shelf *)shelf)->name, name) == 0;
+    return strcmp(((const struct repo_model *)repo_model)->name, name) == 0;
 }
 
-static struct shelf *find_shelf(const struct repository *repository, const char *name)
+static struct repo_model *find_repo_model(const struct repository *repository, const char *name)
 {
-    return table_find(&repository->shelves_by_name, hash_string(name), has_name, name);
+    return table_find(&repository->repo_models_by_name, hash_string(name), has_name, name);
 }
 
 static status *not_listed(const struct repository *repository, const char *name)
@@ -74,8 +74,8 @@ static void schedule_scan(struct repository *repository, int64_t delay_ns)
     int64_t due_ns = clock_now_ns() + delay_ns;
 
     if (!repository->is_stopped &&
-        (!alarm_is_set(&repository->scan_alarm) || due_ns < repository->scan_alarm.due_ns))
-        alarm_set(repository->env.loop, &repository->scan_alarm, due_ns);
+        (!timer_is_active(&repository->scan_timer) || due_ns < repository->scan_timer.due_ns))
+        timer_start(repository->env.loop, &repository->scan_timer, due_ns);
 }
 
 static void files_changed(void *context)
@@ -86,23 +86,23 @@ static void files_changed(void *context)
         schedule_scan(repository, SCAN_DELAY_NS);
 }
 
-/* May free the shelf. */
-static void arrange(struct repository *repository, struct shelf *shelf, int64_t grace_ns)
+/* May free the model. */
+static void arrange(struct repository *repository, struct repo_model *repo_model, int64_t grace_ns)
 {
-    if (shelf_arrange(shelf, grace_ns))
+    if (repo_model_arrange(repo_model, grace_ns))
         schedule_scan(repository, grace_ns / 2);
-    if (shelf_is_loading(shelf))
+    if (repo_model_is_loading(repo_model))
         return;
-    shelf_end_request(shelf);
-    if (shelf->listed) {
-        end_waits(repository, &shelf->waits, shelf_failure(shelf));
+    repo_model_end_request(repo_model);
+    if (repo_model->listed) {
+        end_waits(repository, &repo_model->waits, repo_model_failure(repo_model));
         return;
     }
-    LIST_FOR_EACH_SAFE(struct repository_wait, wait, &shelf->waits, link)
+    LIST_FOR_EACH_SAFE(struct repository_wait, wait, &repo_model->waits, link)
         end_wait(repository, wait, not_listed(repository, wait->name));
-    if (list_is_empty(&shelf->slots)) {
-        table_remove(&repository->shelves_by_name, hash_string(shelf->name), shelf);
-        shelf_free(shelf);
+    if (list_is_empty(&repo_model->slots)) {
+        table_remove(&repository->repo_models_by_name, hash_string(repo_model->name), repo_model);
+        repo_model_free(repo_model);
     }
 }
 
@@ -110,38 +110,39 @@ static void update_settled(struct repository *repository)
 {
     if (repository->is_settled)
         return;
-    LIST_FOR_EACH(struct shelf, shelf, &repository->shelves, link)
-        if (shelf_is_loading(shelf))
+    LIST_FOR_EACH(struct repo_model, repo_model, &repository->repo_models, link)
+        if (repo_model_is_loading(repo_model))
             return;
     repository->is_settled = true;
 }
 
-static void shelf_changed(struct shelf *shelf)
+static void repo_model_changed(struct repo_model *repo_model)
 {
-    struct repository *repository = shelf->context;
+    struct repository *repository = repo_model->context;
 
-    arrange(repository, shelf, MISSING_GRACE_NS);
+    arrange(repository, repo_model, MISSING_GRACE_NS);
     update_settled(repository);
     /* Only now is it known which files to watch, and they may have changed during the load. */
     files_changed(repository);
 }
 
-static status *add_new_shelves(struct repository *repository)
+static status *add_new_repo_models(struct repository *repository)
 {
     for (const struct listed_model *model = repository->listing.models; model; model = model->next) {
-        struct shelf *shelf;
+        struct repo_model *repo_model;
 
-        if (find_shelf(repository, model->name))
+        if (find_repo_model(repository, model->name))
             continue;
-        TRY(shelf_new(&repository->env, model->name, shelf_changed, &shelf));
-        shelf->context = repository;
-        status *failure = table_insert(&repository->shelves_by_name, hash_string(shelf->name), shelf);
+        TRY(repo_model_new(&repository->env, model->name, repo_model_changed, &repo_model));
+        repo_model->context = repository;
+        status *failure =
+            table_insert(&repository->repo_models_by_name, hash_string(repo_model->name), repo_model);
 
         if (failure) {
-            shelf_free(shelf);
+            repo_model_free(repo_model);
             return failure;
         }
-        list_append(&repository->shelves, &shelf->link);
+        list_append(&repository->repo_models, &repo_model->link);
     }
     return NULL;
 }
@@ -149,15 +150,15 @@ static status *add_new_shelves(struct repository *repository)
 static void request_awaited_loads(struct repository *repository)
 {
     LIST_FOR_EACH_SAFE(struct repository_wait, wait, &repository->waits_for_this_scan, link) {
-        struct shelf *shelf = find_shelf(repository, wait->name);
+        struct repo_model *repo_model = find_repo_model(repository, wait->name);
 
-        if (!shelf) {
+        if (!repo_model) {
             end_wait(repository, wait, not_listed(repository, wait->name));
             continue;
         }
         list_remove(&wait->link);
-        list_append(&shelf->waits, &wait->link);
-        shelf_request(shelf);
+        list_append(&repo_model->waits, &wait->link);
+        repo_model_request(repo_model);
     }
 }
 
@@ -170,16 +171,16 @@ static status *adopt_scan(struct repository *repository)
     repository->scan.listing = previous;
     scan_fini(&repository->scan);
     if (repository->scan_is_reload)
-        warn_of_stray_settings(repository->env.config, &repository->listing);
+        warn_of_unknown_names(repository->env.config, &repository->listing);
 
-    status *failure = add_new_shelves(repository);
+    status *failure = add_new_repo_models(repository);
 
     request_awaited_loads(repository);
-    LIST_FOR_EACH_SAFE(struct shelf, shelf, &repository->shelves, link) {
-        shelf->listed = listing_find(&repository->listing, shelf->name);
+    LIST_FOR_EACH_SAFE(struct repo_model, repo_model, &repository->repo_models, link) {
+        repo_model->listed = listing_find(&repository->listing, repo_model->name);
         if (repository->scan_is_reload)
-            shelf_retry(shelf);
-        arrange(repository, shelf, repository->scan_is_reload ? 0 : MISSING_GRACE_NS);
+            repo_model_retry(repo_model);
+        arrange(repository, repo_model, repository->scan_is_reload ? 0 : MISSING_GRACE_NS);
     }
     update_settled(repository);
     return failure;
@@ -192,16 +193,16 @@ static status *prepare_scan(struct repository *repository)
     repository->scan.watches.fd = config->watch ? watcher_fd(repository->watcher) : -1;
     watcher_begin_scan(repository->watcher);
     TRY(scan_set_paths(&repository->scan, &config->models));
-    LIST_FOR_EACH(struct shelf, shelf, &repository->shelves, link)
-        LIST_FOR_EACH(struct slot, slot, &shelf->slots, link)
+    LIST_FOR_EACH(struct repo_model, repo_model, &repository->repo_models, link)
+        LIST_FOR_EACH(struct slot, slot, &repo_model->slots, link)
             if (slot->files)
                 TRY(scan_add_files(&repository->scan, slot->files));
     return NULL;
 }
 
-static void run_scan(struct chore *chore)
+static void run_scan(struct work_item *work)
 {
-    struct repository *repository = CONTAINER_OF(chore, struct repository, chore);
+    struct repository *repository = CONTAINER_OF(work, struct repository, work);
 
     if (!repository->scan_failure)
         repository->scan_failure = scan_run(&repository->scan, false);
@@ -221,9 +222,9 @@ static void open_watcher(struct repository *repository)
         log_warning("changes to the models will be noticed only on SIGHUP: %s", status_message(failure));
 }
 
-static void start_scan(struct alarm *alarm)
+static void start_scan(struct timer *timer)
 {
-    struct repository *repository = CONTAINER_OF(alarm, struct repository, scan_alarm);
+    struct repository *repository = CONTAINER_OF(timer, struct repository, scan_timer);
 
     repository->scan_is_due = repository->is_scanning;
     if (repository->is_scanning)
@@ -238,12 +239,12 @@ static void start_scan(struct alarm *alarm)
     if (repository->scan_is_reload)
         open_watcher(repository);
     repository->scan_failure = prepare_scan(repository);
-    offload_submit(repository->env.offload, OFFLOAD_QUICK, &repository->chore);
+    offload_submit(repository->env.offload, OFFLOAD_QUICK, &repository->work);
 }
 
-static void scan_ended(struct chore *chore)
+static void scan_ended(struct work_item *work)
 {
-    struct repository *repository = CONTAINER_OF(chore, struct repository, chore);
+    struct repository *repository = CONTAINER_OF(work, struct repository, work);
     SCOPED(status_free) status *failure = TAKE(repository->scan_failure);
 
     repository->is_scanning = false;
@@ -277,7 +278,7 @@ static status *scan_first(struct repository *repository)
         log_warning(
             "found no model under --models; looked for NAME.onnx, NAME/model.onnx, NAME/onnx/model.onnx "
             "and NAME/VERSION/model.onnx");
-    warn_of_stray_settings(repository->env.config, &repository->scan.listing);
+    warn_of_unknown_names(repository->env.config, &repository->scan.listing);
     return adopt_scan(repository);
 }
 
@@ -287,9 +288,9 @@ status *repository_new(const struct repository_env *env, struct repository **out
 
     TRY_ALLOC(repository = calloc(1, sizeof *repository));
     repository->env = *env;
-    repository->chore = (struct chore){ .work = run_scan, .done = scan_ended };
-    repository->scan_alarm.ring = start_scan;
-    list_init(&repository->shelves);
+    repository->work = (struct work_item){ .run = run_scan, .done = scan_ended };
+    repository->scan_timer.fire = start_scan;
+    list_init(&repository->repo_models);
     list_init(&repository->waits_for_next_scan);
     list_init(&repository->waits_for_this_scan);
 
@@ -325,16 +326,16 @@ void repository_stop(struct repository *repository)
     SCOPED(status_free) status *failure = stopping();
 
     repository->is_stopped = true;
-    alarm_clear(&repository->scan_alarm);
+    timer_stop(&repository->scan_timer);
     if (!repository->is_scanning)
         watcher_free(TAKE(repository->watcher));
     end_waits(repository, &repository->waits_for_next_scan, failure);
     end_waits(repository, &repository->waits_for_this_scan, failure);
-    LIST_FOR_EACH_SAFE(struct shelf, shelf, &repository->shelves, link) {
-        end_waits(repository, &shelf->waits, failure);
-        shelf_free(shelf);
+    LIST_FOR_EACH_SAFE(struct repo_model, repo_model, &repository->repo_models, link) {
+        end_waits(repository, &repo_model->waits, failure);
+        repo_model_free(repo_model);
     }
-    table_fini(&repository->shelves_by_name);
+    table_fini(&repository->repo_models_by_name);
 }
 
 void repository_free(struct repository *repository)
@@ -376,14 +377,14 @@ void repository_unload(struct repository *repository, const char *name, struct r
 
     SCOPED(status_free)
     status *overtaken = status_new(STATUS_UNAVAILABLE, "it was unloaded while it was loading");
-    struct shelf *shelf = find_shelf(repository, name);
+    struct repo_model *repo_model = find_repo_model(repository, name);
 
-    if (!shelf) {
+    if (!repo_model) {
         end_wait(repository, wait, not_listed(repository, name));
         return;
     }
-    end_waits(repository, &shelf->waits, overtaken);
-    shelf_unload(shelf, &wait->task);
-    arrange(repository, shelf, MISSING_GRACE_NS);
+    end_waits(repository, &repo_model->waits, overtaken);
+    repo_model_unload(repo_model, &wait->task);
+    arrange(repository, repo_model, MISSING_GRACE_NS);
     update_settled(repository);
 }

@@ -13,9 +13,9 @@ static struct config_model settings_of(const struct slot *slot)
     return config_model_settings(slot->env->config, slot->entry->name);
 }
 
-static void unload_if_idle(struct alarm *alarm)
+static void unload_if_idle(struct timer *timer)
 {
-    struct slot *slot = CONTAINER_OF(alarm, struct slot, alarm);
+    struct slot *slot = CONTAINER_OF(timer, struct slot, timer);
     struct model_entry *entry = slot->entry;
     int64_t idle_ns = settings_of(slot).idle_unload_ns;
     int64_t now_ns = clock_now_ns();
@@ -24,7 +24,7 @@ static void unload_if_idle(struct alarm *alarm)
     if (!idle_ns || !entry->served || !slot_is_ours(slot))
         return;
     if (due_ns > now_ns) {
-        alarm_set(slot->env->loop, alarm, due_ns);
+        timer_start(slot->env->loop, timer, due_ns);
     } else if (!entry->failure) {
         /* With a broken file in its place, the copy in memory is the only good one. */
         log_info("unloaded model \"%s\", which was idle", entry->name);
@@ -32,15 +32,16 @@ static void unload_if_idle(struct alarm *alarm)
     }
 }
 
-static void retry(struct alarm *alarm)
+static void retry(struct timer *timer)
 {
-    struct slot *slot = CONTAINER_OF(alarm, struct slot, alarm);
+    struct slot *slot = CONTAINER_OF(timer, struct slot, timer);
 
     slot_make_stale(slot);
     slot->changed(slot);
 }
 
-status *slot_declare(const struct repository_env *env, const char *name, int64_t version, struct slot **out_slot)
+status *slot_declare(const struct repository_env *env, const char *name, int64_t version,
+                     struct slot **out_slot)
 {
     SCOPED(free) struct slot *slot = NULL;
     struct model_entry *entry;
@@ -76,7 +77,7 @@ void slot_retire(struct slot *slot, bool remove_entry)
     }
     slot->entry->displaces_repository = false;
     list_remove(&slot->link);
-    alarm_clear(&slot->alarm);
+    timer_stop(&slot->timer);
     slot->is_retired = true;
     if (slot->load)
         load_cancel(slot->load);
@@ -110,8 +111,8 @@ void slot_configure(struct slot *slot)
 
     slot->entry->priority = settings.priority;
     if (settings.idle_unload_ns && slot->entry->served && !slot->entry->failure) {
-        slot->alarm.ring = unload_if_idle;
-        alarm_set(slot->env->loop, &slot->alarm, slot->entry->last_used_ns + settings.idle_unload_ns);
+        slot->timer.fire = unload_if_idle;
+        timer_start(slot->env->loop, &slot->timer, slot->entry->last_used_ns + settings.idle_unload_ns);
     }
 }
 
@@ -124,8 +125,8 @@ static void fail_take(struct slot *slot, status *failure)
                     entry->served ? ", so its earlier file goes on serving" : "", status_message(failure));
     if (status_code(failure) == STATUS_OVERLOADED ||
         (status_code(failure) == STATUS_TOO_LARGE && entry->demand && !entry->served)) {
-        slot->alarm.ring = retry;
-        alarm_set(slot->env->loop, &slot->alarm, clock_now_ns() + RETRY_AFTER_NS);
+        slot->timer.fire = retry;
+        timer_start(slot->env->loop, &slot->timer, clock_now_ns() + RETRY_AFTER_NS);
     }
     model_entry_fail_take(entry, failure);
 }
@@ -178,7 +179,7 @@ void slot_load(struct slot *slot, const struct listed_model *model, const struct
     struct load_terms terms = { predecessor, is_last_resort, &slot->pairing };
     status *failure = load_start(slot->env, model, version, &terms, loaded, slot, &slot->load);
 
-    alarm_clear(&slot->alarm);
+    timer_stop(&slot->timer);
     slot->options = settings_of(slot).options;
     slot->load_began_ns = clock_now_ns();
     model_entry_begin_load(slot->entry);

@@ -17,14 +17,15 @@ struct slot {
     bool is_requested;       /* By name, and no load has begun since. */
     bool holds_client_model; /* What its entry serves did not come from its files. */
     bool is_retired;
-    struct alarm alarm; /* To unload it when idle, or to retry a load that was short of memory. */
+    struct timer timer; /* To unload it when idle, or to retry a load that was short of memory. */
     /* Called when its load has ended or another is due. */
     void (*changed)(struct slot *slot);
     void *context;
     struct list link;
 };
 
-status *slot_declare(const struct repository_env *env, const char *name, int64_t version, struct slot **out_slot);
+status *slot_declare(const struct repository_env *env, const char *name, int64_t version,
+                     struct slot **out_slot);
 
 /* Frees the slot, once its load has ended. Its entry stays in the registry unless `remove_entry`. */
 void slot_retire(struct slot *slot, bool remove_entry);

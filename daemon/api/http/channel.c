@@ -1,8 +1,8 @@
 /* An HTTP connection. It serves one request at a time, so pipelined replies keep their order, and a client
  * that does not read is not read from. Every phase but serving has a time limit. */
-#include "daemon/api/http/intake.h"
-#include "daemon/api/http/outflow.h"
+#include "daemon/api/http/receive.h"
 #include "daemon/api/http/routes.h"
+#include "daemon/api/http/sender.h"
 #include "daemon/api/http/service.h"
 
 #include <errno.h>
@@ -35,13 +35,13 @@ struct channel {
     enum phase phase;
     bool is_draining;
     bool keeps_alive;
-    struct alarm alarm;
-    size_t paced_until_bytes; /* The alarm is next moved when this much of the message has passed. */
+    struct timer timer;
+    size_t paced_until_bytes; /* The timer is next moved when this much of the message has passed. */
 
     struct http_parser parser;
     status *rejection; /* Of a request without a body, which can wait for the request's end. */
     struct exchange exchange;
-    struct outflow outflow;
+    struct sender sender;
     struct text backlog; /* What was read past the end of the request. */
     struct task resumption;
 };
@@ -62,7 +62,7 @@ static void watch(struct channel *channel, int events)
 
 static void allow(struct channel *channel, int64_t duration_ns)
 {
-    alarm_set(channel->exchange.api->loop, &channel->alarm, clock_now_ns() + duration_ns);
+    timer_start(channel->exchange.api->loop, &channel->timer, clock_now_ns() + duration_ns);
 }
 
 static void pace(struct channel *channel, size_t passed_bytes)
@@ -88,7 +88,7 @@ static void on_closed(uv_handle_t *handle)
 static void close_now(struct channel *channel)
 {
     channel->phase = PHASE_CLOSED;
-    alarm_clear(&channel->alarm);
+    timer_stop(&channel->timer);
     task_cancel(&channel->resumption);
     uv_close((uv_handle_t *)&channel->poll, on_closed);
 }
@@ -105,13 +105,13 @@ static void hang_up(struct channel *channel)
     }
 }
 
-static void await_request(struct channel *channel, int64_t patience_ns)
+static void await_request(struct channel *channel, int64_t timeout_ns)
 {
     http_parser_start(&channel->parser, HTTP_REQUEST);
-    channel->outflow = (struct outflow){ 0 };
+    channel->sender = (struct sender){ 0 };
     channel->paced_until_bytes = 0;
     channel->phase = PHASE_READING;
-    allow(channel, channel->is_draining ? DRAIN_GRACE_NS : patience_ns);
+    allow(channel, channel->is_draining ? DRAIN_GRACE_NS : timeout_ns);
     watch(channel, UV_READABLE);
     if (channel->backlog.length)
         loop_defer(channel->exchange.api->loop, &channel->resumption);
@@ -133,13 +133,13 @@ static void end_gracefully(struct channel *channel)
 
 static void write_reply(struct channel *channel)
 {
-    enum outflow_state state =
-        outflow_send(&channel->outflow, &channel->exchange.reply, channel->connection->fd);
+    enum sender_state state =
+        sender_send(&channel->sender, &channel->exchange.reply, channel->connection->fd);
 
-    if (state == OUTFLOW_BROKEN) {
+    if (state == SENDER_BROKEN) {
         close_now(channel);
-    } else if (state == OUTFLOW_BLOCKED) {
-        pace(channel, channel->outflow.sent_bytes);
+    } else if (state == SENDER_BLOCKED) {
+        pace(channel, channel->sender.sent_bytes);
         watch(channel, UV_WRITABLE);
     } else {
         exchange_fini(&channel->exchange);
@@ -163,7 +163,7 @@ static void send_reply(struct exchange *exchange)
                            !channel->is_draining && !channel->connection->refusal && !channel->backlog.failed;
     channel->paced_until_bytes = 0;
     channel->phase = PHASE_WRITING;
-    outflow_begin(&channel->outflow, exchange, channel->keeps_alive);
+    sender_begin(&channel->sender, exchange, channel->keeps_alive);
     write_reply(channel);
 }
 
@@ -172,27 +172,27 @@ static status *on_head(struct http_parser *parser)
     struct channel *channel = CONTAINER_OF(parser, struct channel, parser);
     struct connection *connection = channel->connection;
     status *failure =
-        connection->refusal ? status_clone(connection->refusal) : intake_head(&channel->exchange);
+        connection->refusal ? status_clone(connection->refusal) : receive_head(&channel->exchange);
 
     if (!parser->head.is_chunked && parser->head.content_bytes == 0) {
         channel->rejection = failure;
         return NULL;
     }
     TRY(failure);
-    if (parser->head.expects_continue && !outflow_invite_body(connection->fd))
+    if (parser->head.expects_continue && !sender_invite_body(connection->fd))
         return status_new(STATUS_CANCELLED, "the client is gone");
     return NULL;
 }
 
 static status *on_body(struct http_parser *parser, const char *data, size_t bytes)
 {
-    return intake_body(&CONTAINER_OF(parser, struct channel, parser)->exchange, data, bytes);
+    return receive_body(&CONTAINER_OF(parser, struct channel, parser)->exchange, data, bytes);
 }
 
 static void serve_take(struct channel *channel, status *failure)
 {
     channel->phase = PHASE_SERVING;
-    alarm_clear(&channel->alarm);
+    timer_stop(&channel->timer);
     if (failure)
         exchange_finish_take(&channel->exchange, failure);
     else
@@ -235,7 +235,7 @@ static void read_request(struct channel *channel)
 
     for (size_t reads = 0, total = 0; reads < READS_PER_TURN && total < READ_BYTES_PER_TURN; reads++) {
         char *place = scratch;
-        size_t wanted = MIN(intake_place(&channel->exchange, &place) ?: sizeof scratch, READ_BYTES_PER_TURN);
+        size_t wanted = MIN(receive_place(&channel->exchange, &place) ?: sizeof scratch, READ_BYTES_PER_TURN);
         ssize_t received = connection_receive(channel->connection, place, wanted);
 
         if (received < 0 && (errno == EAGAIN || errno == EINTR))
@@ -266,7 +266,7 @@ static void check_client(struct channel *channel)
 {
     if (channel->events == UV_READABLE)
         watch(channel, UV_DISCONNECT);
-    else if (channel->events == UV_DISCONNECT && outflow_probe(&channel->outflow, channel->connection->fd))
+    else if (channel->events == UV_DISCONNECT && sender_probe(&channel->sender, channel->connection->fd))
         watch(channel, UV_PRIORITIZED);
     else
         hang_up(channel);
@@ -288,9 +288,9 @@ static void on_ready(uv_poll_t *poll, int error, int events)
         read_request(channel);
 }
 
-static void time_out(struct alarm *alarm)
+static void time_out(struct timer *timer)
 {
-    struct channel *channel = CONTAINER_OF(alarm, struct channel, alarm);
+    struct channel *channel = CONTAINER_OF(timer, struct channel, timer);
 
     if (channel->phase != PHASE_READING || !channel->parser.has_begun) {
         close_now(channel);
@@ -328,12 +328,15 @@ status *http_accept(struct connection *connection, void *service)
     if (error)
         return status_from_errno(-error, "cannot watch the socket");
     channel->connection = connection;
-    channel->alarm.ring = time_out;
+    channel->timer.fire = time_out;
     channel->resumption.run = resume;
     channel->parser.on_head = on_head;
     channel->parser.on_body = on_body;
-    channel->exchange =
-        (struct exchange){ .api = api, .peer = &connection->peer, .head = &channel->parser.head, .service = service, .send = send_reply };
+    channel->exchange = (struct exchange){ .api = api,
+                                           .peer = &connection->peer,
+                                           .head = &channel->parser.head,
+                                           .service = service,
+                                           .send = send_reply };
     connection->context = channel;
     connection->drain = drain;
     connection->abort = abort_channel;

@@ -85,5 +85,9 @@ void exchange_fini(struct exchange *exchange)
     user_release(exchange->peer->user, QUOTA_MESSAGE_BYTES, exchange->charged_bytes);
     payload_fini(&exchange->body);
     drop_content(&exchange->reply);
-    *exchange = (struct exchange){ .api = exchange->api, .peer = exchange->peer, .head = exchange->head, .service = exchange->service, .send = exchange->send };
+    *exchange = (struct exchange){ .api = exchange->api,
+                                   .peer = exchange->peer,
+                                   .head = exchange->head,
+                                   .service = exchange->service,
+                                   .send = exchange->send };
 }

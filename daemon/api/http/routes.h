@@ -14,7 +14,7 @@ struct route {
      */
     const char *pattern;
     route_handler *handle;
-    bool is_health; /* Needs no key. */
+    bool is_health;        /* Needs no key. */
     bool takes_large_body; /* Else it is held to ROUTE_MAX_PLAIN_BODY_BYTES. */
 };
 

@@ -1,7 +1,7 @@
 /* The model repository extension: index, load and unload. */
+#include "daemon/api/triton/control.h"
 #include "base/json_reader.h"
 #include "daemon/api/kserve/routes.h"
-#include "daemon/api/triton/control.h"
 #include "daemon/api/triton/describe.h"
 #include "proto/http/inflate.h"
 
@@ -59,7 +59,8 @@ void serve_index(struct exchange *exchange)
     if (failure)
         exchange_finish_take(exchange, failure);
     else
-        exchange_finish_json_take(exchange, triton_repository_index(exchange->api->registry, exchange->peer, options.only_ready));
+        exchange_finish_json_take(
+            exchange, triton_repository_index(exchange->api->registry, exchange->peer, options.only_ready));
 }
 
 static void change_done(struct repository_wait *wait, status *failure)
@@ -89,9 +90,10 @@ static status *start_change(struct exchange *exchange, bool loads)
     change->wait.done = change_done;
     change->exchange = exchange;
 
-    struct triton_control control = {
-        .loads = loads, .model = exchange->model, .version = exchange->version, .overrides_files = options.overrides_files
-    };
+    struct triton_control control = { .loads = loads,
+                                      .model = exchange->model,
+                                      .version = exchange->version,
+                                      .overrides_files = options.overrides_files };
 
     TRY(triton_control_start(exchange->api, exchange->peer, &control, &change->wait));
     exchange->context = TAKE(change);

@@ -29,5 +29,7 @@ void serve_ready(struct exchange *exchange)
 
 void serve_model_ready(struct exchange *exchange)
 {
-    affirm_take(exchange, exchange->model, "ready", triton_check_model_ready(exchange->api, exchange->peer, exchange->is_trusted, exchange->model, exchange->version));
+    affirm_take(exchange, exchange->model, "ready",
+                triton_check_model_ready(exchange->api, exchange->peer, exchange->is_trusted, exchange->model,
+                                         exchange->version));
 }

@@ -16,8 +16,8 @@ struct inference {
     struct exchange *exchange;
     size_t max_body_bytes; /* The config is the loop's. */
     atomic_bool is_cancelled;
-    struct chore chore;
-    status *failure; /* Of the chore. */
+    struct work_item work;
+    status *failure; /* Of the work item. */
     struct triton_inference triton;
 };
 
@@ -30,18 +30,18 @@ static void finish_take(struct inference *inference, status *failure)
     exchange_finish_take(exchange, in_tritons_words(failure));
 }
 
-static void run_chore(struct inference *inference, size_t amount, void (*work)(struct chore *chore),
-                      void (*done)(struct chore *chore))
+static void run_work(struct inference *inference, size_t amount, void (*run)(struct work_item *work),
+                     void (*done)(struct work_item *work))
 {
     const struct exchange *exchange = inference->exchange;
 
-    inference->chore = (struct chore){ .work = work, .done = done, .owner = exchange->peer->user };
+    inference->work = (struct work_item){ .run = run, .done = done, .owner = exchange->peer->user };
     if (amount <= LOOP_WORK) {
-        work(&inference->chore);
-        done(&inference->chore);
+        run(&inference->work);
+        done(&inference->work);
     } else {
         offload_submit(exchange->api->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK,
-                       &inference->chore);
+                       &inference->work);
     }
 }
 
@@ -63,16 +63,16 @@ static status *encode_reply(struct inference *inference)
     return exchange_charge(inference->exchange, reply->body.length + reply_tail_bytes(reply));
 }
 
-static void encode(struct chore *chore)
+static void encode(struct work_item *work)
 {
-    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+    struct inference *inference = CONTAINER_OF(work, struct inference, work);
 
     inference->failure = encode_reply(inference);
 }
 
-static void encoded(struct chore *chore)
+static void encoded(struct work_item *work)
 {
-    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+    struct inference *inference = CONTAINER_OF(work, struct inference, work);
 
     finish_take(inference, status_context(inference->failure, "model \"%s\"", inference->exchange->model));
 }
@@ -84,7 +84,8 @@ static void ran(struct triton_inference *triton, status *failure)
     if (failure)
         finish_take(inference, failure);
     else
-        run_chore(inference, (size_t)kserve_reply_elements(&triton->reply) * WORK_PER_ELEMENT, encode, encoded);
+        run_work(inference, (size_t)kserve_reply_elements(&triton->reply) * WORK_PER_ELEMENT, encode,
+                 encoded);
 }
 
 /* Whether the body is nothing but the bytes of the model's one input. */
@@ -145,9 +146,9 @@ static status *decode_body(struct inference *inference)
                                                &inference->triton.request);
 }
 
-static void decode(struct chore *chore)
+static void decode(struct work_item *work)
 {
-    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+    struct inference *inference = CONTAINER_OF(work, struct inference, work);
 
     inference->failure = decode_body(inference);
 }
@@ -162,9 +163,9 @@ static status *refuse_body(const struct exchange *exchange, status *failure)
                : failure;
 }
 
-static void decoded(struct chore *chore)
+static void decoded(struct work_item *work)
 {
-    struct inference *inference = CONTAINER_OF(chore, struct inference, chore);
+    struct inference *inference = CONTAINER_OF(work, struct inference, work);
     const struct exchange *exchange = inference->exchange;
     status *failure = TAKE(inference->failure) ?: check_wanted(inference);
 
@@ -207,7 +208,7 @@ static status *start(struct exchange *exchange)
     inference->triton.done = ran;
     exchange->context = inference;
     exchange->cancel = cancel;
-    run_chore(inference, decoding_work(exchange), decode, decoded);
+    run_work(inference, decoding_work(exchange), decode, decoded);
     return NULL;
 }
 

@@ -2,7 +2,8 @@
 
 status *lookup_entry(const struct exchange *exchange, struct model_entry **out_entry)
 {
-    return registry_find(exchange->api->registry, exchange->peer, exchange->model, exchange->version, out_entry);
+    return registry_find(exchange->api->registry, exchange->peer, exchange->model, exchange->version,
+                         out_entry);
 }
 
 static void serve_nothing_to_do(struct exchange *exchange)

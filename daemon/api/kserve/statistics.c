@@ -1,19 +1,20 @@
 /* Triton's statistics extension, and /metrics. */
 #include "daemon/api/kserve/routes.h"
-#include "daemon/api/triton/describe.h"
 #include "daemon/api/triton/control.h"
+#include "daemon/api/triton/describe.h"
 #include "daemon/metrics/metrics.h"
 
 struct scrape {
     struct exchange *exchange;
     struct metrics metrics;
-    struct chore chore;
+    struct work_item work;
 };
 
 void serve_statistics(struct exchange *exchange)
 {
     cJSON *json;
-    status *failure = triton_statistics(exchange->api->registry, exchange->peer, exchange->model, exchange->version, &json);
+    status *failure =
+        triton_statistics(exchange->api->registry, exchange->peer, exchange->model, exchange->version, &json);
 
     if (failure)
         exchange_finish_take(exchange, failure);
@@ -21,9 +22,9 @@ void serve_statistics(struct exchange *exchange)
         exchange_finish_json_take(exchange, json);
 }
 
-static void print_metrics(struct chore *chore)
+static void print_metrics(struct work_item *work)
 {
-    struct scrape *scrape = CONTAINER_OF(chore, struct scrape, chore);
+    struct scrape *scrape = CONTAINER_OF(work, struct scrape, work);
 
     metrics_print(&scrape->metrics, &scrape->exchange->reply.body);
 }
@@ -38,9 +39,9 @@ static void end_scrape(struct scrape *scrape, status *failure)
     exchange_finish_take(exchange, failure ?: exchange_charge(exchange, exchange->reply.body.length));
 }
 
-static void metrics_printed(struct chore *chore)
+static void metrics_printed(struct work_item *work)
 {
-    end_scrape(CONTAINER_OF(chore, struct scrape, chore), NULL);
+    end_scrape(CONTAINER_OF(work, struct scrape, work), NULL);
 }
 
 void serve_metrics(struct exchange *exchange)
@@ -52,7 +53,7 @@ void serve_metrics(struct exchange *exchange)
         return;
     }
     *scrape = (struct scrape){
-        exchange, .chore = { .work = print_metrics, .done = metrics_printed, .owner = exchange->peer->user }
+        exchange, .work = { .run = print_metrics, .done = metrics_printed, .owner = exchange->peer->user }
     };
 
     bool is_ready = status_consume(triton_check_ready(exchange->api));
@@ -61,5 +62,5 @@ void serve_metrics(struct exchange *exchange)
     if (failure)
         end_scrape(scrape, failure);
     else
-        offload_submit(exchange->api->offload, OFFLOAD_QUICK, &scrape->chore);
+        offload_submit(exchange->api->offload, OFFLOAD_QUICK, &scrape->work);
 }

@@ -67,7 +67,7 @@ static void socket_ready(uv_poll_t *poll, int error, int events)
 static void watch(struct native_client *client)
 {
     bool reads = !output_is_backed_up(client);
-    bool writes = client->output.bytes > 0 && !alarm_is_set(&client->output.retry);
+    bool writes = client->output.bytes > 0 && !timer_is_active(&client->output.retry);
     int events = (reads && !client->input.has_whole_frame ? UV_READABLE : 0) | (writes ? UV_WRITABLE : 0);
 
     input_set_active(client, reads);
@@ -84,7 +84,8 @@ static void settle(struct task *task)
     if (client->is_closed) {
         if (client->is_poll_closed && !has_requests)
             client_free(client);
-    } else if (client->is_draining && !has_requests && !client->output.bytes && !client->input.has_whole_frame) {
+    } else if (client->is_draining && !has_requests && !client->output.bytes &&
+               !client->input.has_whole_frame) {
         client_close(client);
     } else {
         watch(client);

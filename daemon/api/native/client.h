@@ -19,8 +19,8 @@ struct native_input {
 
     struct descriptor_queue descriptors;
     size_t charged_descriptors;
-    struct alarm stall;
-    struct alarm resume;
+    struct timer stall;
+    struct timer resume;
 };
 
 struct native_output {
@@ -29,7 +29,7 @@ struct native_output {
     size_t queued_descriptors;
     size_t unread_descriptors; /* At most this many wait in the socket. */
     int64_t retry_after_ns;
-    struct alarm retry; /* Set while descriptors are held back. */
+    struct timer retry; /* Set while descriptors are held back. */
 };
 
 struct native_client {
@@ -115,7 +115,7 @@ struct native_request {
 
 /* Zeroed storage of `bytes` that starts with the call. It and `held_bytes` more count against the user. */
 status *request_new(struct native_client *client, const struct native_header *header, size_t bytes,
-                 size_t held_bytes, struct native_request **out_call);
+                    size_t held_bytes, struct native_request **out_call);
 void request_free(struct native_request *request);
 
 /* Answers the call, with an empty success for NULL, and frees it. */

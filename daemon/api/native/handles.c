@@ -9,7 +9,7 @@
 
 struct disposal {
     struct handles handles;
-    struct chore chore;
+    struct work_item work;
 };
 
 struct handle {
@@ -54,14 +54,14 @@ static void free_all(struct handles *handles)
     table_fini(&handles->table);
 }
 
-static void dispose(struct chore *chore)
+static void dispose(struct work_item *work)
 {
-    free_all(&CONTAINER_OF(chore, struct disposal, chore)->handles);
+    free_all(&CONTAINER_OF(work, struct disposal, work)->handles);
 }
 
-static void disposed(struct chore *chore)
+static void disposed(struct work_item *work)
 {
-    struct disposal *disposal = CONTAINER_OF(chore, struct disposal, chore);
+    struct disposal *disposal = CONTAINER_OF(work, struct disposal, work);
 
     user_unref(disposal->handles.user);
     free(disposal);
@@ -76,9 +76,9 @@ void handles_fini(struct handles *handles, struct offload *offload)
         free_all(handles);
         return;
     }
-    *disposal = (struct disposal){ *handles,
-                                   { .work = dispose, .done = disposed, .owner = user_ref(handles->user) } };
-    offload_submit(offload, OFFLOAD_QUICK, &disposal->chore);
+    *disposal =
+        (struct disposal){ *handles, { .run = dispose, .done = disposed, .owner = user_ref(handles->user) } };
+    offload_submit(offload, OFFLOAD_QUICK, &disposal->work);
 }
 
 static status *charge_user(void *user, size_t bytes)

@@ -93,7 +93,8 @@ static const struct operand *asked_for(const struct inference *inference, size_t
 {
     const struct binding *binding = &inference->binding;
 
-    return binding->wanted[port] ? &inference->operands[inference->input_count + binding->positions[port]] : NULL;
+    return binding->wanted[port] ? &inference->operands[inference->input_count + binding->positions[port]]
+                                 : NULL;
 }
 
 /* On a worker. */
@@ -150,8 +151,8 @@ static status *prepare(struct call *call, size_t index, struct run_options *out_
 
 /* ---- The reply ---- */
 
-static status *describe_output(struct inference *inference, const struct view *view, size_t port, size_t *descriptors,
-                               struct native_tensor *tensor)
+static status *describe_output(struct inference *inference, const struct view *view, size_t port,
+                               size_t *descriptors, struct native_tensor *tensor)
 {
     const struct operand *output = asked_for(inference, port);
     struct handles *handles = &inference->request.client->handles;
@@ -174,7 +175,8 @@ static status *describe_output(struct inference *inference, const struct view *v
     return NULL;
 }
 
-static status *send_reply(struct inference *inference, const struct run *run, struct native_tensor *results, size_t count, struct native_message *reply)
+static status *send_reply(struct inference *inference, const struct run *run, struct native_tensor *results,
+                          size_t count, struct native_message *reply)
 {
     const struct binding *binding = &inference->binding;
     SCOPED_FINI(text_fini) struct text trace = { 0 };
@@ -242,8 +244,9 @@ status *handle_infer(struct native_client *client, struct native_frame *frame)
     struct native_request *request;
 
     TRY(client_find_entry(client, message, &entry));
-    TRY(request_new(client, &message->header, sizeof(struct inference) + operand_count * sizeof(struct operand),
-                 message->header.frame_bytes, &request));
+    TRY(request_new(client, &message->header,
+                    sizeof(struct inference) + operand_count * sizeof(struct operand),
+                    message->header.frame_bytes, &request));
 
     struct inference *inference = CONTAINER_OF(request, struct inference, request);
     struct call *call = &inference->call;

@@ -1,6 +1,6 @@
 /* Cuts a client's bytes into frames. All clients read into one buffer, so an idle one holds no memory. */
 #include "daemon/api/native/client.h"
-#include "daemon/host/impatience.h"
+#include "daemon/host/interrupter.h"
 #include "mem/pool.h"
 
 #include <errno.h>
@@ -11,19 +11,19 @@
 
 static _Alignas(NATIVE_ALIGNMENT) char scratch[64 * KIB];
 
-static void stalled(struct alarm *alarm)
+static void stalled(struct timer *timer)
 {
-    struct native_client *client = CONTAINER_OF(alarm, struct native_client, input.stall);
+    struct native_client *client = CONTAINER_OF(timer, struct native_client, input.stall);
 
     client_refuse_take(client, 0,
                        status_new(STATUS_DEADLINE_EXCEEDED,
                                   "a frame must arrive within %d s of its first byte",
-                                  (int)(CONNECTION_PATIENCE_NS / NS_PER_S)));
+                                  (int)(CONNECTION_TIMEOUT_NS / NS_PER_S)));
 }
 
-static void resume(struct alarm *alarm)
+static void resume(struct timer *timer)
 {
-    struct native_client *client = CONTAINER_OF(alarm, struct native_client, input.resume);
+    struct native_client *client = CONTAINER_OF(timer, struct native_client, input.resume);
 
     input_serve(client);
     client_changed(client);
@@ -31,8 +31,8 @@ static void resume(struct alarm *alarm)
 
 void input_init(struct native_client *client)
 {
-    client->input.stall.ring = stalled;
-    client->input.resume.ring = resume;
+    client->input.stall.fire = stalled;
+    client->input.resume.fire = resume;
 }
 
 void input_set_active(struct native_client *client, bool is_active)
@@ -41,13 +41,13 @@ void input_set_active(struct native_client *client, bool is_active)
     bool is_mid_frame = input->missing_bytes || (input->leftover_bytes && !input->has_whole_frame);
 
     if (!is_active || !is_mid_frame)
-        alarm_clear(&input->stall);
-    else if (!alarm_is_set(&input->stall))
-        alarm_set(client->api->loop, &input->stall, clock_now_ns() + CONNECTION_PATIENCE_NS);
+        timer_stop(&input->stall);
+    else if (!timer_is_active(&input->stall))
+        timer_start(client->api->loop, &input->stall, clock_now_ns() + CONNECTION_TIMEOUT_NS);
     if (!is_active || !input->has_whole_frame)
-        alarm_clear(&input->resume);
-    else if (!alarm_is_set(&input->resume))
-        alarm_set(client->api->loop, &input->resume, clock_now_ns());
+        timer_stop(&input->resume);
+    else if (!timer_is_active(&input->resume))
+        timer_start(client->api->loop, &input->resume, clock_now_ns());
 }
 
 static struct buffer *take_large(struct native_client *client)
@@ -60,7 +60,7 @@ static struct buffer *take_large(struct native_client *client)
 static void beware_of_descriptors(const struct native_input *input)
 {
     if (input->descriptors.count > 0)
-        impatience_begin();
+        interrupter_begin();
 }
 
 void input_fini(struct native_client *client)
@@ -71,7 +71,7 @@ void input_fini(struct native_client *client)
     free(input->leftover);
     beware_of_descriptors(input);
     descriptor_queue_fini(&input->descriptors);
-    impatience_end();
+    interrupter_end();
     user_release(client->peer->user, QUOTA_DESCRIPTORS, input->charged_descriptors);
 }
 
@@ -128,7 +128,7 @@ static size_t continue_large(struct native_client *client)
     if (input->missing_bytes == 0) {
         SCOPED(buffer_unref) struct buffer *frame = take_large(client);
 
-        alarm_clear(&input->stall);
+        timer_stop(&input->stall);
         if (frame)
             dispatch_frame(client, &input->header, frame->data, frame);
     }
@@ -159,7 +159,7 @@ static size_t handle_frames(struct native_client *client, size_t bytes)
             client->input.has_whole_frame = true;
             break;
         }
-        alarm_clear(&client->input.stall);
+        timer_stop(&client->input.stall);
         dispatch_frame(client, &header, scratch + used, NULL);
         used += header.frame_bytes;
     }
@@ -221,7 +221,7 @@ bool input_serve(struct native_client *client)
 
     beware_of_descriptors(&client->input);
     size_t progress = client->input.missing_bytes ? continue_large(client) : continue_small(client);
-    impatience_end();
+    interrupter_end();
 
     status *failure = client->is_closed ? NULL : account_for_descriptors(client);
     if (failure)

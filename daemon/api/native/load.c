@@ -20,7 +20,7 @@ struct load {
     struct model_wait wait; /* For another call's load of the same session. */
 
     size_t files_asked; /* Not 0 while the client's answer is awaited. */
-    struct alarm patience;
+    struct timer timeout;
 
     status *failure;
     struct served_model *served; /* A reference, for the reply. */
@@ -35,8 +35,8 @@ static void reply_and_free(struct upload *upload)
     if (!load->failure && load->session)
         session_publish(client, load->session);
     if (!load->failure)
-        load->failure =
-            reply_with_info(client, load->request.id, load->served, load->session ? load->session->number : 0);
+        load->failure = reply_with_info(client, load->request.id, load->served,
+                                        load->session ? load->session->number : 0);
     if (load->failure && load->session)
         session_close(load->session, NULL);
     served_model_unref(load->served);
@@ -66,7 +66,7 @@ static status *fail_entry_take(struct model_entry *entry, status *failure)
 
 static void finish_take(struct load *load, status *failure)
 {
-    alarm_clear(&load->patience);
+    timer_stop(&load->timeout);
     load->files_asked = 0;
     load->failure = failure && load->entry ? fail_entry_take(TAKE(load->entry), failure) : failure;
     if (load->upload.source || failure)
@@ -149,8 +149,7 @@ static void await_other_load(struct upload *upload)
 static void build_session(struct load *load)
 {
     struct upload *upload = &load->upload;
-    struct served_model *twin =
-        registry_find_session(upload->registry, upload->identity, &upload->options);
+    struct served_model *twin = registry_find_session(upload->registry, upload->identity, &upload->options);
 
     load->entry = load->session->entry;
     model_entry_begin_load(load->entry);
@@ -195,7 +194,7 @@ static status *ask_for_files(struct load *load)
     if (upload->is_cancelled)
         return cancelled();
     load->files_asked = question.files.count;
-    alarm_set(upload->registry->loop, &load->patience, clock_now_ns() + CONNECTION_PATIENCE_NS);
+    timer_start(upload->registry->loop, &load->timeout, clock_now_ns() + CONNECTION_TIMEOUT_NS);
     return NULL;
 }
 
@@ -226,12 +225,12 @@ static void was_read(struct upload *upload)
         finish_take(load, failure);
 }
 
-static void lose_patience(struct alarm *alarm)
+static void time_out(struct timer *timer)
 {
-    finish_take(CONTAINER_OF(alarm, struct load, patience),
+    finish_take(CONTAINER_OF(timer, struct load, timeout),
                 status_new(STATUS_DEADLINE_EXCEEDED,
                            "the client did not send the model's external data within %d s",
-                           (int)(CONNECTION_PATIENCE_NS / NS_PER_S)));
+                           (int)(CONNECTION_TIMEOUT_NS / NS_PER_S)));
 }
 
 static void cancel(struct native_request *request)
@@ -322,7 +321,7 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
     struct load *load = CONTAINER_OF(request, struct load, request);
     request->cancel = cancel;
     load->began_ns = frame->arrived_ns;
-    load->patience.ring = lose_patience;
+    load->timeout.fire = time_out;
     load->upload.registry = client->api->registry;
     load->upload.user = client->peer->user;
     load->upload.options = requested_options(client->api->config, message);
@@ -347,7 +346,7 @@ status *handle_files(struct native_client *client, struct native_frame *frame)
     size_t asked = load->files_asked;
     REQUIRE(asked, "FILES came for a load that has asked for none");
     load->files_asked = 0;
-    alarm_clear(&load->patience);
+    timer_stop(&load->timeout);
 
     status *failure = count == asked ? upload_read(&load->upload, frame->fds, count, was_read)
                                      : INVALID("%zu files were asked for, and %zu came", asked, count);

@@ -29,9 +29,9 @@ struct queued_frame {
     int fds[];
 };
 
-static void retry(struct alarm *alarm)
+static void retry(struct timer *timer)
 {
-    struct native_client *client = CONTAINER_OF(alarm, struct native_client, output.retry);
+    struct native_client *client = CONTAINER_OF(timer, struct native_client, output.retry);
 
     output_flush(client);
     client_changed(client);
@@ -40,7 +40,7 @@ static void retry(struct alarm *alarm)
 void output_init(struct native_client *client)
 {
     list_init(&client->output.frames);
-    client->output.retry.ring = retry;
+    client->output.retry.fire = retry;
 }
 
 static status *charge(struct native_client *client, size_t bytes)
@@ -70,7 +70,7 @@ static void frame_free(struct native_client *client, struct queued_frame *frame)
 
 void output_fini(struct native_client *client)
 {
-    alarm_clear(&client->output.retry);
+    timer_stop(&client->output.retry);
     LIST_FOR_EACH_SAFE(struct queued_frame, frame, &client->output.frames, link)
         frame_free(client, frame);
 }
@@ -85,7 +85,7 @@ static void retry_later(struct native_client *client)
     struct native_output *output = &client->output;
 
     output->retry_after_ns = CLAMP(2 * output->retry_after_ns, FIRST_RETRY_NS, LAST_RETRY_NS);
-    alarm_set(client->api->loop, &output->retry, clock_now_ns() + output->retry_after_ns);
+    timer_start(client->api->loop, &output->retry, clock_now_ns() + output->retry_after_ns);
 }
 
 static bool may_send_descriptors(struct native_client *client)

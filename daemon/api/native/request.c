@@ -1,7 +1,7 @@
 #include "daemon/api/native/client.h"
 
 status *request_new(struct native_client *client, const struct native_header *header, size_t bytes,
-                 size_t held_bytes, struct native_request **out_call)
+                    size_t held_bytes, struct native_request **out_call)
 {
     SCOPED(free) struct native_request *request = calloc(1, bytes);
 

@@ -15,7 +15,8 @@ status *triton_check_ready(const struct api *api)
     return NULL;
 }
 
-status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted, const char *model, int64_t version)
+status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted,
+                                 const char *model, int64_t version)
 {
     struct model_entry *entry = NULL;
     status *failure = check_staying(api) ?: registry_find(api->registry, peer, model, version, &entry);
@@ -33,7 +34,8 @@ bool triton_parameter_overrides_files(const char *key)
     return strcmp(key, "config") == 0 || strncmp(key, "file:", 5) == 0;
 }
 
-status *triton_control_start(const struct api *api, const struct peer *peer, const struct triton_control *control, struct repository_wait *wait)
+status *triton_control_start(const struct api *api, const struct peer *peer,
+                             const struct triton_control *control, struct repository_wait *wait)
 {
     TRY(peer_require_admin(peer, control->loads ? "load models" : "unload models"));
     REQUIRE(control->version == MODEL_VERSION_LATEST,

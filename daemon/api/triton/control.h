@@ -6,7 +6,8 @@
 status *triton_check_ready(const struct api *api);
 
 /* The reason can show paths and other models' names, so only a trusted peer gets it. */
-status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted, const char *model, int64_t version);
+status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted,
+                                 const char *model, int64_t version);
 
 /* Whether a parameter of a load brings a config or a file of its own. */
 bool triton_parameter_overrides_files(const char *key);
@@ -19,4 +20,5 @@ struct triton_control {
 };
 
 /* After a success, `wait->done` follows. */
-status *triton_control_start(const struct api *api, const struct peer *peer, const struct triton_control *control, struct repository_wait *wait);
+status *triton_control_start(const struct api *api, const struct peer *peer,
+                             const struct triton_control *control, struct repository_wait *wait);

@@ -6,9 +6,9 @@ static status *bind_output(struct triton_inference *inference, size_t position)
 {
     const struct kserve_request *request = &inference->request;
     const struct signature *signature = inference->binding.signature;
-    struct kserve_output asked = request->output_count
-                                     ? request->outputs[position]
-                                     : (struct kserve_output){ .name = signature->outputs.ports[position].name };
+    struct kserve_output asked =
+        request->output_count ? request->outputs[position]
+                              : (struct kserve_output){ .name = signature->outputs.ports[position].name };
 
     TRY(binding_add_output(&inference->binding, asked.name));
 
@@ -36,7 +36,9 @@ static status *prepare(struct call *call, size_t index, struct run_options *out_
 
     size_t result_count = request->output_count ?: served->signature->outputs.count;
 
-    inference->reply = (struct kserve_reply){ .model_name = served->entry->name, .model_version = served->entry->version, .id = request->id };
+    inference->reply = (struct kserve_reply){ .model_name = served->entry->name,
+                                              .model_version = served->entry->version,
+                                              .id = request->id };
     TRY_ALLOC(inference->reply.results = calloc(result_count + 1, sizeof *inference->reply.results));
     TRY(binding_init(&inference->binding, served, true));
     for (size_t i = 0; i < request->input_count; i++) {
@@ -93,7 +95,8 @@ void triton_inference_fini(struct triton_inference *inference)
     call_fini(&inference->call);
 }
 
-void triton_inference_start(struct triton_inference *inference, const struct api *api, const char *model, int64_t version)
+void triton_inference_start(struct triton_inference *inference, const struct api *api, const char *model,
+                            int64_t version)
 {
     struct call *call = &inference->call;
 

@@ -6,7 +6,8 @@
 cJSON *triton_server_metadata(void)
 {
     static const char *const extensions[] = {
-        "binary_tensor_data", "classification", "model_configuration", "model_repository", "parameters", "schedule_policy", "statistics",
+        "binary_tensor_data", "classification",  "model_configuration", "model_repository",
+        "parameters",         "schedule_policy", "statistics",
     };
     cJSON *json = cJSON_CreateObject();
 
@@ -33,7 +34,8 @@ static void add_versions(cJSON *array, const struct model_entry *highest)
     for (int64_t added = -1;;) {
         const struct model_entry *next = NULL;
 
-        for (const struct model_entry *each = highest; each && each->version > added; each = each->next_version)
+        for (const struct model_entry *each = highest; each && each->version > added;
+             each = each->next_version)
             next = model_entry_is_available(each) ? each : next;
         if (!next)
             return;
@@ -48,7 +50,8 @@ cJSON *triton_model_metadata(const struct served_model *served)
     cJSON *json = cJSON_CreateObject();
 
     json_add_string(json, "name", entry->name);
-    add_versions(json_add_array(json, "versions"), registry_versions(entry->registry, entry->owner, entry->name));
+    add_versions(json_add_array(json, "versions"),
+                 registry_versions(entry->registry, entry->owner, entry->name));
     json_add_string(json, "platform", "onnx_onnxv1");
     add_tensor_metadata(json_add_array(json, "inputs"), &served->signature->inputs);
     add_tensor_metadata(json_add_array(json, "outputs"), &served->signature->outputs);
@@ -96,7 +99,8 @@ static void add_version_policy(cJSON *json, const struct triton_config *config)
 static void add_parameters(cJSON *json, const struct triton_config *config)
 {
     for (size_t i = 0; i < config->parameter_count; i++)
-        json_add_string(json_add_object(json, config->parameters[i].key), "string_value", config->parameters[i].value);
+        json_add_string(json_add_object(json, config->parameters[i].key), "string_value",
+                        config->parameters[i].value);
 }
 
 /* It names the platform and the backend as a Triton repository of ONNX models does. */

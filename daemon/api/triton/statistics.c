@@ -60,7 +60,8 @@ status *triton_statistics(const struct registry *registry, const struct peer *pe
     cJSON *models = json_add_array(*out_json, "model_stats");
 
     for (const struct model_entry *entry = NULL; (entry = registry_next(registry, peer, entry));) {
-        bool is_named = !named || (version == MODEL_VERSION_LATEST && entry->owner == named->owner && strcmp(entry->name, named->name) == 0);
+        bool is_named = !named || (version == MODEL_VERSION_LATEST && entry->owner == named->owner &&
+                                   strcmp(entry->name, named->name) == 0);
 
         if (entry == named || (is_named && model_entry_is_available(entry)))
             add_model(json_add_object(models, NULL), entry);

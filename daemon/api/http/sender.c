@@ -1,4 +1,4 @@
-#include "daemon/api/http/outflow.h"
+#include "daemon/api/http/sender.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ struct gather {
     size_t room_bytes;
 };
 
-bool outflow_invite_body(int fd)
+bool sender_invite_body(int fd)
 {
     static const char line[] = "HTTP/1.1 100 Continue\r\n\r\n";
     ssize_t sent = send(fd, line, sizeof line - 1, MSG_NOSIGNAL);
@@ -29,11 +29,11 @@ bool outflow_invite_body(int fd)
     return sent == sizeof line - 1 || (sent < 0 && errno == EAGAIN);
 }
 
-bool outflow_probe(struct outflow *outflow, int fd)
+bool sender_probe(struct sender *sender, int fd)
 {
     ssize_t sent = send(fd, "H", 1, MSG_NOSIGNAL);
 
-    outflow->sent_bytes = sent > 0;
+    sender->sent_bytes = sent > 0;
     return sent > 0 || errno == EAGAIN;
 }
 
@@ -80,7 +80,7 @@ static const char *date_now(void)
     return text;
 }
 
-void outflow_begin(struct outflow *outflow, const struct exchange *exchange, bool keeps_alive)
+void sender_begin(struct sender *sender, const struct exchange *exchange, bool keeps_alive)
 {
     const struct reply *reply = &exchange->reply;
     size_t tail_bytes = reply_tail_bytes(reply);
@@ -92,12 +92,12 @@ void outflow_begin(struct outflow *outflow, const struct exchange *exchange, boo
     if (tail_bytes)
         snprintf(json_length, sizeof json_length, "Inference-Header-Content-Length: %zu\r\n",
                  reply->body.length);
-    outflow->head_bytes = (size_t)snprintf(
-        outflow->head, sizeof outflow->head,
+    sender->head_bytes = (size_t)snprintf(
+        sender->head, sizeof sender->head,
         "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s%s%s\r\n", reply->status,
         reason_of(reply->status), date_now(), type, content_bytes, json_length, reply->headers ?: "",
         keeps_alive ? persistence : "Connection: close\r\n");
-    outflow->total_bytes = outflow->head_bytes + (exchange->head->method == HTTP_HEAD ? 0 : content_bytes);
+    sender->total_bytes = sender->head_bytes + (exchange->head->method == HTTP_HEAD ? 0 : content_bytes);
 }
 
 static void gather_add(struct gather *gather, const char *data, size_t bytes)
@@ -112,12 +112,12 @@ static void gather_add(struct gather *gather, const char *data, size_t bytes)
     gather->room_bytes -= taken;
 }
 
-enum outflow_state outflow_send(struct outflow *outflow, const struct reply *reply, int fd)
+enum sender_state sender_send(struct sender *sender, const struct reply *reply, int fd)
 {
-    struct gather gather = { .skip_bytes = outflow->sent_bytes,
-                             .room_bytes = MIN(outflow->total_bytes - outflow->sent_bytes, MAX_SEND_BYTES) };
+    struct gather gather = { .skip_bytes = sender->sent_bytes,
+                             .room_bytes = MIN(sender->total_bytes - sender->sent_bytes, MAX_SEND_BYTES) };
 
-    gather_add(&gather, outflow->head, outflow->head_bytes);
+    gather_add(&gather, sender->head, sender->head_bytes);
     gather_add(&gather, reply->body.data, reply->body.length);
     for (size_t i = 0; i < reply->tail_count; i++)
         if (reply->tail[i].buffer)
@@ -127,7 +127,7 @@ enum outflow_state outflow_send(struct outflow *outflow, const struct reply *rep
         sendmsg(fd, &(struct msghdr){ .msg_iov = gather.pieces, .msg_iovlen = gather.count }, MSG_NOSIGNAL);
 
     if (sent < 0)
-        return errno == EAGAIN || errno == EINTR ? OUTFLOW_BLOCKED : OUTFLOW_BROKEN;
-    outflow->sent_bytes += (size_t)sent;
-    return outflow->sent_bytes == outflow->total_bytes ? OUTFLOW_DONE : OUTFLOW_BLOCKED;
+        return errno == EAGAIN || errno == EINTR ? SENDER_BLOCKED : SENDER_BROKEN;
+    sender->sent_bytes += (size_t)sent;
+    return sender->sent_bytes == sender->total_bytes ? SENDER_DONE : SENDER_BLOCKED;
 }

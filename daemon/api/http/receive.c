@@ -1,4 +1,4 @@
-#include "daemon/api/http/intake.h"
+#include "daemon/api/http/receive.h"
 
 #include "daemon/api/http/routes.h"
 
@@ -28,7 +28,7 @@ static status *check_size(const struct exchange *exchange, size_t bytes)
     return NULL;
 }
 
-status *intake_head(struct exchange *exchange)
+status *receive_head(struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
 
@@ -56,7 +56,7 @@ static size_t room(const struct exchange *exchange)
     return MIN(payload_room(&exchange->body), exchange->charged_bytes - exchange->body.length);
 }
 
-status *intake_body(struct exchange *exchange, const char *data, size_t bytes)
+status *receive_body(struct exchange *exchange, const char *data, size_t bytes)
 {
     struct payload *body = &exchange->body;
 
@@ -68,7 +68,7 @@ status *intake_body(struct exchange *exchange, const char *data, size_t bytes)
     return NULL;
 }
 
-size_t intake_place(const struct exchange *exchange, char **out_place)
+size_t receive_place(const struct exchange *exchange, char **out_place)
 {
     if (exchange->head->is_chunked || room(exchange) == 0)
         return 0;

@@ -1,4 +1,4 @@
-#include "daemon/host/impatience.h"
+#include "daemon/host/interrupter.h"
 
 #include "base/clock.h"
 
@@ -9,15 +9,15 @@
 #define INTERVAL_NS (200 * NS_PER_US)
 
 static _Thread_local timer_t timer;
-static _Thread_local bool is_impatient;
+static _Thread_local bool is_interrupted;
 
 static void do_nothing(int signal_number)
 {
 }
 
-void impatience_begin(void)
+void interrupter_begin(void)
 {
-    if (is_impatient)
+    if (is_interrupted)
         return;
 
     struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG };
@@ -25,14 +25,14 @@ void impatience_begin(void)
     /* Older C libraries have no other name for this member. */
     event._sigev_un._tid = gettid();
     sigaction(SIGURG, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART }, NULL);
-    is_impatient = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
-    if (is_impatient)
+    is_interrupted = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+    if (is_interrupted)
         timer_settime(timer, 0, &(struct itimerspec){ { 0, INTERVAL_NS }, { 0, INTERVAL_NS } }, NULL);
 }
 
-void impatience_end(void)
+void interrupter_end(void)
 {
-    if (is_impatient)
+    if (is_interrupted)
         timer_delete(timer);
-    is_impatient = false;
+    is_interrupted = false;
 }

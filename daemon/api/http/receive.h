@@ -4,10 +4,10 @@
 
 #include "daemon/api/http/exchange.h"
 
-status *intake_head(struct exchange *exchange);
+status *receive_head(struct exchange *exchange);
 
-/* `data` may be where intake_place() said. */
-status *intake_body(struct exchange *exchange, const char *data, size_t bytes);
+/* `data` may be where receive_place() said. */
+status *receive_body(struct exchange *exchange, const char *data, size_t bytes);
 
 /* Where the socket can put the body's next bytes, so that they need no copy. Returns how many, or 0. */
-size_t intake_place(const struct exchange *exchange, char **out_place);
+size_t receive_place(const struct exchange *exchange, char **out_place);

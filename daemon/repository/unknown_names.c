@@ -1,4 +1,4 @@
-#include "daemon/repository/strays.h"
+#include "daemon/repository/unknown_names.h"
 
 struct suggestion_text nearest_listed_name(const struct listing *listing, const char *name)
 {
@@ -9,7 +9,7 @@ struct suggestion_text nearest_listed_name(const struct listing *listing, const 
     return suggestion_text(&suggestion);
 }
 
-void warn_of_stray_settings(const struct config *config, const struct listing *listing)
+void warn_of_unknown_names(const struct config *config, const struct listing *listing)
 {
     for (size_t i = 0; i < config->model_setting_count; i++) {
         const char *name = config->model_settings[i].name;
