@@ -131,13 +131,15 @@ def test_compressed_bodies(start_web):
 
 def test_time_limits(start_web):
     web = start_web("--http-header-timeout=1", "--http-body-timeout=1", "--http-idle-timeout=1")
+    # Built first: on a busy machine it takes longer than a connection may stay silent.
+    inputs = {"x": np.ones((8, 2**20), np.float32)}
+    large = message(DOUBLE, *binary_request(inputs, parameters={"binary_data_output": True}))
     with ExitStack() as stack:
         silent, idle, head, body, deaf = (stack.enter_context(Wire(web)) for _ in range(5))
         assert idle.send(message("/v2")).reply().status == 200
         head.send(b"GET /v2 HTTP/1.1\r\nHost:")
         body.send(message(DOUBLE, BODY)[:-1])
-        large = {"x": np.ones((8, 2**20), np.float32)}
-        deaf.send(message(DOUBLE, *binary_request(large, parameters={"binary_data_output": True})))
+        deaf.send(large)
 
         assert silent.ends()
         assert idle.ends()
