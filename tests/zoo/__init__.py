@@ -27,7 +27,7 @@ Feed = dict[str, NDArray[Any]]
 class Model:
     name: str
     recipes: str  # The module of this package that has a function of the model's name.
-    storage: Literal["f32", "f16", "int8"] = "f32"
+    storage: Literal["f32", "f16", "int8", "int4"] = "f32"
     environment: str = "models"
 
     @property
@@ -71,6 +71,8 @@ MODELS = {
         Model("gpt2", "text"),
         Model("t5-encoder", "text"),
         Model("t5-decoder", "text"),
+        Model("smollm2", "decoders", environment="genai"),
+        Model("smollm2-int4", "decoders", "int4", environment="genai"),
         Model("resnet18-dynamo", "vision"),
         Model("vit", "vision"),
         Model("dinov2", "vision"),

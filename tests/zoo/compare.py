@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Outputs = Sequence[NDArray[Any]]
 
 MAX_RELATIVE_ERROR = 1e-4
-MIN_COSINE = {"bf16": 0.999, "f16": 0.999, "int8": 0.99}
+MIN_COSINE = {"bf16": 0.999, "f16": 0.999, "int8": 0.99, "int4": 0.99}
 
 
 def relative_error(actual: Outputs, expected: Outputs) -> float:
