@@ -2,6 +2,7 @@
  * method that they are packed for. As a GEMM, each group has K = channels x taps and N = columns. */
 #pragma once
 
+#include "engine/kernels/gemm/blocks.h"
 #include "engine/kernels/gemm/tensor_pixels.h"
 #include "engine/kernels/map/tensor_number.h"
 #include "engine/methods/window.h"
@@ -26,6 +27,7 @@ struct filter {
     enum dtype dtype; /* Of the weights as they come. */
     bool has_fillers; /* See PANEL_FILLER. */
     bool has_zeros;   /* The weights are integers whose zero point can be off the middle of their range. */
+    struct block_format blocks; /* Only for a GEMM, whose `dtype` is then that of the scales. */
 
     /* Only for a convolution. The axes lack their sizes and their padding. */
     bool transposed;
@@ -42,8 +44,9 @@ struct filter {
  * [input][column][tap] for a transposed one. */
 struct filter_weights {
     struct tensor values;
-    struct tensor zeros; /* Optional; only for a convolution. */
-    bool constant;       /* Otherwise they have data only during a run. */
+    struct tensor zeros;        /* Optional; only for a convolution. */
+    struct block_source blocks; /* In place of the values, for a filter in blocks. */
+    bool constant;              /* Otherwise they have data only during a run. */
 };
 
 struct packed_filter {

@@ -71,6 +71,12 @@ static void stage_block(const struct method_plan *plan, struct gemm_scratch *scr
         skip_rows(&from, row > 0);
 
         const struct tensor *input = from.member->input;
+        if (kernel->stage_row) {
+            kernel->stage_row(&plan->filter, staged + row * kernel->a_stride_bytes,
+                              tensor_at(input, from.member_row * from.member->stride));
+            continue;
+        }
+
         int32_t sum = SIMD_PICK(strip_stage_row)(
             staged + row * kernel->a_stride_bytes, filter_input_element(&plan->filter),
             tensor_at(input, from.member_row * from.member->stride), element_of_dtype(input->dtype), depth);
@@ -99,7 +105,7 @@ static void open_block(const struct method_job *job, int64_t index, struct gemm_
     block->a = tensor_at(block->member->input, block->member_row * block->member->stride);
     block->a_stride_bytes = block->member->stride * (int64_t)sizeof(float);
 
-    bool in_place = plan->filter.element == ELEMENT_F32 &&
+    bool in_place = plan->filter.element == ELEMENT_F32 && !kernel->stage_row &&
                     block->member_row + block->rows <= block->member->count &&
                     (kernel->takes_any_stride || block->a_stride_bytes == kernel->a_stride_bytes);
     if (!in_place)

@@ -8,6 +8,7 @@
 #include "engine/kernels/gemm/strip.h"
 #include "engine/methods/method.h"
 
+extern const struct method gemm_blocks;
 extern const struct method gemm_own;
 extern const struct method gemm_onednn;
 
@@ -33,6 +34,8 @@ struct gemm_tile {
 /* What a GEMM method's `plan` sets as the detail, or as the first member of it. */
 struct gemm_kernel {
     status *(*run_tile)(const struct method_job *job, const struct gemm_tile *tile);
+    /* Optional, for a kernel that takes rows of f32 in a form of its own. */
+    void (*stage_row)(const struct filter *filter, void *staged, const float *row);
     int64_t row_quantum;    /* Blocks are cut at multiples of this. */
     int64_t column_quantum; /* A tile starts at a multiple of this, which divides STRIP_COLUMNS. */
     int64_t a_stride_bytes; /* Of rows that are staged. */
@@ -48,6 +51,9 @@ status *gemm_run(const struct method_job *job, struct unit_range range);
 
 /* The epilogue, for a kernel that leaves bare sums in tile->sums. */
 void gemm_finish(const struct method_job *job, const struct gemm_tile *tile);
+
+/* The layout of what gemm_blocks has packed. */
+struct block_panels gemm_block_panels(const struct filter *filter, const void *packed);
 
 /* An odd number of cache lines, so that the rows of a tile fall into different sets. */
 static inline int64_t gemm_padded_row_bytes(const struct filter *filter)

@@ -25,7 +25,8 @@ struct method_plan {
     struct window window;       /* For a convolution. */
     enum element input;
     enum element output;
-    bool planar; /* The input is dense, with its few channels in planes. */
+    bool planar;           /* The input is dense, with its few channels in planes. */
+    bool quantizes_groups; /* Weights in blocks may meet the input as bytes. */
 
     /* The epilogue. A GEMM adds the residual after the activation, and a convolution before it. */
     bool has_bias;

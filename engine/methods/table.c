@@ -7,7 +7,7 @@
 
 /* A back end's first row that accepts a layer gets it. */
 static const struct method *const methods[] = {
-    &gemm_onednn, &conv_onednn_matmul, &conv_onednn, &gemm_own, &conv_depthwise, &conv_direct,
+    &gemm_onednn, &conv_onednn_matmul, &conv_onednn, &gemm_blocks, &gemm_own, &conv_depthwise, &conv_direct,
 };
 
 /* What multiplies a type on this CPU. */
@@ -83,7 +83,9 @@ void method_choose(struct filter *filter, const struct filter_weights *weights, 
     if (conv_plain.accepts(filter, weights, env))
         return;
 
-    enum backend preferred = preferred_backend(filter->kind, filter->element, env);
+    /* No method of oneDNN's reads weights in blocks. */
+    enum backend preferred =
+        filter->blocks.bits ? BACKEND_OWN : preferred_backend(filter->kind, filter->element, env);
     if (!try_backend(preferred, filter, weights, env))
         try_backend(BACKEND_OWN, filter, weights, env);
 }

@@ -79,6 +79,18 @@ LANEWISE(__m512, model_scale, (__m512 a, __m512 b), (float)(a[lane] * exp2(floor
 LANEWISE(model_i32, model_to_ints, (__m512 a), model_to_int(a[lane]))
 LANEWISE(model_i32, model_dot_i16, (model_i16 a, model_i16 b),
          a[2 * lane] * b[2 * lane] + a[2 * lane + 1] * b[2 * lane + 1])
+MODEL model_i16 model_dot_pairs(model_u8 a, model_i8 b)
+{
+    model_i16 result;
+
+    for (int lane = 0; lane < 32; lane++) {
+        int sum = a[2 * lane] * b[2 * lane] + a[2 * lane + 1] * b[2 * lane + 1];
+
+        result[lane] = (int16_t)(sum > INT16_MAX ? INT16_MAX : sum < INT16_MIN ? INT16_MIN : sum);
+    }
+    return result;
+}
+
 LANEWISE(model_i32, vi_dot_bytes_model, (model_i32 sum, model_u8 a, model_i8 b),
          sum[lane] + a[4 * lane] * b[4 * lane] + a[4 * lane + 1] * b[4 * lane + 1] +
              a[4 * lane + 2] * b[4 * lane + 2] + a[4 * lane + 3] * b[4 * lane + 3])
@@ -107,6 +119,7 @@ MODEL float model_reduce(__m512 a, int highest)
 #define _mm512_cvtepu16_epi32(a) ((__m512i) __builtin_convertvector((model_halves)(a), model_i32))
 #define _mm512_cvtps_epi32(a) ((__m512i)model_to_ints(a))
 #define _mm512_madd_epi16(a, b) ((__m512i)model_dot_i16((model_i16)(a), (model_i16)(b)))
+#define _mm512_maddubs_epi16(a, b) ((__m512i)model_dot_pairs((model_u8)(a), (model_i8)(b)))
 #define _mm512_max_ps model_max
 #define _mm512_min_ps model_min
 #define _mm512_reduce_add_ps(a) model_reduce(a, 0)

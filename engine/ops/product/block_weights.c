@@ -1,13 +1,15 @@
-/* ONNX Runtime's operators on weights of a few bits, with a scale for each block of them. The weights are
- * widened to f32 once, while loading, and the operator becomes a plain MatMul or Gather. */
+/* ONNX Runtime's operators on weights of a few bits, with a scale for each block of them. Constant weights
+ * stay packed, in a BlockDense or a BlockGather. The rest are widened to f32 for a plain MatMul or Gather:
+ * once if they are constants, and else in each run. */
 #include "engine/ops/formula.h"
+#include "engine/ops/indexing/index.h"
+#include "engine/ops/product/dense.h"
 #include "engine/ops/real.h"
-
-#include <inttypes.h>
 
 enum {
     MAX_SIDE = 1 << 30,
     ROWS_AT_ONCE = 16, /* So that a transposed result is written in whole cache lines. */
+    ACCURACY_INT8 = 4,
 };
 
 struct block_weights {
@@ -21,11 +23,6 @@ struct block_weights {
     struct tensor scales;
     struct tensor zero_points; /* Optional: f32, or packed like the codes. */
 };
-
-static int packed_code(const uint8_t *bytes, int64_t index, int64_t bits)
-{
-    return bytes[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
-}
 
 static int64_t packed_bytes(int64_t count, int64_t bits)
 {
@@ -41,8 +38,8 @@ static float zero_point_of(const struct block_weights *weights, int64_t row, int
         return weights->levels ? 0 : (float)(1 << (weights->bits - 1));
     if (zero_points->dtype == DTYPE_F32)
         return ((const float *)zero_points->data)[row * blocks + block];
-    return (float)packed_code(tensor_at(zero_points, row * packed_bytes(blocks, weights->bits)), block,
-                              weights->bits);
+    return (float)block_code(tensor_at(zero_points, row * packed_bytes(blocks, weights->bits)), block,
+                             weights->bits);
 }
 
 /* Widens a row from column `first` to the end of that block, or of the span. Returns where it stopped. */
@@ -57,8 +54,8 @@ static int64_t widen_block(const struct block_weights *weights, int64_t row, int
     end = MIN(end, (block + 1) * weights->block_size - start);
     for (int64_t column = first; column < end; column++) {
         int64_t index = start + column;
-        float level = weights->levels ? weights->levels[packed_code(weights->codes.data, index ^ 1, 4)]
-                                      : (float)packed_code(weights->codes.data, index, weights->bits);
+        float level = weights->levels ? weights->levels[block_code(weights->codes.data, index ^ 1, 4)]
+                                      : (float)block_code(weights->codes.data, index, weights->bits);
 
         out[column * stride] = (level - zero_point) * scale;
     }
@@ -120,15 +117,27 @@ static status *read_constant(const struct node *node, size_t input, struct tenso
     return NULL;
 }
 
+/* The value that holds a constant input's bytes; NULL if there is none. */
+static struct value *constant_source(const struct node *node, size_t input)
+{
+    const struct node *reshape = value_producer(node_input(node, input), "Reshape");
+    struct value *source = reshape ? node_input(reshape, 0) : node_input(node, input);
+
+    return source && source->constant && (!reshape || node_constant(reshape, 1)) ? source : NULL;
+}
+
 /* The scales and the zero points are inputs 2 and 3. */
-static status *read_tensors(const struct node *node, size_t codes, struct block_weights *weights)
+static bool has_constant_weights(const struct node *node, size_t codes)
+{
+    return constant_source(node, codes) && constant_source(node, 2) &&
+           (!node_input(node, 3) || constant_source(node, 3));
+}
+
+static status *check_tensors(const struct block_weights *weights)
 {
     int64_t count = weights->rows * weights->row_codes;
     int64_t row_blocks = divide_up(weights->depth, weights->block_size);
 
-    TRY(read_constant(node, codes, &weights->codes));
-    TRY(read_constant(node, 2, &weights->scales));
-    TRY(read_constant(node, 3, &weights->zero_points));
     TRY(expect_dtype(&weights->codes, "the weights", DTYPE_U8));
     TRY(expect_count(&weights->codes, "the weights", packed_bytes(count, weights->bits)));
     TRY(expect_dtype(&weights->scales, "the scales", DTYPE_F32));
@@ -142,6 +151,23 @@ static status *read_tensors(const struct node *node, size_t codes, struct block_
                         weights->rows * packed_bytes(row_blocks, weights->bits));
 }
 
+static status *read_tensors(const struct node *node, size_t codes, struct block_weights *weights)
+{
+    TRY(read_constant(node, codes, &weights->codes));
+    TRY(read_constant(node, 2, &weights->scales));
+    TRY(read_constant(node, 3, &weights->zero_points));
+    return check_tensors(weights);
+}
+
+/* On the node built last. */
+static void set_sizes(struct builder *builder, const struct block_weights *weights)
+{
+    build_set_int(builder, "N", weights->rows);
+    build_set_int(builder, "K", weights->depth);
+    build_set_int(builder, "bits", weights->bits);
+    build_set_int(builder, "block_size", weights->block_size);
+}
+
 static status *replace_product(struct node *node, struct block_weights *weights)
 {
     SCOPED(constant_unref) struct constant *matrix = NULL;
@@ -151,8 +177,8 @@ static status *replace_product(struct node *node, struct block_weights *weights)
     widen(weights, constant_data(matrix), 1, weights->rows);
 
     struct builder builder = builder_at(node);
-    struct value *product = BUILD(&builder, "MatMul", node->inputs[0], build_constant(&builder, matrix));
-    return BUILD_REPLACE(&builder, build_optional_add(&builder, product, node_input(node, 5)));
+    return BUILD_REPLACE(&builder,
+                         BUILD(&builder, "MatMul", node->inputs[0], build_constant(&builder, matrix)));
 }
 
 static struct block_weights product_sizes(const struct node *node)
@@ -161,15 +187,119 @@ static struct block_weights product_sizes(const struct node *node)
                                    node_int(node, "block_size", 0), node_int(node, "bits", 4) };
 }
 
+static status *parse_n_bits(const struct node *node, void *params)
+{
+    struct block_weights *weights = params;
+
+    *weights = product_sizes(node);
+    TRY(check_sizes(weights));
+    weights->row_codes = round_up(weights->depth, weights->block_size);
+    return NULL;
+}
+
+static struct value *build_packed_product(struct builder *builder, const struct block_weights *weights)
+{
+    const struct node *node = builder->anchor;
+    const struct constant *bias = node_constant(node, 5);
+    bool takes_bias =
+        bias && bias->view.dtype == DTYPE_F32 && shape_equal(&bias->view.shape, &SHAPE(weights->rows));
+    struct value *inputs[DENSE_INPUT_COUNT] = {
+        [DENSE_ROWS] = node->inputs[0],
+        [DENSE_WEIGHTS] = constant_source(node, 1),
+        [DENSE_BIAS] = takes_bias ? node->inputs[5] : NULL,
+        [DENSE_WEIGHT_SCALE] = constant_source(node, 2),
+        [DENSE_WEIGHT_ZERO] = constant_source(node, 3),
+    };
+    struct value *product = build_node(builder, "BlockDense", inputs, DENSE_INPUT_COUNT, 1);
+
+    set_sizes(builder, weights);
+    build_set_int(builder, "quantizes", node_int(node, "accuracy_level", 0) == ACCURACY_INT8);
+    return build_optional_add(builder, product, takes_bias ? NULL : node_input(node, 5));
+}
+
 static status *expand_n_bits(struct node *node)
 {
-    struct block_weights weights = product_sizes(node);
+    struct builder builder = builder_at(node);
+    struct block_weights weights;
 
-    if (node_input(node, 4))
-        return UNSUPPORTED("g_idx is not supported");
-    TRY(check_sizes(&weights));
-    weights.row_codes = divide_up(weights.depth, weights.block_size) * weights.block_size;
-    return replace_product(node, &weights);
+    TRY(parse_n_bits(node, &weights));
+    if (has_constant_weights(node, 1) && !node_input(node, 4)) {
+        TRY(read_tensors(node, 1, &weights));
+        return BUILD_REPLACE(&builder, build_packed_product(&builder, &weights));
+    }
+
+    struct value *rows = BUILD(&builder, "WidenBlocks", node->inputs[1], node->inputs[2], node_input(node, 3),
+                               node_input(node, 4));
+    set_sizes(&builder, &weights);
+
+    struct value *product =
+        BUILD(&builder, "MatMul", node->inputs[0], build_transpose(&builder, rows, INTS(1, 0)));
+    return BUILD_REPLACE(&builder, build_optional_add(&builder, product, node_input(node, 5)));
+}
+
+/* WidenBlocks(codes, scales, zero points, g_idx): the weights as [N, K]. g_idx names each code's block. */
+static struct block_weights weights_of_call(const struct op_call *call)
+{
+    struct block_weights weights = *(const struct block_weights *)call->params;
+
+    weights.codes = call->inputs[0];
+    weights.scales = call->inputs[1];
+    if (op_input(call, 2))
+        weights.zero_points = call->inputs[2];
+    return weights;
+}
+
+static status *infer_widen(struct op_call *call)
+{
+    struct block_weights weights = weights_of_call(call);
+    const struct tensor *blocks = op_input(call, 3);
+
+    TRY(check_tensors(&weights));
+    TRY(expect_index_dtype(blocks, "g_idx"));
+    if (blocks && tensor_count(blocks) != weights.row_codes)
+        TRY(expect_count(blocks, "g_idx", weights.depth));
+    op_set_output(call, 0, DTYPE_F32, &SHAPE(weights.rows, weights.depth));
+    return NULL;
+}
+
+static status *lower_widen(struct op_call *call)
+{
+    const struct block_weights *weights = call->params;
+
+    op_add_phase(call, OP_PARALLEL, weights->rows, 2 * COST_SCALAR_NS * (double)weights->depth);
+    return NULL;
+}
+
+static status *widen_scattered(const struct block_weights *weights, const struct tensor *blocks, int64_t row,
+                               float *out)
+{
+    int64_t count = weights->row_codes / weights->block_size;
+    const float *scales = tensor_at(&weights->scales, row * count);
+
+    for (int64_t column = 0; column < weights->depth; column++) {
+        int64_t block = read_integer_once(blocks, column);
+        int code = block_code(weights->codes.data, row * weights->row_codes + column, weights->bits);
+
+        REQUIRE(block >= 0 && block < count, "g_idx holds %" PRId64 ", but there are %" PRId64 " blocks",
+                block, count);
+        out[column] = ((float)code - zero_point_of(weights, row, block)) * scales[block];
+    }
+    return NULL;
+}
+
+static status *run_widen(const struct op_call *call, const struct op_work *work)
+{
+    struct block_weights weights = weights_of_call(call);
+
+    for (int64_t row = work->begin; row < work->end; row++) {
+        float *out = tensor_at(&call->outputs[0], row * weights.depth);
+
+        if (op_input(call, 3))
+            TRY(widen_scattered(&weights, &call->inputs[3], row, out));
+        for (int64_t column = 0; !op_input(call, 3) && column < weights.depth;)
+            column = widen_block(&weights, row, column, weights.depth, out, 1);
+    }
+    return NULL;
 }
 
 /* bitsandbytes' two formats, FP4 and NF4. Their blocks run on from one row into the next. */
@@ -194,50 +324,130 @@ static status *expand_bnb4(struct node *node)
     return replace_product(node, &weights);
 }
 
+static bool is_by_rows(const struct node *node, const struct shape *shape)
+{
+    int64_t axis = node_int(node, "quantize_axis", 1);
+
+    return shape->rank == 2 && (axis == 1 || axis == -1);
+}
+
+static bool gathers_rows(const struct node *node)
+{
+    return node_int(node, "gather_axis", 0) == 0 || node_int(node, "gather_axis", 0) == -2;
+}
+
+static status *replace_gather(struct builder *builder, const struct block_weights *weights,
+                              struct value *codes, struct value *zero_points)
+{
+    const struct node *node = builder->anchor;
+    struct value *inputs[DENSE_INPUT_COUNT] = {
+        [DENSE_ROWS] = node->inputs[1],
+        [DENSE_WEIGHTS] = codes,
+        [DENSE_WEIGHT_SCALE] = constant_source(node, 2),
+        [DENSE_WEIGHT_ZERO] = zero_points,
+    };
+    struct value *rows = build_node(builder, "BlockGather", inputs, DENSE_INPUT_COUNT, 1);
+
+    set_sizes(builder, weights);
+    return BUILD_REPLACE(builder, rows);
+}
+
 /* Bytes that each hold one or several codes. */
-static status *widen_packed_table(const struct node *node, const struct shape *shape,
-                                  struct constant **out_table)
+static status *expand_byte_table(struct node *node, const struct shape *shape)
 {
     struct block_weights weights = { .block_size = node_int(node, "block_size", 128),
                                      .bits = node_int(node, "bits", 4) };
-    int64_t axis = node_int(node, "quantize_axis", 1);
+    struct builder builder = builder_at(node);
 
-    if (shape->rank != 2 || (axis != 1 && axis != -1))
-        return UNSUPPORTED("a table of bytes must be a matrix that is quantised along its rows");
+    if (!is_by_rows(node, shape) || !gathers_rows(node))
+        return UNSUPPORTED(
+            "a table of bytes must be a matrix that is quantised along its rows, and read by rows");
     weights.rows = shape->dims[0];
-    weights.depth = weights.row_codes = shape->dims[1] * (8 / CLAMP(weights.bits, 1, 8));
+    weights.depth = shape->dims[1] * (8 / CLAMP(weights.bits, 1, 8));
     TRY(check_sizes(&weights));
     if (weights.depth % weights.block_size != 0)
         return UNSUPPORTED("the rows of a table of bytes must hold whole blocks");
+    weights.row_codes = weights.depth;
     TRY(read_tensors(node, 0, &weights));
-    TRY(constant_new(DTYPE_F32, &SHAPE(weights.rows, weights.depth), out_table));
-    widen(&weights, constant_data(*out_table), weights.depth, 1);
+    return replace_gather(&builder, &weights, constant_source(node, 0), constant_source(node, 3));
+}
+
+/* Packs rows of 4-bit integers, a byte each, as unsigned codes. A tensor without data is all zeroes. */
+static status *pack_halves(const struct tensor *halves, int64_t row_bytes, struct constant **out_packed)
+{
+    const uint8_t *from = halves->data;
+    int64_t rows = halves->shape.dims[0];
+    int64_t columns = halves->shape.dims[1];
+    int flip = halves->dtype == DTYPE_I4 ? 8 : 0;
+
+    TRY(constant_new(DTYPE_U8, &SHAPE(rows, row_bytes), out_packed));
+
+    uint8_t *to = memset(constant_data(*out_packed), 0, (size_t)(rows * row_bytes));
+    for (int64_t row = 0; row < rows; row++, to += row_bytes) {
+        for (int64_t column = 0; column < columns; column++)
+            to[column / 2] |= (uint8_t)((((from ? *from++ : 0) & 15) ^ flip) << column % 2 * 4);
+    }
     return NULL;
+}
+
+static status *expand_int4_table(struct node *node, const struct tensor *codes)
+{
+    struct block_weights weights = { codes->shape.dims[0], codes->shape.dims[1],
+                                     node_int(node, "block_size", 128), 4 };
+    SCOPED(constant_unref) struct constant *packed_codes = NULL;
+    SCOPED(constant_unref) struct constant *packed_zeros = NULL;
+    struct builder builder = builder_at(node);
+
+    TRY(check_sizes(&weights));
+
+    struct shape blocks = SHAPE(weights.rows, divide_up(weights.depth, weights.block_size));
+    weights.zero_points = tensor_dense(codes->dtype, &blocks, NULL);
+    TRY(read_constant(node, 2, &weights.scales));
+    TRY(read_constant(node, 3, &weights.zero_points));
+    TRY(expect_dtype(&weights.scales, "the scales", DTYPE_F32));
+    TRY(expect_shape(&weights.scales, "the scales", blocks));
+    TRY(expect_dtype(&weights.zero_points, "the zero points", codes->dtype));
+    TRY(expect_shape(&weights.zero_points, "the zero points", blocks));
+    TRY(pack_halves(codes, blocks.dims[1] * weights.block_size / 2, &packed_codes));
+    if (node_input(node, 3) || codes->dtype == DTYPE_U4)
+        TRY(pack_halves(&weights.zero_points, packed_bytes(blocks.dims[1], 4), &packed_zeros));
+    return replace_gather(&builder, &weights, build_constant(&builder, packed_codes),
+                          packed_zeros ? build_constant(&builder, packed_zeros) : NULL);
 }
 
 static status *expand_gather(struct node *node)
 {
-    SCOPED(constant_unref) struct constant *widened = NULL;
     struct builder builder = builder_at(node);
-    struct value *table;
     struct tensor codes = { 0 };
 
     TRY(read_constant(node, 0, &codes));
-    if (codes.dtype == DTYPE_U8) {
-        TRY(widen_packed_table(node, &codes.shape, &widened));
-        table = build_constant(&builder, widened);
-    } else {
-        table = BUILD_ON_AXIS(&builder, "DequantizeLinear", node_int(node, "quantize_axis", 1),
-                              node->inputs[0], node->inputs[2], node_input(node, 3));
-        build_set_int(&builder, "block_size", node_int(node, "block_size", 128));
-    }
+    if (codes.dtype == DTYPE_U8)
+        return expand_byte_table(node, &codes.shape);
+    if ((codes.dtype == DTYPE_I4 || codes.dtype == DTYPE_U4) && has_constant_weights(node, 0) &&
+        is_by_rows(node, &codes.shape) && gathers_rows(node))
+        return expand_int4_table(node, &codes);
+
+    struct value *table = BUILD_ON_AXIS(&builder, "DequantizeLinear", node_int(node, "quantize_axis", 1),
+                                        node->inputs[0], node->inputs[2], node_input(node, 3));
+    build_set_int(&builder, "block_size", node_int(node, "block_size", 128));
     return BUILD_REPLACE(&builder, BUILD_ON_AXIS(&builder, "Gather", node_int(node, "gather_axis", 0), table,
                                                  node->inputs[1]));
 }
+
+static const struct op op_widen = {
+    .min_inputs = 2,
+    .max_inputs = 4,
+    .params_bytes = sizeof(struct block_weights),
+    .parse = parse_n_bits,
+    .infer = infer_widen,
+    .lower = lower_widen,
+    .run = run_widen,
+};
 
 OP_ROWS({ DOMAIN_MICROSOFT, "MatMulNBits", 1, 1, FORMULA(3, 6, expand_n_bits),
           "K N accuracy_level bits block_size weight_prepacked=0" },
         { DOMAIN_MICROSOFT, "MatMulBnb4", 1, 1, FORMULA(3, 3, expand_bnb4),
           "K N block_size quant_type training_mode transB" },
         { DOMAIN_MICROSOFT, "GatherBlockQuantized", 1, 1, FORMULA(3, 4, expand_gather),
-          "bits block_size gather_axis quantize_axis" });
+          "bits block_size gather_axis quantize_axis" },
+        { DOMAIN_INTERNAL, "WidenBlocks", 1, OPSET_MAX, &op_widen });

@@ -1,6 +1,7 @@
 #include "engine/ops/product/dense.h"
 
 #include "engine/methods/gemm.h"
+#include "engine/ops/product/block_layer.h"
 #include "engine/ops/product/product_shape.h"
 
 static const struct dense_layer *layer_of(const struct op_call *call)
@@ -80,13 +81,14 @@ static status *lower_dense(struct op_call *call)
         .filter = *filter,
         .weights = layer->packed.buffer->data,
         .rows = tensor_count(&call->outputs[0]) / filter->columns,
+        .quantizes_groups = layer->quantizes_groups,
         .has_subnormal_bias = layer->has_subnormal_bias,
         .has_residual = op_input(call, DENSE_RESIDUAL) != NULL,
         .activation = layer->activation,
     };
     call->merge_rows = plan->rows;
     call->flops = 2.0 * (double)plan->rows * (double)filter->channels * (double)filter->columns;
-    call->precision = precisions[filter->element];
+    call->precision = precisions[layer->quantizes_groups ? ELEMENT_I8 : filter->element];
     return op_add_method(call, plan);
 }
 
@@ -173,5 +175,8 @@ static status *run_stacked(const struct op_call *calls, size_t count, const stru
 OP_ROWS({ DOMAIN_INTERNAL, "Dense", 1, OPSET_MAX,
           DENSE(.max_inputs = DENSE_INPUT_COUNT, .params_bytes = sizeof(struct dense_layer),
                 .parse = parse_dense, .prepare = dense_prepare, .release = dense_release) },
+        { DOMAIN_INTERNAL, "BlockDense", 1, OPSET_MAX,
+          DENSE(.max_inputs = DENSE_INPUT_COUNT, .params_bytes = sizeof(struct dense_layer),
+                .prepare = block_layer_prepare, .release = dense_release) },
         { DOMAIN_INTERNAL, "DenseAdd", 1, OPSET_MAX,
           DENSE(.max_inputs = DENSE_WEIGHTS, .accepts = accepts_residual) });

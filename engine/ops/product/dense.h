@@ -26,8 +26,12 @@ struct dense_layer {
     struct buffer *storage; /* Of the vectors. */
     struct gemm_vectors vectors;
     bool has_subnormal_bias;
+    bool quantizes_groups; /* See struct method_plan. */
 };
 
 /* The `prepare` and `release` of Dense. */
 status *dense_prepare(struct node *node, const struct op_env *env);
 void dense_release(void *params);
+
+/* Once the weights are packed: copies the vectors, and lets go of all the constants. */
+status *dense_finish_preparing(struct node *node);

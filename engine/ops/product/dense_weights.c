@@ -56,7 +56,12 @@ status *dense_prepare(struct node *node, const struct op_env *env)
     filter->dtype = matrix->view.dtype;
     method_choose(filter, &weights, env);
     TRY(method_pack(&layer->packed, &weights, constant_digest(matrix), DIGEST_BYTES, env));
-    TRY(copy_vectors(layer, node));
+    return dense_finish_preparing(node);
+}
+
+status *dense_finish_preparing(struct node *node)
+{
+    TRY(copy_vectors(node->params, node));
     for (size_t input = DENSE_WEIGHTS; input < node->input_count; input++)
         TRY(node_set_input(node, input, NULL));
     return NULL;
