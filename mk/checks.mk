@@ -28,7 +28,7 @@ test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
 	@$(MAKE) $(LEAK_TESTS)
 	@$(RUN_TESTS) --valgrind $(LEAK_TESTS)
 
-test-models: all test-drivers deps-models ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
+test-models: all test-drivers deps-models deps-applications ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
 	@$(INFERD_CACHE)/venv-models/bin/python -m pytest tests/models -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)')
 
 FUZZ_SECONDS ?= 300

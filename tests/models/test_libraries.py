@@ -19,7 +19,7 @@ from zoo import MODELS
 from zoo.compare import MAX_RELATIVE_ERROR, relative_error
 
 HERE = Path(__file__).parent
-THROUGH_DAEMON = [sys.executable, "-m", "inferd", "exec", "--"]
+THROUGH_DAEMON = [sys.executable, "-m", "inferd", "exec", "--strict", "--"]
 FILES = ["config.json", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json"]
 FILES += ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
 
