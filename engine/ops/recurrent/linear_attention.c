@@ -32,8 +32,6 @@ enum {
 };
 
 struct params {
-    int64_t query_heads;
-    int64_t state_heads;
     bool decays;
     bool corrects;
     float scale;
@@ -42,7 +40,9 @@ struct params {
 struct geometry {
     int64_t batch;
     int64_t tokens;
+    int64_t query_heads;
     int64_t key_heads;
+    int64_t state_heads;
     int64_t key_size;
     int64_t value_size;
     int64_t result_heads;
@@ -59,16 +59,10 @@ static status *parse(const struct node *node, void *storage)
 
     TRY(node_choice(node, "update_rule", rules, &rule));
     *params = (struct params){
-        .query_heads = node_int(node, "q_num_heads", 0),
-        .state_heads = node_int(node, "v_num_heads", 0) ?: node_int(node, "kv_num_heads", 0),
         .decays = strstr(rules[rule], "gated") != NULL,
         .corrects = strstr(rules[rule], "delta") != NULL,
         .scale = node_float(node, "scale", 0),
     };
-    REQUIRE(params->query_heads > 0 && params->state_heads > 0, "the numbers of heads must be positive");
-    REQUIRE(params->query_heads % params->state_heads == 0 || params->state_heads % params->query_heads == 0,
-            "%" PRId64 " query heads cannot share %" PRId64 " states", params->query_heads,
-            params->state_heads);
     REQUIRE(!params->decays || node_input(node, DECAY), "the rule \"%s\" needs decay", rules[rule]);
     REQUIRE(!params->corrects || node_input(node, RATE), "the rule \"%s\" needs beta", rules[rule]);
     return NULL;
@@ -79,12 +73,30 @@ static int64_t width_of(const struct op_call *call, size_t input)
     return tensor_dim_from_end(&call->inputs[input], 1);
 }
 
+/* LinearAttentionByState has no attributes for them. */
+static status *count_heads(const struct op_call *call, struct geometry *out)
+{
+    const struct node *node = call->node;
+
+    out->query_heads = node_int(node, "q_num_heads", 0);
+    out->state_heads = node_int(node, "v_num_heads", 0) ?: node_int(node, "kv_num_heads", 0);
+    if (node_is(node, "LinearAttentionByState")) {
+        out->query_heads = width_of(call, QUERY) / MAX(tensor_dim_from_end(&call->inputs[PAST], 2), 1);
+        out->state_heads = tensor_dim_from_end(&call->inputs[PAST], 3);
+    }
+    REQUIRE(out->query_heads > 0 && out->state_heads > 0, "the numbers of heads must be positive");
+    REQUIRE(out->query_heads % out->state_heads == 0 || out->state_heads % out->query_heads == 0,
+            "%" PRId64 " query heads cannot share %" PRId64 " states", out->query_heads, out->state_heads);
+    return NULL;
+}
+
 static status *find_geometry(const struct op_call *call, struct geometry *out)
 {
     static const char *const roles[] = { "query", "key", "value", "past_state", "decay", "beta" };
-    const struct params *params = call->params;
-    int64_t heads = params->state_heads;
 
+    TRY(count_heads(call, out));
+
+    int64_t heads = out->state_heads;
     out->batch = tensor_dim_from_end(&call->inputs[QUERY], 3);
     out->tokens = tensor_dim_from_end(&call->inputs[QUERY], 2);
     for (size_t index = 0; index < call->input_count; index++) {
@@ -93,18 +105,18 @@ static status *find_geometry(const struct op_call *call, struct geometry *out)
             TRY(expect_shape(op_input(call, index), roles[index],
                              SHAPE(out->batch, out->tokens, width_of(call, index))));
     }
-    out->key_size = width_of(call, QUERY) / params->query_heads;
+    out->key_size = width_of(call, QUERY) / out->query_heads;
     out->value_size = width_of(call, VALUE) / heads;
-    REQUIRE(out->key_size > 0 && width_of(call, QUERY) % params->query_heads == 0,
+    REQUIRE(out->key_size > 0 && width_of(call, QUERY) % out->query_heads == 0,
             "a query of %" PRId64 " features has no %" PRId64 " heads", width_of(call, QUERY),
-            params->query_heads);
+            out->query_heads);
     REQUIRE(out->value_size > 0 && width_of(call, VALUE) % heads == 0,
             "a value of %" PRId64 " features has no %" PRId64 " heads", width_of(call, VALUE), heads);
     out->key_heads = width_of(call, KEY) / out->key_size;
     REQUIRE(out->key_heads > 0 && width_of(call, KEY) % out->key_size == 0 && heads % out->key_heads == 0,
             "a key of %" PRId64 " features does not fit %" PRId64 " heads of %" PRId64, width_of(call, KEY),
             heads, out->key_size);
-    out->result_heads = MAX(params->query_heads, heads);
+    out->result_heads = MAX(out->query_heads, heads);
     out->state = SHAPE(out->batch, heads, out->key_size, out->value_size);
     TRY(shape_check(&out->state));
     TRY(shape_check(&SHAPE(out->result_heads, out->value_size)));
@@ -117,10 +129,11 @@ static status *find_geometry(const struct op_call *call, struct geometry *out)
 static status *infer(struct op_call *call)
 {
     const struct params *params = call->params;
-    int64_t heads = params->state_heads;
     struct geometry sizes;
 
     TRY(find_geometry(call, &sizes));
+
+    int64_t heads = sizes.state_heads;
     TRY(expect_shape(op_input(call, PAST), "past_state", sizes.state));
     REQUIRE(!params->decays || width_of(call, DECAY) == heads ||
                 width_of(call, DECAY) == heads * sizes.key_size,
@@ -138,7 +151,6 @@ static status *infer(struct op_call *call)
 
 static status *lower(struct op_call *call)
 {
-    const struct params *params = call->params;
     struct geometry *geometry;
 
     TRY_ALLOC(geometry = op_new_state(call, sizeof *geometry));
@@ -147,7 +159,7 @@ static status *lower(struct op_call *call)
     int64_t elements = shape_count(&geometry->state);
     int64_t groups = divide_up(geometry->lanes, GROUP_LANES);
     double token_flops =
-        (double)elements * (5 + 2 * (double)geometry->result_heads / (double)params->state_heads);
+        (double)elements * (5 + 2 * (double)geometry->result_heads / (double)geometry->state_heads);
     call->flops = token_flops * (double)geometry->tokens;
     call->temporary_bytes = op_output(call, PRESENT) ? 0 : (size_t)elements * sizeof(float);
     op_add_phase(call, OP_PARALLEL, elements, 8 * COST_BYTE_NS);
@@ -160,7 +172,7 @@ static status *lower(struct op_call *call)
 static const float *find_head(const struct op_call *call, size_t input, int64_t token, int64_t head,
                               int64_t heads)
 {
-    int64_t state_heads = ((const struct params *)call->params)->state_heads;
+    int64_t state_heads = ((const struct geometry *)call->state)->state_heads;
     int64_t own = heads >= state_heads ? head * (heads / state_heads) : head / (state_heads / heads);
 
     return tensor_at(&call->inputs[input], (token * heads + own) * (width_of(call, input) / heads));
@@ -170,7 +182,7 @@ static void advance_lane(const struct op_call *call, float *states, int64_t lane
 {
     const struct params *params = call->params;
     const struct geometry *geometry = call->state;
-    int64_t heads = params->state_heads;
+    int64_t heads = geometry->state_heads;
     int64_t matrix = lane / geometry->head_lanes;
     int64_t matrix_size = geometry->key_size * geometry->value_size;
     int64_t column = lane % geometry->head_lanes * LINEAR_MAX_COLUMNS;
@@ -187,7 +199,7 @@ static void advance_lane(const struct op_call *call, float *states, int64_t lane
         .decay = params->decays ? find_head(call, DECAY, token, head, heads) : NULL,
         .decay_stride = params->decays && width_of(call, DECAY) > heads,
         .rate = params->corrects ? find_head(call, RATE, token, head, width_of(call, RATE)) : NULL,
-        .queries = find_head(call, QUERY, token, head, params->query_heads),
+        .queries = find_head(call, QUERY, token, head, geometry->query_heads),
         .query_count = queries,
         .scale = params->scale != 0 ? params->scale : 1 / sqrtf((float)geometry->key_size),
         .results = tensor_at(&call->outputs[RESULTS],
@@ -245,7 +257,8 @@ static const struct op op_linear_attention = {
     .run = run,
 };
 
-OP_ROWS({ "", "LinearAttention", 27, 29, &op_linear_attention,
+OP_ROWS({ DOMAIN_INTERNAL, "LinearAttentionByState", 1, OPSET_MAX, &op_linear_attention },
+        { "", "LinearAttention", 27, 29, &op_linear_attention,
           "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads" },
         { DOMAIN_MICROSOFT, "LinearAttention", 1, 1, &op_linear_attention,
           "chunk_size kv_num_heads q_num_heads scale state_window=0 update_rule" });

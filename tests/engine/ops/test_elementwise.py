@@ -199,3 +199,12 @@ def test_a_mismatch_names_the_node_and_both_sides(client):
 def test_a_half_power_is_no_square_root(client, dtype, exponent):
     x = np.array([-np.inf, -0.0, 0.0, -1, 4, np.inf, np.nan], dtype)
     check(client, single("Pow", x, constant(np.array(exponent, dtype))))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("kind", "function"), [("Expm1", np.expm1), ("Log1p", np.log1p)])
+def test_functions_that_keep_the_digits_near_zero(client, dtype, kind, function):
+    sizes = np.logspace(-30, 1.9, 300)
+    x = np.array([*SPECIAL, *sizes, *-sizes], dtype)
+    with np.errstate(all="ignore"):
+        check(client, single(kind, x, opset=29), [function(x)], rtol=8 * np.finfo(dtype).eps, atol=0)

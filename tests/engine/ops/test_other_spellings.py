@@ -1,10 +1,14 @@
 """The operators of ONNX's first opsets, and those of com.microsoft that resemble a standard one."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from support.draw import draws
-from support.graphs import Graph, check, constant, refusal, run_onnxruntime, single
+from support.draw import ALL_TYPES, NUMBERS, draws
+from support.graphs import Graph, check, constant, refusal, run, run_onnxruntime, single
 
 MICROSOFT = "com.microsoft"
 
@@ -256,3 +260,56 @@ def test_nan_wins_a_region(client, place):
     nan = [np.full((1, 1, 1, 1), np.nan, np.float32)]
     check(client, single("MaxRoiPool", x, np.float32([[0, 0, 0, 1, 1]]), pooled_shape=[1, 1]), nan)
     check(client, single("RoiAlign", x, np.float32([[0.5, 0.5, 1.5, 1.5]]), np.int64([0]), mode="max"), nan)
+
+
+def test_inverses(client):
+    for draw, size in zip(draws(6), [1, 2, 3, 17, 96, 150]):
+        x = draw.array([*draw.choice([[], [3], [2, 2]]), size, size], "float64")
+        check(client, microsoft("Inverse", x), rtol=1e-7, atol=1e-9)
+        steady = np.roll(x + 2 * size * np.eye(size), 1, -1).astype(np.float32)
+        check(client, microsoft("Inverse", steady))
+    assert not np.isfinite(run(client, microsoft("Inverse", np.ones((2, 2), np.float32)))[0]).any()
+
+
+def test_time_warping(client):
+    for draw in draws(20):
+        shape = [*draw.choice([[], [1]]), draw.choice([1, 2, 9, 400]), draw.choice([1, 3, 30, 1500])]
+        check(
+            client,
+            microsoft(
+                "DynamicTimeWarping", draw.array(shape, draw.choice(["int8", "float32"])).astype(np.float32)
+            ),
+        )
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+def test_every_scatter_that_onnxruntime_runs(client, reduction):
+    compared = 0
+    for draw, dtype in zip(draws(len(ALL_TYPES)), ALL_TYPES):
+        x, updates, indices = (
+            draw.array([5, 3], dtype),
+            draw.array([4, 3], dtype),
+            draw.rng.integers(-5, 5, [4, 3]),
+        )
+        for kind, places in [("ScatterElements", indices), ("ScatterND", indices[:, :1])]:
+            graph = single(kind, x, places, updates, reduction=reduction)
+            with suppress(Fail, NoKernel, RuntimeException):
+                check(client, graph, rtol=2e-3, atol=2e-3)
+                compared += 1
+    assert compared >= 2 * len(NUMBERS)
+
+
+def test_unpooling_follows_onnxruntime(client):
+    for draw in draws(20):
+        rank = draw.integer(1, 3)
+        shape = [2, 3, *(draw.integer(4, 9) for _ in range(rank))]
+        window = {
+            "kernel_shape": [draw.integer(2, 3)] * rank,
+            "strides": [draw.integer(1, 2)] * rank,
+            "pads": [draw.integer(0, 1)] * 2 * rank,
+        }
+        pooled, indices = run_onnxruntime(single("MaxPool", draw.array(shape), outputs=2, **window))
+        check(client, single("MaxUnpool", pooled, indices, np.array(shape), **window))
+        check(
+            client, single("MaxUnpool", pooled, np.arange(pooled.size).reshape(pooled.shape) // 2, **window)
+        )

@@ -129,3 +129,58 @@ def test_branches(client):
             microsoft("EngramGate", draw.array(grouped), draw.array(grouped), block, *scales, outputs=2),
             atol=2e-4,
         )
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_gated_delta_net(client, rule):
+    for draw in draws(16):
+        batch, length, key_heads = draw.integer(1, 3), draw.choice([1, 2, 20]), draw.integer(1, 2)
+        heads, key_size, value_size = (
+            key_heads * draw.integer(1, 2),
+            draw.choice([4, 17]),
+            draw.choice([3, 32]),
+        )
+        tokens = draw.choice([[batch, length], [batch * length]])
+        query, key = (
+            draw.array([*tokens, key_heads, key_size]) / np.float32(draw.choice([8, 2000])) for _ in range(2)
+        )
+        inputs = [query, key, draw.array([*tokens, heads, value_size])]
+        if draw.chance(0.3):
+            inputs = [np.concatenate([each.reshape(*tokens, -1) for each in inputs], -1), None, None]
+        gate, rows = draw.choice(["none", "softplus", "sigmoid"]), draw.choice([[], [key_size]])
+        gate = gate if "gated" in rule else "none"
+        inputs += [
+            None,
+            -np.abs(draw.array([*tokens, heads, *rows])) if "gated" in rule else None,
+            draw.rng.random([*tokens, heads], np.float32) if "delta" in rule else None,
+            draw.array([batch, heads, value_size, key_size]),
+            *([] if gate == "none" else [draw.array([heads]), draw.array([heads, *rows])]),
+        ]
+        settings = {"gate_activation": gate, "qk_l2_norm": draw.integer(0, 1), "gate_lower_bound": -3.0}
+        settings["beta_activation"] = draw.choice(["none", "sigmoid"]) if "delta" in rule else None
+        check(client, microsoft("GatedDeltaNet", *inputs, outputs=2, update_rule=rule, **settings))
+
+
+def test_multimodal_rotary_embedding(client):
+    for draw in draws(20):
+        sections = [draw.integer(2, 5), draw.integer(0, 3), draw.integer(0, 3)]
+        angles, spare = sum(sections), draw.choice([0, 4])
+        x = draw.array(draw.choice([[2, 3, 5, 2 * angles + spare], [2, 5, 3 * (2 * angles + spare)]]))
+        settings = {"num_heads": 3, "rotary_embedding_dim": 2 * angles if spare else None}
+        settings |= {
+            "interleaved": draw.integer(0, 1),
+            "mrope_layout": draw.integer(0, 1),
+            "scale": draw.choice([None, 0.7]),
+        }
+        caches = [draw.array([9, angles]) for _ in range(2)]
+        check(
+            client,
+            microsoft(
+                "MRotaryEmbedding",
+                x,
+                draw.rng.integers(0, 9, [3, 2, 5]),
+                *caches,
+                mrope_section=sections,
+                **settings,
+            ),
+        )
