@@ -3,7 +3,14 @@
 #include "base/parse.h"
 #include "base/suggest.h"
 
+#include <getopt.h>
 #include <string.h>
+
+enum {
+    MAX_OPTIONS = 64,
+    OPERAND = 1,        /* What getopt_long() returns for one. */
+    FIRST_OPTION = 256, /* Above every short option. */
+};
 
 const struct command_option common_options[] = {
     { "socket", "PATH", "the daemon's socket (default: $INFERD_SOCKET, else the usual places)" },
@@ -53,64 +60,95 @@ static status *find_command(const struct command *const *commands, const char *n
     return INVALID("unknown command \"%s\"%s", name, suggestion_text(&suggestion).text);
 }
 
-static const struct command_option *find_option(const struct command_option *options, struct suggestion *name)
+/* The options that are known so far. getopt_long() returns FIRST_OPTION plus an index into these. */
+struct known_options {
+    const struct command_option *rows[MAX_OPTIONS];
+    struct option options[MAX_OPTIONS + 1];
+    int count;
+};
+
+static void add_options(struct known_options *known, const struct command_option *row)
 {
-    for (; options && options->name; options++) {
-        if (strcmp(options->name, name->given) == 0)
-            return options;
-        suggestion_offer(name, options->name);
+    for (; row && row->name && known->count < MAX_OPTIONS; row++, known->count++) {
+        known->rows[known->count] = row;
+        known->options[known->count] =
+            (struct option){ row->name, row->value_name ? required_argument : no_argument, NULL,
+                             FIRST_OPTION + known->count };
     }
+}
+
+static status *unknown_option(const struct known_options *known, const char *word)
+{
+    SCOPED(free) char *given = strndup(word, strcspn(word, "="));
+
+    TRY_ALLOC(given);
+
+    struct suggestion suggestion = { .given = given + strspn(given, "-") };
+
+    for (int index = 0; index < known->count; index++)
+        suggestion_offer(&suggestion, known->rows[index]->name);
+    REQUIRE(suggestion.nearest, "unknown option \"%s\"", word);
+    return INVALID("unknown option \"%s\"; did you mean \"--%s\"?", word, suggestion.nearest);
+}
+
+/* Records what getopt_long() has returned for `word`. */
+static status *add_option(struct arguments *arguments, const struct known_options *known, int found,
+                          const char *word)
+{
+    int index = (found == '?' || found == ':' ? optopt : found) - FIRST_OPTION;
+
+    /* An abbreviation would stop working when an option is added. */
+    if (index < 0 || strcspn(word + 2, "=") != strlen(known->rows[index]->name))
+        return unknown_option(known, word);
+
+    const struct command_option *row = known->rows[index];
+
+    REQUIRE(found != '?', "--%s takes no value", row->name);
+    REQUIRE(found != ':', "--%s needs a value: %s", row->name, row->value_name);
+    if (optarg && strchr(row->value_name, '|'))
+        REQUIRE(parse_find_choice(optarg, row->value_name) >= 0, "--%s: expected one of %s, got \"%s\"",
+                row->name, row->value_name, optarg);
+    arguments->options[arguments->option_count++] = (struct given_option){ row->name, optarg ?: "" };
     return NULL;
 }
 
-/* Reads --name, --name=value or --name value, and leaves *index at the last word that it used. */
-static status *parse_option(struct arguments *arguments, int argc, char **argv, int *index)
+static void add_help(struct arguments *arguments)
 {
-    const char *word = strcmp(argv[*index], "-h") == 0 ? "--help" : argv[*index];
-    const char *equals = strchr(word, '=');
-    size_t dashes = word[1] == '-' ? 2 : 1;
-    SCOPED(free) char *name = strndup(word + dashes, strcspn(word + dashes, "="));
+    if (!argument_value(arguments, "help"))
+        arguments->options[arguments->option_count++] = (struct given_option){ "help", "" };
+}
 
-    TRY_ALLOC(name);
-
-    struct suggestion suggestion = { .given = name };
-    const struct command_option *option = find_option(common_options, &suggestion);
-    const char *value = equals ? equals + 1 : "";
-
-    if (!option && arguments->command)
-        option = find_option(arguments->command->options, &suggestion);
-    if (!option && suggestion.nearest)
-        return INVALID("unknown option \"%s\"; did you mean \"--%s\"?", word, suggestion.nearest);
-    REQUIRE(option, "unknown option \"%s\"", word);
-    REQUIRE(option->value_name || !equals, "--%s takes no value", name);
-    if (option->value_name && !equals) {
-        REQUIRE(*index + 1 < argc, "--%s needs a value: %s", name, option->value_name);
-        value = argv[++*index];
+static status *add_operand(struct arguments *arguments, struct known_options *known,
+                           const struct command *const *commands, const char *word)
+{
+    if (arguments->command) {
+        arguments->operands[arguments->operand_count++] = word;
+    } else if (strcmp(word, "help") == 0) {
+        add_help(arguments);
+    } else {
+        TRY(find_command(commands, word, &arguments->command));
+        add_options(known, arguments->command->options);
     }
-    if (option->value_name && strchr(option->value_name, '|'))
-        REQUIRE(parse_find_choice(value, option->value_name) >= 0, "--%s: expected one of %s, got \"%s\"",
-                name, option->value_name, value);
-    arguments->options[arguments->option_count++] = (struct given_option){ option->name, value };
     return NULL;
 }
 
 static status *parse_words(struct arguments *arguments, const struct command *const *commands, int argc,
                            char **argv)
 {
-    bool takes_options = true;
+    struct known_options known = { 0 };
 
-    for (int i = 1; i < argc; i++) {
-        if (takes_options && strcmp(argv[i], "--") == 0)
-            takes_options = false;
-        else if (takes_options && argv[i][0] == '-' && argv[i][1])
-            TRY(parse_option(arguments, argc, argv, &i));
-        else if (arguments->command)
-            arguments->operands[arguments->operand_count++] = argv[i];
-        else if (strcmp(argv[i], "help") == 0)
-            arguments->options[arguments->option_count++] = (struct given_option){ "help", "" };
+    add_options(&known, common_options);
+    for (int at = 1, found; (found = getopt_long(argc, argv, "-:h", known.options, NULL)) != -1;
+         at = optind) {
+        if (found == 'h')
+            add_help(arguments);
+        else if (found == OPERAND)
+            TRY(add_operand(arguments, &known, commands, optarg));
         else
-            TRY(find_command(commands, argv[i], &arguments->command));
+            TRY(add_option(arguments, &known, found, argv[at]));
     }
+    for (int at = optind; at < argc; at++)
+        TRY(add_operand(arguments, &known, commands, argv[at]));
     return NULL;
 }
 

@@ -91,7 +91,7 @@ static status *read_block(struct json_reader *reader, struct block *block)
         if (object.ended)
             return NULL;
 
-        const struct setting *setting = setting_find(block->table, object.key, strlen(object.key));
+        const struct setting *setting = setting_find(block->table, object.key);
 
         if (!setting)
             return text_file_locate(unknown_key(block->table, object.key), reader->start,

@@ -3,24 +3,26 @@
 #include "base/suggest.h"
 #include "daemon/config/settings.h"
 
+#include <getopt.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
     HELP_INDENT = 30,
     HELP_WIDTH = 100,
+    MAX_SPELLINGS = 3 * (SETTING_MAX_ROWS + 2),
+    FIRST_SPELLING = 256, /* Above every short flag. */
 };
 
 /* The flags that have no key in the file. */
 static const struct command {
     const char *flag;
-    const char *short_flag;
     enum config_action action;
     const char *help;
 } commands[] = {
-    { "--check-config", NULL, CONFIG_CHECK,
-      "Check that the daemon could start with these settings, and exit" },
-    { "--version", "-V", CONFIG_VERSION, "Print the versions and the instruction set in use" },
-    { "--help", "-h", CONFIG_HELP, "Print this" },
+    { "--check-config", CONFIG_CHECK, "Check that the daemon could start with these settings, and exit" },
+    { "--version", CONFIG_VERSION, "Print the versions and the instruction set in use" },
+    { "--help", CONFIG_HELP, "Print this" },
 };
 
 static const struct setting config_file_flag = {
@@ -32,92 +34,112 @@ static const struct setting config_file_flag = {
     "Read settings from this JSON file. Each flag below is a key there, with _ for -; flags win",
 };
 
-static const struct command *find_command(const char *argument)
+/* One way to write a flag. */
+struct spelling {
+    struct flag_name flag;
+    const struct setting *setting;
+    const char *implied; /* The value, if none is given. */
+    enum config_action action;
+};
+
+/* getopt_long() returns FIRST_SPELLING plus an index into these. */
+struct spellings {
+    struct spelling items[MAX_SPELLINGS];
+    struct option options[MAX_SPELLINGS + 1];
+    int count;
+};
+
+static void add_spelling(struct spellings *all, const char *prefix, const char *name, int has_argument,
+                         struct spelling spelling)
+{
+    struct spelling *added = &all->items[all->count];
+
+    *added = spelling;
+    snprintf(added->flag.text, sizeof added->flag.text, "%s%s", prefix, name);
+    all->options[all->count] =
+        (struct option){ added->flag.text + 2, has_argument, NULL, FIRST_SPELLING + all->count };
+    all->count++;
+}
+
+static void add_setting(struct spellings *all, const struct setting *setting)
+{
+    struct flag_name flag = setting_flag(setting);
+    int has_argument = setting->value ? required_argument : optional_argument;
+
+    add_spelling(all, "", flag.text, has_argument,
+                 (struct spelling){ .setting = setting, .implied = "true" });
+    if (strchr(setting->key, '_'))
+        add_spelling(all, "--", setting->key, has_argument, all->items[all->count - 1]);
+    if (setting->kind == SETTING_BOOLEAN)
+        add_spelling(all, "--no-", flag.text + 2, no_argument,
+                     (struct spelling){ .setting = setting, .implied = "false" });
+}
+
+static void list_spellings(struct spellings *all)
 {
     for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
-        if (strcmp(argument, commands[i].flag) == 0 ||
-            (commands[i].short_flag && strcmp(argument, commands[i].short_flag) == 0))
-            return &commands[i];
-    return NULL;
+        add_spelling(all, "", commands[i].flag, no_argument,
+                     (struct spelling){ .action = commands[i].action });
+    add_setting(all, &config_file_flag);
+    for (size_t row = 0; row < daemon_settings.count; row++)
+        add_setting(all, &daemon_settings.rows[row]);
 }
 
-static const struct setting *find_flag(const char *name, size_t length)
+static status *unknown_flag(const struct spellings *all, const char *word)
 {
-    return setting_find(&daemon_settings, name, length)
-               ?: setting_find(&(struct setting_table){ &config_file_flag, 1 }, name, length);
-}
-
-static status *unknown_flag(const char *argument)
-{
-    SCOPED(free) char *given = strndup(argument, strcspn(argument, "="));
-    SCOPED(free) struct flag_name *flags = calloc(daemon_settings.count, sizeof *flags);
+    SCOPED(free) char *given = strndup(word, strcspn(word, "="));
     struct suggestion suggestion = { .given = given };
 
-    REQUIRE(argument[0] == '-', "unexpected argument \"%s\"; to serve it, write --models before it",
-            argument);
-    TRY_ALLOC(given && flags);
-    for (size_t row = 0; row < daemon_settings.count; row++) {
-        flags[row] = setting_flag(&daemon_settings.rows[row]);
-        if (daemon_settings.rows[row].kind != SETTING_SECTION)
-            suggestion_offer(&suggestion, flags[row].text);
-    }
-    for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
-        suggestion_offer(&suggestion, commands[i].flag);
-    suggestion_offer(&suggestion, "--config");
+    TRY_ALLOC(given);
+    for (const struct spelling *each = all->items; each < all->items + all->count; each++)
+        if (!each->setting || each->setting->kind != SETTING_SECTION)
+            suggestion_offer(&suggestion, each->flag.text);
     return INVALID("unknown flag \"%s\"%s", given, suggestion_text(&suggestion).text);
 }
 
-/* Reads the flag at argv[*index], and leaves *index on the last argument that it used. */
-static status *read_flag(int argc, char *const *argv, int *index, const struct setting **out_setting,
-                         const char **out_value)
+/* Applies what getopt_long() has returned for `word`. */
+static status *apply_flag(const struct spellings *all, int found, const char *word, struct config *config)
 {
-    const char *argument = argv[*index];
+    bool failed = found == '?' || found == ':';
+    int index = (failed ? optopt : found) - FIRST_SPELLING;
 
-    if (strncmp(argument, "--", 2) != 0)
-        return unknown_flag(argument);
-
-    const char *name = argument + 2;
-    size_t length = strcspn(name, "=");
-    const struct setting *setting = find_flag(name, length);
-
-    if (!setting) {
-        setting = strncmp(name, "no-", 3) == 0 ? find_flag(name + 3, strlen(name + 3)) : NULL;
-        if (!setting || setting->kind != SETTING_BOOLEAN)
-            return unknown_flag(argument);
-        *out_value = "false";
-    } else if (name[length] == '=') {
-        *out_value = name + length + 1;
-    } else if (!setting->value) {
-        *out_value = "true";
-    } else {
-        REQUIRE(*index + 1 < argc && strncmp(argv[*index + 1], "--", 2) != 0, "%s needs a value: %s",
-                argument, setting->value);
-        *out_value = argv[++*index];
+    if (found == 'h' || found == 'V') {
+        config->action = found == 'h' ? CONFIG_HELP : CONFIG_VERSION;
+        return NULL;
     }
-    *out_setting = setting;
-    return NULL;
+    /* An abbreviation would stop working when a flag is added. */
+    if (index < 0 || strcspn(word, "=") != strlen(all->items[index].flag.text))
+        return unknown_flag(all, word);
+
+    const struct spelling *spelling = &all->items[index];
+    const struct setting *setting = spelling->setting;
+
+    REQUIRE(found != '?', "%s takes no value", spelling->flag.text);
+    if (!setting) {
+        config->action = spelling->action;
+        return NULL;
+    }
+    REQUIRE(!failed && (!optarg || strchr(word, '=') || strncmp(optarg, "--", 2) != 0),
+            "%s needs a value: %s", word, setting->value);
+    return status_context(setting_assign(setting, optarg ?: spelling->implied, &config->arena, config), "%s",
+                          setting_flag(setting).text);
 }
 
 status *config_apply_flags(int argc, char *const *argv, struct config *config)
 {
-    bool has_models = false;
+    SCOPED(free) struct spellings *all = calloc(1, sizeof *all);
+    struct config_strings models_of_file = config->models;
 
-    for (int index = 1; index < argc; index++) {
-        const struct command *command = find_command(argv[index]);
-        const struct setting *setting = NULL;
-        const char *value = NULL;
-
-        if (command) {
-            config->action = command->action;
-            continue;
-        }
-        TRY(read_flag(argc, argv, &index, &setting, &value));
-        if (setting->kind == SETTING_PATHS && !has_models) {
-            config->models = (struct config_strings){ 0 };
-            has_models = true;
-        }
-        TRY_CONTEXT(setting_assign(setting, value, &config->arena, config), "%s", setting_flag(setting).text);
-    }
+    TRY_ALLOC(all);
+    list_spellings(all);
+    config->models = (struct config_strings){ 0 };
+    optind = 0;
+    for (int at = 1, found; (found = getopt_long(argc, argv, "+:hV", all->options, NULL)) != -1; at = optind)
+        TRY(apply_flag(all, found, argv[at], config));
+    REQUIRE(optind >= argc, "unexpected argument \"%s\"; to serve it, write --models before it",
+            argv[optind]);
+    if (config->models.count == 0)
+        config->models = models_of_file;
     return NULL;
 }
 

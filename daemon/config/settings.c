@@ -63,6 +63,8 @@ static const struct setting daemon_rows[] = {
     { "model_settings", .kind = SETTING_SECTION },
 };
 
+_Static_assert(ARRAY_COUNT(daemon_rows) <= SETTING_MAX_ROWS, "the file's reader has a bit for each row");
+
 #define USER_FIELD(name) offsetof(struct config_user, name)
 
 static const struct setting user_rows[] = {

@@ -31,6 +31,10 @@ struct setting {
     bool reloads; /* SIGHUP can change it. */
 };
 
+enum {
+    SETTING_MAX_ROWS = 64
+};
+
 struct setting_table {
     const struct setting *rows;
     size_t count;
@@ -41,7 +45,7 @@ extern const struct setting_table user_settings;   /* Of struct config_user. */
 extern const struct setting_table model_settings;  /* Of struct config_model. */
 
 /* Dashes and underscores in `name` are the same. NULL if there is no such row. */
-const struct setting *setting_find(const struct setting_table *table, const char *name, size_t length);
+const struct setting *setting_find(const struct setting_table *table, const char *name);
 
 /* Parses `text` into the row's field of `target`. Strings are copied to `arena`. */
 status *setting_assign(const struct setting *setting, const char *text, struct arena *arena, void *target);

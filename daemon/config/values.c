@@ -8,15 +8,15 @@
 _Static_assert(sizeof(enum precision) == sizeof(int) && sizeof(enum log_level) == sizeof(int),
                "a choice is stored as an int");
 
-const struct setting *setting_find(const struct setting_table *table, const char *name, size_t length)
+const struct setting *setting_find(const struct setting_table *table, const char *name)
 {
     for (size_t row = 0; row < table->count; row++) {
         const char *key = table->rows[row].key;
         size_t same = 0;
 
-        while (same < length && key[same] == (name[same] == '-' ? '_' : name[same]))
+        while (name[same] && key[same] == (name[same] == '-' ? '_' : name[same]))
             same++;
-        if (same == length && !key[same])
+        if (!name[same] && !key[same])
             return &table->rows[row];
     }
     return NULL;
