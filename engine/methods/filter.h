@@ -24,9 +24,10 @@ struct filter {
     int64_t channels; /* The inputs of one group. */
     int64_t columns;  /* The outputs of one group. */
     int64_t taps;
-    enum dtype dtype; /* Of the weights as they come. */
-    bool has_fillers; /* See PANEL_FILLER. */
-    bool has_zeros;   /* The weights are integers whose zero point can be off the middle of their range. */
+    enum dtype dtype;    /* Of the weights as they come. */
+    bool has_fillers;    /* See PANEL_FILLER. */
+    bool has_zeros;      /* The weights are integers whose zero point can be off the middle of their range. */
+    bool quantizes_rows; /* The weights were f32, as the input is: see quantize_weights.h. */
     struct block_format blocks; /* Only for a GEMM, whose `dtype` is then that of the scales. */
 
     /* Only for a convolution. The axes lack their sizes and their padding. */
@@ -38,6 +39,7 @@ struct filter {
     const struct method *method;
     enum element element; /* Of the weights as they are multiplied. */
     int winograd_side;
+    int64_t quad_spills;
 };
 
 /* Dense, as ONNX has them: [K][N] for a GEMM, [output][channel][tap] for a convolution, and

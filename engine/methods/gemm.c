@@ -1,6 +1,7 @@
 #include "engine/methods/gemm.h"
 
 #include "engine/core/subnormals.h"
+#include "engine/kernels/gemm/rotate.h"
 
 enum {
     MAX_BLOCK_BYTES = 4 << 20,
@@ -10,10 +11,11 @@ enum {
     SLICE_QUANTUM = 2,
 };
 
-/* The kernel's own scratch follows, and then the staged rows. */
+/* The kernel's own scratch follows, then the room to quantise a row, and then the staged rows. */
 struct gemm_scratch {
     float sums[MAX_ROWS * STRIP_COLUMNS];
     int32_t row_sums[MAX_ROWS];
+    float row_scales[MAX_ROWS];
     struct gemm_tile block;
     _Alignas(BUFFER_ALIGNMENT) char rest[];
 };
@@ -26,6 +28,12 @@ static int64_t most_block_rows(const struct gemm_kernel *kernel)
 static int64_t row_quantum(const struct gemm_kernel *kernel)
 {
     return MIN(kernel->row_quantum, most_block_rows(kernel));
+}
+
+static size_t quantizing_bytes(const struct filter *filter)
+{
+    return filter->quantizes_rows ? align_up((size_t)filter->channels * (sizeof(float) + 1), BUFFER_ALIGNMENT)
+                                  : 0;
 }
 
 /* Only a single block is short of tiles. */
@@ -51,6 +59,7 @@ void gemm_plan_rows(struct method_plan *plan, int64_t rows)
     plan->cost_ns =
         2.0 * (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)((words + 16) * filter->columns) * COST_FLOP_NS;
     plan->scratch_bytes = sizeof(struct gemm_scratch) + align_up(kernel->scratch_bytes, BUFFER_ALIGNMENT) +
+                          quantizing_bytes(filter) +
                           (size_t)(MIN(rows, most_block_rows(kernel) + quantum) * kernel->a_stride_bytes);
 }
 
@@ -60,10 +69,25 @@ static void skip_rows(struct gemm_tile *tile, int64_t rows)
         tile->member_row -= tile->member->count;
 }
 
-static void stage_block(const struct method_plan *plan, struct gemm_scratch *scratch)
+/* Returns the row's scale. */
+static float quantize_row(const struct method_job *job, const float *row, float *room, void *staged)
 {
+    const struct filter *filter = &job->plan->filter;
+    struct rotation rotation = { filter->channels, job->vectors.input_factors, INT8_MAX, room };
+    uint8_t *bytes = filter->element == ELEMENT_I8 ? staged : (void *)(room + filter->channels);
+    float scale = SIMD_PICK(rotate_and_quantize)(&rotation, row, bytes);
+
+    if (bytes != staged)
+        SIMD_PICK(strip_stage_row)(staged, filter->element, bytes, ELEMENT_U8, filter->channels);
+    return scale;
+}
+
+static void stage_block(const struct method_job *job, struct gemm_scratch *scratch)
+{
+    const struct method_plan *plan = job->plan;
     const struct gemm_kernel *kernel = plan->detail;
-    char *staged = scratch->rest + align_up(kernel->scratch_bytes, BUFFER_ALIGNMENT);
+    void *room = scratch->rest + align_up(kernel->scratch_bytes, BUFFER_ALIGNMENT);
+    char *staged = (char *)room + quantizing_bytes(&plan->filter);
     int64_t depth = plan->filter.channels;
     struct gemm_tile from = scratch->block;
 
@@ -71,15 +95,17 @@ static void stage_block(const struct method_plan *plan, struct gemm_scratch *scr
         skip_rows(&from, row > 0);
 
         const struct tensor *input = from.member->input;
-        if (kernel->stage_row) {
-            kernel->stage_row(&plan->filter, staged + row * kernel->a_stride_bytes,
-                              tensor_at(input, from.member_row * from.member->stride));
-            continue;
-        }
+        const void *source = tensor_at(input, from.member_row * from.member->stride);
+        char *to = staged + row * kernel->a_stride_bytes;
+        int32_t sum = 0; /* Only weights with a zero point need it. */
 
-        int32_t sum = SIMD_PICK(strip_stage_row)(
-            staged + row * kernel->a_stride_bytes, filter_input_element(&plan->filter),
-            tensor_at(input, from.member_row * from.member->stride), element_of_dtype(input->dtype), depth);
+        if (kernel->stage_row)
+            kernel->stage_row(&plan->filter, to, source);
+        else if (plan->filter.quantizes_rows)
+            scratch->row_scales[row] = quantize_row(job, source, room, to);
+        else
+            sum = SIMD_PICK(strip_stage_row)(to, filter_input_element(&plan->filter), source,
+                                             element_of_dtype(input->dtype), depth);
 
         scratch->row_sums[row] = (int32_t)(sum - depth * from.member->zero);
     }
@@ -98,6 +124,7 @@ static void open_block(const struct method_job *job, int64_t index, struct gemm_
         .rows = rows.count,
         .member = job->members,
         .row_sums = scratch->row_sums,
+        .row_scales = scratch->row_scales,
         .sums = scratch->sums,
         .scratch = scratch->rest,
     };
@@ -109,7 +136,7 @@ static void open_block(const struct method_job *job, int64_t index, struct gemm_
                     block->member_row + block->rows <= block->member->count &&
                     (kernel->takes_any_stride || block->a_stride_bytes == kernel->a_stride_bytes);
     if (!in_place)
-        stage_block(plan, scratch);
+        stage_block(job, scratch);
 }
 
 static status *run_piece(const struct method_job *job, const struct piece *piece, struct gemm_tile tile)
@@ -125,6 +152,7 @@ static status *run_piece(const struct method_job *job, const struct piece *piece
     skip_rows(&tile, rows.first);
     tile.a = (const char *)tile.a + rows.first * tile.a_stride_bytes;
     tile.row_sums += rows.first;
+    tile.row_scales += rows.first;
     tile.rows = rows.count;
     for (tile.first_column = piece->first_tile * columns; tile.first_column < end;
          tile.first_column += tile.columns) {
@@ -172,7 +200,8 @@ void gemm_finish(const struct method_job *job, const struct gemm_tile *tile)
         finish.residual = member->residual ? member->residual + offset : NULL;
         finish.out = (float *)member->out + offset;
         finish.row_sums = tile->row_sums + row;
-        finish.input_zero = member->zero;
+        finish.row_scales = filter->quantizes_rows ? tile->row_scales + row : NULL;
+        finish.input_zero = filter->quantizes_rows ? ROTATE_ZERO : member->zero;
         finish.input_scale = member->scale;
         SIMD_PICK(strip_finish)(&finish);
     }

@@ -10,6 +10,7 @@
 
 extern const struct method gemm_blocks;
 extern const struct method gemm_own;
+extern const struct method gemm_quads;
 extern const struct method gemm_onednn;
 
 enum {
@@ -27,6 +28,7 @@ struct gemm_tile {
     const struct gemm_rows *member; /* That of the first row, */
     int64_t member_row;             /* and its place there. */
     const int32_t *row_sums;        /* Of integers, less their zero point. */
+    const float *row_scales;        /* With `quantizes_rows`. */
     float *sums;                    /* Room for `rows` rows of STRIP_COLUMNS. */
     void *scratch;
 };

@@ -59,6 +59,7 @@ struct gemm_vectors {
     const float *bias;
     const float *scales; /* For integers. Without them, the result is the i32 sums. */
     const int32_t *zeros;
+    const float *input_factors; /* With `quantizes_rows`. This one has an item for each channel. */
 };
 
 /* A plan with the addresses of one run. */

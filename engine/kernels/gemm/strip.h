@@ -44,6 +44,7 @@ struct strip_finish {
     const int32_t *column_zeroes;
     const float *column_scales;
     const int32_t *row_sums; /* Of the input less its zero point. */
+    const float *row_scales; /* Optional; a further scale for each row. */
     int32_t input_zero;
     float input_scale;
 };

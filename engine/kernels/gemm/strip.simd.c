@@ -1,27 +1,8 @@
 #include "engine/kernels/gemm/strip.h"
 
 #include "engine/kernels/gemm/simd_panel.h"
+#include "engine/kernels/gemm/simd_weights.h"
 #include "engine/kernels/simd/activation.h"
-
-/* The bits that LANES weights of one depth have in a panel; zeroes outside the matrix. */
-SIMD_INLINE vu load_weights(const struct weight_matrix *weights, enum element element, int64_t depth,
-                            int64_t column)
-{
-    int64_t index = depth * weights->columns + column;
-    int64_t count = weights->columns - column;
-
-    if (depth >= weights->depth || count <= 0)
-        return (vu){ 0 };
-    if (!element_is_integer(element)) {
-        vf loaded = vf_load_part((const float *)weights->data + index, count);
-
-        return element == ELEMENT_F32 ? (vu)loaded : vf_round_to_bf16(loaded) >> 16;
-    }
-    if (weights->element == ELEMENT_I8)
-        return (vu)vi_load_bytes((const uint8_t *)weights->data + index, true, count);
-    return (vu)((vi_load_bytes((const uint8_t *)weights->data + index, false, count) - 128) &
-                vi_first(MIN(count, LANES)));
-}
 
 SIMD_INLINE void pack_as(const struct weight_matrix *weights, int64_t first, enum element element,
                          int64_t words, float *panels, int32_t *out_sums)
@@ -107,8 +88,11 @@ static void correct_integers(const struct strip_finish *finish)
         for (int64_t row = 0; row < finish->rows; row++) {
             float *at = sums + row * STRIP_COLUMNS + column;
             vi exact = (vi)((vu)vf_load(at) - offset - zeroes * (uint32_t)finish->row_sums[row]);
+            vf scaled = __builtin_convertvector(exact, vf) * scale;
 
-            vf_store(at, scales ? __builtin_convertvector(exact, vf) * scale : (vf)exact);
+            vf_store(at, !scales              ? (vf)exact
+                         : finish->row_scales ? scaled * finish->row_scales[row]
+                                              : scaled);
         }
     }
 }

@@ -46,7 +46,7 @@ static status *infer_dense(struct op_call *call)
     const struct tensor *input = &call->inputs[DENSE_ROWS];
     const struct tensor *zero = op_input(call, DENSE_INPUT_ZERO);
     const struct filter *filter = &layer->packed.filter;
-    bool integer = dtype_is_integer(filter->dtype);
+    bool integer = dtype_is_integer(filter->dtype) && !filter->quantizes_rows;
     struct product_shape product;
 
     if (integer)

@@ -23,7 +23,8 @@ struct dense_layer {
     int least_rank; /* Of the result, to which a bias can have added axes. */
 
     struct packed_filter packed;
-    struct buffer *storage; /* Of the vectors. */
+    struct buffer *storage;      /* Of the vectors. */
+    struct buffer *quantization; /* Of those that the int8 precision adds. */
     struct gemm_vectors vectors;
     bool has_subnormal_bias;
     bool quantizes_groups; /* See struct method_plan. */

@@ -1,4 +1,5 @@
 #include "engine/kernels/gemm/strip.h"
+#include "engine/methods/quantize_weights.h"
 #include "engine/ops/product/dense.h"
 
 #include <math.h>
@@ -44,6 +45,7 @@ static status *copy_vectors(struct dense_layer *layer, const struct node *node)
 
 status *dense_prepare(struct node *node, const struct op_env *env)
 {
+    SCOPED_FINI(quantized_weights_fini) struct quantized_weights quantized = { 0 };
     struct dense_layer *layer = node->params;
     struct constant *matrix = node_constant(node, DENSE_WEIGHTS);
     struct filter_weights weights = { .values = tensor_of_view(&matrix->view), .constant = true };
@@ -54,9 +56,17 @@ status *dense_prepare(struct node *node, const struct op_env *env)
     filter->channels = matrix->view.shape.dims[0];
     filter->columns = matrix->view.shape.dims[1];
     filter->dtype = matrix->view.dtype;
+    if (weights_suit_int8(filter, weights.values.data, env))
+        TRY(weights_quantize(filter, &weights, &quantized));
     method_choose(filter, &weights, env);
     TRY(method_pack(&layer->packed, &weights, constant_digest(matrix), DIGEST_BYTES, env));
-    return dense_finish_preparing(node);
+    TRY(dense_finish_preparing(node));
+    if (filter->quantizes_rows) {
+        layer->quantization = buffer_ref(quantized.vectors);
+        layer->vectors.scales = quantized.scales;
+        layer->vectors.input_factors = quantized.factors;
+    }
+    return NULL;
 }
 
 status *dense_finish_preparing(struct node *node)
@@ -73,4 +83,5 @@ void dense_release(void *params)
 
     buffer_unref(TAKE(layer->packed.buffer));
     buffer_unref(TAKE(layer->storage));
+    buffer_unref(TAKE(layer->quantization));
 }
