@@ -1,6 +1,7 @@
 /* The command check: loads a file with the daemon's own engine, in this process. */
 #include "client/inferctl/commands.h"
 #include "client/inferctl/describe.h"
+#include "client/inferctl/drift.h"
 #include "engine/engine.h"
 
 #include <sys/stat.h>
@@ -62,15 +63,32 @@ static status *report_source(const char *path, const struct model_source *source
 }
 
 /* An operator that we have can still come with a type or an attribute that we lack. Only a load tells. */
-static status *try_load_take(struct model_source *given, const struct model_options *options)
+static status *try_load_take(const struct arguments *arguments, struct model_source *given, cJSON *report)
 {
     SCOPED(engine_free) struct engine *engine = NULL;
     SCOPED(model_source_free) struct model_source *source = given;
     SCOPED(model_unref) struct model *model = NULL;
+    SCOPED(model_unref) struct model *exact = NULL;
+    struct model_options options = {
+        .precision = argument_choice(arguments, "precision", PRECISION_CHOICES),
+        .optimize = true,
+        .kernels = argument_choice(arguments, "kernels", KERNELS_CHOICES),
+        .padding = argument_choice(arguments, "padding", PADDING_CHOICES),
+    };
 
     engine_thread_init(1);
     TRY(engine_new(&(struct engine_options){ 0 }, &engine));
-    return model_load_take(engine, TAKE(source), options, &model);
+    TRY(model_load_take(engine, TAKE(source), &options, &model));
+    if (!argument_value(arguments, "precision"))
+        return NULL;
+    if (model_precision(model) != options.precision)
+        return UNSUPPORTED("this CPU has no %s, so the model would run in f32",
+                           precision_name(options.precision));
+    TRY_ALLOC(cJSON_AddStringToObject(report, "precision", precision_name(options.precision)));
+    options.precision = PRECISION_F32;
+    TRY(model_source_open_path(arguments->operands[0], &source));
+    TRY(model_load_take(engine, TAKE(source), &options, &exact));
+    return drift_measure(model, exact, arguments->operands + 1, arguments->operand_count - 1, report);
 }
 
 static status *print_report(const cJSON *report, const status *failure)
@@ -84,6 +102,7 @@ static status *print_report(const cJSON *report, const status *failure)
     }
     if (lacking.cells.length)
         printf("\nunsupported operators\n");
+    TRY(drift_print(report));
     if (!failure)
         printf("\ninferd can load this model.\n");
     return columns_print(&lacking, "  ");
@@ -104,17 +123,13 @@ static status *check(const struct arguments *arguments)
     const char *path = arguments->operands[0];
     SCOPED(model_source_free) struct model_source *source = NULL;
     SCOPED(cJSON_Delete) cJSON *report = NULL;
-    struct model_options options = {
-        .precision = argument_choice(arguments, "precision", PRECISION_CHOICES),
-        .optimize = true,
-        .kernels = argument_choice(arguments, "kernels", KERNELS_CHOICES),
-        .padding = argument_choice(arguments, "padding", PADDING_CHOICES),
-    };
 
+    if (arguments->operand_count > 1 && !argument_value(arguments, "precision"))
+        return USAGE("unexpected argument \"%s\"; inputs need --precision", arguments->operands[1]);
     TRY(model_source_open_path(path, &source));
     TRY(report_source(path, source, &report));
 
-    SCOPED(status_free) status *failure = try_load_take(TAKE(source), &options);
+    SCOPED(status_free) status *failure = try_load_take(arguments, TAKE(source), report);
 
     TRY(arguments->json ? print_json_report(report, failure) : print_report(report, failure));
     return TAKE(failure);
@@ -122,13 +137,13 @@ static status *check(const struct arguments *arguments)
 
 const struct command command_check = {
     .name = "check",
-    .operands = "FILE.onnx",
+    .operands = "FILE.onnx [NAME=FILE.npy]...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .summary = "Say whether inferd can load a file. Needs no daemon",
     .options =
         (const struct command_option[]){
-            { "precision", PRECISION_CHOICES, "the type to compute in (default: f32)" },
+            { "precision", PRECISION_CHOICES, "show how far the outputs move from those in f32" },
             { "kernels", KERNELS_CHOICES, "who runs products and convolutions (default: auto)" },
             { "padding", PADDING_CHOICES, "skip lets padded outputs be zeros (default: keep)" },
             { 0 },
