@@ -20,12 +20,14 @@ from zoo import MODELS, SUITE, Feed
 
 ORT = "ONNX Runtime"
 OPENVINO = ["OpenVINO", "OpenVINO, fixed shape"]
+TEXT_SHAPES = ["1x16", "1x128", "16x16"]
 QUANTISED = [
-    ("minilm-int8", "1x16"),
-    ("minilm-int8", "1x128"),
+    *(("minilm-int8", case) for case in TEXT_SHAPES),
     ("resnet50-qdq", "1x224x224"),
     ("resnet50-qoperator", "1x224x224"),
 ]
+# ONNX Runtime has no int8 precision, so it races on the quantised file.
+QUANTISED_FILE = {"minilm": "minilm-int8"}
 MAX_TWIN_GAP = 0.05
 
 
@@ -47,7 +49,8 @@ def race_case(
         if settings.against:
             calls["other build"] = served(settings.against)
         if ORT in peers:
-            calls[ORT] = partial(onnxruntime_session(model.path, settings.threads).run, None, feed)
+            file = MODELS[QUANTISED_FILE[name]] if precision == "int8" else model
+            calls[ORT] = partial(onnxruntime_session(file.path, settings.threads).run, None, feed)
         for peer, fixed_to in zip(OPENVINO, (None, feed)):
             if peer in peers:
                 calls[peer] = partial(openvino_call(model.path, settings.threads, precision, fixed_to), feed)
@@ -116,10 +119,18 @@ def bf16(settings: Settings) -> Table:
 
 
 def int8(settings: Settings) -> Table:
-    """Quantised files, against ONNX Runtime on the same file"""
-    table = race_cases(settings, "Quantised files", QUANTISED, [ORT])
+    """Quantised files and --precision int8, against ONNX Runtime on the quantised file"""
+    table = race_cases(settings, "int8", QUANTISED, [ORT])
+    at_load = race_cases(settings, "", [("minilm", case) for case in TEXT_SHAPES], [ORT], "int8")
+    table.rows += [row | {"model": "minilm, precision int8"} for row in at_load.rows]
+    table.notes += at_load.notes
+    table.targets += [each | {"what": f"{each['what']} in precision int8"} for each in at_load.targets]
     if table.rows:
         table.at_least("Lowest speed-up", min(speed_ups(table)), 1.0)
+    for name in ("minilm-int8", "minilm, precision int8"):
+        if ratios := [row["speed-up"] for row in table.rows if row["model"] == name]:
+            bound = 1.7 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 1.1
+            table.at_least(f"Speed-up of {name}, geometric mean", geometric_mean(ratios), bound)
     return table
 
 

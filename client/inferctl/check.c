@@ -81,10 +81,12 @@ static status *try_load_take(const struct arguments *arguments, struct model_sou
     TRY(model_load_take(engine, TAKE(source), &options, &model));
     if (!argument_value(arguments, "precision"))
         return NULL;
-    if (model_precision(model) != options.precision)
-        return UNSUPPORTED("this CPU has no %s, so the model would run in f32",
-                           precision_name(options.precision));
-    TRY_ALLOC(cJSON_AddStringToObject(report, "precision", precision_name(options.precision)));
+    TRY_ALLOC(cJSON_AddStringToObject(report, "precision", precision_name(model_precision(model))));
+    if (model_precision(model) != options.precision) {
+        print_line(stderr, "inferctl: the model runs in f32, since this CPU has no %s",
+                   precision_name(options.precision));
+        return NULL;
+    }
     options.precision = PRECISION_F32;
     TRY(model_source_open_path(arguments->operands[0], &source));
     TRY(model_load_take(engine, TAKE(source), &options, &exact));

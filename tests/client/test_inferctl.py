@@ -13,6 +13,7 @@ from onnx import helper
 
 from support import small_models
 from support.graphs import loaded
+from support.graphs import Graph, run
 from support.small_models import port
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -193,6 +194,26 @@ def test_check_needs_no_daemon_and_lists_all_that_is_unsupported(ctl, folder, tm
     assert (report["ok"], report["code"]) == (False, "unsupported")
     assert "Wobble  2" in ctl("check", "odd.onnx", status=1)
     assert "x.npy" in ctl("check", "x.npy", status=1)
+
+
+def test_check_shows_how_far_a_precision_moves_the_outputs(ctl, client, tmp_path):
+    rng = np.random.default_rng(0)
+    x, weights = rng.standard_normal((5, 64), np.float32), rng.standard_normal((64, 32), np.float32)
+    graph = Graph()
+    y = graph.node("MatMul", graph.input(x), weights)
+    graph.output(y, graph.node("Greater", y, np.float32(0)))
+    small_models.save(graph.typed_model(), tmp_path / "m.onnx")
+    np.save(tmp_path / "rows.npy", x)
+    (exact, signs), (rough, rough_signs) = (run(client, graph, precision=each) for each in ("f32", "int8"))
+    cosines = (exact * rough).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rough, axis=1)
+
+    reals, flags = ctl("check", "m.onnx", "x0=rows.npy", "--precision=int8", "--json")["drift"]
+    assert reals["largest_error"] == pytest.approx(np.abs(exact - rough).max(), rel=1e-3)
+    assert (reals["mean_cosine"], reals["lowest_cosine"]) == pytest.approx((cosines.mean(), cosines.min()))
+    assert (flags["changed"], flags["elements"]) == ((signs != rough_signs).sum(), 160)
+    assert "made-up inputs" in ctl("check", "m.onnx", "--precision=int8")
+    assert "need --precision" in ctl("check", "m.onnx", "rows.npy", status=2)
+    assert "x0" in ctl("check", "m.onnx", "x.npy", "--precision=int8", status=1)
 
 
 @pytest.fixture
