@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import charts, latency, memory, overheads, peers, scale, throughput
+from bench import charts, forests, latency, memory, overheads, peers, scale, throughput
 from bench.report import Settings, Table
 from support.daemon_process import BUILD
 from zoo import MODELS
@@ -26,6 +26,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         *(memory.workers, memory.unload, memory.shapes, scale.ten_times),
+        forests.forests,
     )
 }
 

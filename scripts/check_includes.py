@@ -22,7 +22,7 @@ MAY_INCLUDE = {
 # Within these folders, a part may include only itself and those before it. "*" is the loose files.
 ORDER = {
     "engine/": "core kernels cache dnnl methods ir ops plan engine.h exec passes onnx load",
-    "engine/kernels/": "simd map copy reduce quantize norm gemm conv attention signal",
+    "engine/kernels/": "simd map copy reduce quantize norm gemm conv attention signal forest",
     "engine/ops/": "* elementwise movement indexing reduce quantized norm product attention conv image "
     "recurrent signal control strings ml",
     "daemon/": "host json config access sched loop models call repository net metrics api app",
@@ -34,7 +34,7 @@ ORDER = {
 CONFINED = {
     "dnnl": ("engine/dnnl/", "engine/core/cpu.c"),
     "oneapi/": ("engine/dnnl/",),
-    "oniguruma.h": ("text/",),
+    "oniguruma.h": ("base/oniguruma.",),
     "uv.h": ("daemon/", "client/inferctl/"),
     "systemd/": ("daemon/",),
     "sys/socket.h": ("proto/", "daemon/", "client/"),

@@ -1,9 +1,8 @@
 #include "text/pattern.h"
 
+#include "base/oniguruma.h"
 #include "text/unicode.h"
 
-#include <oniguruma.h>
-#include <pthread.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -14,11 +13,6 @@ enum {
     STACK_ENTRIES_PER_BYTE = 2,
     RETRIES_PER_BYTE = 16,
 };
-
-static void initialize_oniguruma(void)
-{
-    onig_initialize((OnigEncoding[]){ ONIG_ENCODING_UTF8 }, 1);
-}
 
 /* \g can take exponential time to compile. \G and \K mean something else to a search than to a match. */
 static status *refuse_escapes(const struct text *source)
@@ -32,11 +26,8 @@ static status *refuse_escapes(const struct text *source)
 
 status *pattern_init(struct pattern *pattern, const struct fields *component)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     SCOPED_FINI(text_fini) struct text source = { 0 };
     struct fields choice;
-    OnigErrorInfo where;
-    OnigUChar message[ONIG_MAX_ERROR_MESSAGE_LEN];
 
     TRY(field_object(component, "pattern", &choice));
     pattern->is_literal = field_exists(&choice, "String");
@@ -45,16 +36,8 @@ status *pattern_init(struct pattern *pattern, const struct fields *component)
         return TOO_LARGE("a pattern may have at most %d bytes", MAX_PATTERN_BYTES);
     if (!pattern->is_literal)
         TRY(refuse_escapes(&source));
-    pthread_once(&once, initialize_oniguruma);
-
-    const OnigUChar *first = (const OnigUChar *)text_string(&source);
-    int result = onig_new(&pattern->regex, first, first + source.length, ONIG_OPTION_NONE, ONIG_ENCODING_UTF8,
-                          pattern->is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_ONIGURUMA, &where);
-
-    if (result == ONIG_NORMAL)
-        return NULL;
-    onig_error_code_to_str(message, result, &where);
-    return INVALID("pattern: %s", (const char *)message);
+    return oniguruma_compile(&source, ONIG_OPTION_NONE,
+                             pattern->is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_ONIGURUMA, &pattern->regex);
 }
 
 void pattern_fini(struct pattern *pattern)

@@ -85,6 +85,9 @@ MODELS = {
     )
 }
 
+# Their outputs include lists of dictionaries, which OpenVINO lacks.
+FORESTS = {name: Model(name, "forests") for name in ("random-forest", "xgboost", "lightgbm")}
+
 # The cases by which speed is judged, as (model, case).
 SUITE = [
     ("resnet50", "1x224x224"),

@@ -31,6 +31,17 @@ def relative_error(actual: Outputs, expected: Outputs) -> float:
     return worst
 
 
+def values_match(actual: Any, expected: Any) -> bool:
+    """One output in f32: a tensor of numbers or strings, or a list of dictionaries."""
+    if isinstance(expected, list):
+        if [list(row) for row in actual] != [list(row) for row in expected]:
+            return False
+        actual, expected = (np.array([list(row.values()) for row in rows]) for rows in (actual, expected))
+    if expected.dtype == object:
+        return bool(actual.dtype == object and np.array_equal(actual, expected))
+    return relative_error([actual], [expected]) <= MAX_RELATIVE_ERROR
+
+
 def cosine(actual: Outputs, expected: Outputs) -> float:
     """The worst output's cosine similarity; -1 if a shape or type differs or an answer is NaN."""
     worst = 1.0

@@ -11,11 +11,11 @@ import warnings
 
 import numpy as np
 
-from zoo import MODELS
+from zoo import FORESTS, MODELS
 
 
 def prepare(name):
-    model = MODELS[name]
+    model = (MODELS | FORESTS)[name]
     draft = model.folder.with_name(f".{name}.draft")
     draft.parent.mkdir(parents=True, exist_ok=True)
     with open(model.folder.with_name(f".{name}.lock"), "w") as lock:

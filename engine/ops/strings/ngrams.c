@@ -1,6 +1,7 @@
-/* TfIdfVectorizer on integer tokens. The pool is sorted, so an n-gram is found by narrowing a range of it one
- * token at a time, and most searches end at the first token. */
+/* TfIdfVectorizer. Strings are numbered first. The pool is sorted, so an n-gram is found by narrowing a range
+ * of it one token at a time, and most searches end at the first token. */
 #include "engine/ops/real.h"
+#include "engine/ops/strings/lookup.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,6 +14,7 @@ enum mode {
 
 enum {
     PHASE_CLEAR,
+    PHASE_NUMBER,
     PHASE_COUNT,
 };
 
@@ -31,6 +33,7 @@ struct params {
     int64_t columns;
     struct ngram *pool;
     int64_t pool_count;
+    struct lookup words; /* Empty for a pool of integers. */
 };
 
 static int compare_ngrams(const void *first, const void *second)
@@ -45,9 +48,26 @@ static int compare_ngrams(const void *first, const void *second)
     return (a->length > b->length) - (a->length < b->length);
 }
 
-static status *parse_pool(const struct node *node, struct params *params)
+static status *parse_tokens(const struct node *node, struct lookup *words, struct ints *out_tokens)
 {
-    struct ints tokens = node_ints(node, "pool_int64s");
+    struct items pool;
+    int64_t *numbers;
+
+    *out_tokens = node_ints(node, "pool_int64s");
+    TRY(node_items(node, "pool_strings", &pool));
+    if (pool.count == 0)
+        return NULL;
+    REQUIRE(pool.dtype == DTYPE_STRING, "pool_strings holds no strings");
+    TRY(lookup_init(words, node, pool, LOOKUP_FIRST));
+    TRY_ALLOC(numbers = ARENA_NEW(&node->graph->arena, int64_t, (size_t)pool.count));
+    for (int64_t index = 0; index < pool.count; index++)
+        numbers[index] = lookup_find(words, pool.dtype, pool.data, index);
+    *out_tokens = (struct ints){ numbers, (size_t)pool.count };
+    return NULL;
+}
+
+static status *parse_pool(const struct node *node, struct ints tokens, struct params *params)
+{
     struct ints starts = node_ints(node, "ngram_counts");
     struct ints columns = node_ints(node, "ngram_indexes");
     struct floats weights = params->mode == MODE_TF ? (struct floats){ 0 } : node_floats(node, "weights");
@@ -82,9 +102,8 @@ static status *parse_pool(const struct node *node, struct params *params)
 static status *parse(const struct node *node, void *storage)
 {
     struct params *params = storage;
+    struct ints tokens;
 
-    if (node_strings(node, "pool_strings").count > 0)
-        return UNSUPPORTED("a pool of strings is not supported");
     TRY(node_choice(node, "mode", (const char *[]){ "TF", "IDF", "TFIDF", NULL }, &params->mode));
     params->min_length = node_int(node, "min_gram_length", 0);
     params->max_length = node_int(node, "max_gram_length", 0);
@@ -92,15 +111,17 @@ static status *parse(const struct node *node, void *storage)
     REQUIRE(params->min_length > 0 && params->min_length <= params->max_length,
             "min_gram_length must be from 1 to max_gram_length");
     REQUIRE(params->max_skip >= 0, "max_skip_count is negative");
-    return parse_pool(node, params);
+    TRY(parse_tokens(node, &params->words, &tokens));
+    return parse_pool(node, tokens, params);
 }
 
 static status *infer(struct op_call *call)
 {
     const struct tensor *x = &call->inputs[0];
-    int64_t columns = ((const struct params *)call->params)->columns;
+    const struct params *params = call->params;
+    int64_t columns = params->columns;
 
-    TRY(expect_index_dtype(x, "the input"));
+    TRY(require_type(x->dtype, params->words.keys.count > 0 ? TYPES_STRING : TYPES_INDEX, "the input"));
     TRY(expect_rank(x, "the input", 0, 2));
     op_set_output(call, 0, DTYPE_F32,
                   x->shape.rank == 2 ? &SHAPE(x->shape.dims[0], columns) : &SHAPE(columns));
@@ -115,7 +136,9 @@ static status *lower(struct op_call *call)
     double searches =
         (double)(MIN(params->max_skip, tensor_dim_from_end(x, 1)) + 1) * (double)params->max_length;
 
+    call->temporary_bytes = (size_t)tensor_count(x) * sizeof(int64_t);
     op_add_phase(call, OP_PARALLEL, rows, (double)params->columns * sizeof(float) * COST_BYTE_NS);
+    op_add_phase(call, OP_PARALLEL, tensor_count(x), lookup_cost_ns(&params->words));
     op_add_phase(call, OP_SERIAL, tensor_count(x), searches * 30 * COST_SCALAR_NS);
     return NULL;
 }
@@ -137,15 +160,17 @@ static const struct ngram *find_bound(const struct ngram *low, const struct ngra
 }
 
 /* Counts the n-grams that start at the `first` token of the input, and take every `gap`th. */
-static void count_from(const struct op_call *call, int64_t first, int64_t gap, int64_t end, float *counts)
+static void count_from(const struct params *params, const int64_t *tokens, int64_t first, int64_t gap,
+                       int64_t end, float *counts)
 {
-    const struct params *params = call->params;
     const struct ngram *low = params->pool;
     const struct ngram *high = low + params->pool_count;
 
     for (int64_t at = 0; at < params->max_length && first + at * gap < end && low < high; at++) {
-        int64_t token = tensor_int(&call->inputs[0], first + at * gap);
+        int64_t token = tokens[first + at * gap];
 
+        if (token < 0 && params->words.keys.count > 0)
+            return;
         low = find_bound(low, high, at, token, false);
         high = find_bound(low, high, at, token, true);
         /* A lone token is the same at every gap. */
@@ -157,9 +182,16 @@ static void count_from(const struct op_call *call, int64_t first, int64_t gap, i
 static status *run(const struct op_call *call, const struct op_work *work)
 {
     const struct params *params = call->params;
-    int64_t length = tensor_dim_from_end(&call->inputs[0], 1);
+    const struct tensor *x = &call->inputs[0];
+    int64_t length = tensor_dim_from_end(x, 1);
+    int64_t *tokens = work->temporary;
 
     for (int64_t unit = work->begin; unit < work->end; unit++) {
+        if (work->phase == PHASE_NUMBER) {
+            tokens[unit] = x->dtype == DTYPE_STRING ? lookup_find(&params->words, x->dtype, x->data, unit)
+                                                    : tensor_int(x, unit);
+            continue;
+        }
         int64_t row = work->phase == PHASE_COUNT ? unit / length : unit;
         float *counts = tensor_at(&call->outputs[0], row * params->columns);
 
@@ -167,7 +199,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
             memset(counts, 0, (size_t)params->columns * sizeof *counts);
         else
             for (int64_t skip = 0; skip <= MIN(params->max_skip, length); skip++)
-                count_from(call, unit, skip + 1, (row + 1) * length, counts);
+                count_from(params, tokens, unit, skip + 1, (row + 1) * length, counts);
     }
     return NULL;
 }
@@ -175,6 +207,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
 static const struct op op_ngrams = {
     .min_inputs = 1,
     .max_inputs = 1,
+    .string_inputs = OP_INPUT(0),
     .params_bytes = sizeof(struct params),
     .parse = parse,
     .infer = infer,

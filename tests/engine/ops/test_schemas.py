@@ -20,14 +20,18 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from support.daemon_process import ROOT
 
 DIGESTS = Path(__file__).with_name("schema_digests.txt")
-NEWEST = {"": onnx.defs.onnx_opset_version(), "com.microsoft": 1}
+NEWEST = {
+    "": onnx.defs.onnx_opset_version(),
+    "ai.onnx.ml": onnx.defs.onnx_ml_opset_version(),
+    "com.microsoft": 1,
+}
 
 
 def read_table():
     """The first and last opset of each operator, from the lists that test_table.c keeps true."""
     table = {}
     for section in (ROOT / "docs/operators.md").read_text().split("\n## "):
-        domain = section.split("\n")[0].removeprefix("ai.onnx")
+        domain = re.sub(r"^ai\.onnx$", "", section.split("\n")[0])
         for kind, first, last in re.findall(r"^\| (\w+) \| (\d+)(?: to (\d+))? \|$", section, re.MULTILINE):
             table[domain, kind] = int(first), int(last or first)
     return table

@@ -1,0 +1,249 @@
+/* ZipMap, which makes maps, and DictVectorizer and CastMap, which read one. */
+#include "engine/ops/ml/ml.h"
+#include "engine/ops/strings/lookup.h"
+#include "engine/ops/strings/turn.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Whichever of two lists the node has. */
+static status *parse_keys(const struct node *node, const char *ints_name, const char *strings_name,
+                          struct items *out_keys)
+{
+    bool has_strings = node_strings(node, strings_name).count > 0;
+
+    REQUIRE(has_strings || node_ints(node, ints_name).count > 0, "it has neither %s nor %s", ints_name,
+            strings_name);
+    return node_items(node, has_strings ? strings_name : ints_name, out_keys);
+}
+
+/* ---- ZipMap ---- */
+
+static status *parse_zip(const struct node *node, void *params)
+{
+    return parse_keys(node, "classlabels_int64s", "classlabels_strings", params);
+}
+
+static status *eval_zip(struct op_eval *eval)
+{
+    const struct items *labels = eval->params;
+    SCOPED_FINI(view_fini) struct view keys = { 0 };
+    struct view values = eval->inputs[0].view;
+
+    TRY(datum_require_tensor(&eval->inputs[0], "the input"));
+    TRY(require_type(values.dtype, TYPE_BIT(DTYPE_F32), "the input"));
+    REQUIRE(values.shape.rank > 0, "the input is a scalar");
+    int64_t rows = values.shape.rank > 1 ? values.shape.dims[0] : 1;
+    int64_t width = shape_product(&values.shape, values.shape.rank > 1, values.shape.rank);
+
+    REQUIRE(width == labels->count, "there are %" PRId64 " labels for %" PRId64 " scores", labels->count,
+            width);
+    values.shape = SHAPE(rows, width);
+    TRY(view_init_pooled(&keys, labels->dtype, &SHAPE(width)));
+    memcpy(view_data(&keys), labels->data, view_bytes(&keys));
+    return datum_init_map(&eval->outputs[0], &keys, &values);
+}
+
+/* ---- DictVectorizer ---- */
+
+struct vocabulary {
+    struct lookup words;
+    int64_t *firsts; /* Each word's first position, since one may be listed twice. */
+};
+
+static status *parse_vocabulary(const struct node *node, void *params)
+{
+    struct vocabulary *vocabulary = params;
+    struct items words;
+
+    TRY(parse_keys(node, "int64_vocabulary", "string_vocabulary", &words));
+    TRY(lookup_init(&vocabulary->words, node, words, LOOKUP_FIRST));
+    TRY_ALLOC(vocabulary->firsts = ARENA_NEW(&node->graph->arena, int64_t, (size_t)words.count));
+    for (int64_t index = 0; index < words.count; index++)
+        vocabulary->firsts[index] = lookup_find(&vocabulary->words, words.dtype, words.data, index);
+    return NULL;
+}
+
+static void copy_element(const struct view *to, int64_t to_index, const struct view *from, int64_t from_index)
+{
+    size_t bytes = dtype_size(to->dtype);
+
+    memmove((char *)view_data(to) + (size_t)to_index * bytes,
+            (const char *)view_data(from) + (size_t)from_index * bytes, bytes);
+}
+
+static status *eval_vectorizer(struct op_eval *eval)
+{
+    const struct vocabulary *vocabulary = eval->params;
+    const struct lookup *words = &vocabulary->words;
+    struct view *output = &eval->outputs[0].view;
+    int64_t *done = eval->state;
+
+    TRY(datum_require_map(&eval->inputs[0], "the input"));
+    const struct view *keys = &eval->inputs[0].sequence->items[MAP_KEYS];
+    const struct view *values = &eval->inputs[0].sequence->items[MAP_VALUES];
+    const int64_t count = shape_count(&keys->shape);
+
+    TRY(require_type(keys->dtype, TYPE_BIT(words->keys.dtype), "a key"));
+    if (!output->buffer) {
+        TRY(view_init_pooled(output, values->dtype, &SHAPE(1, words->keys.count)));
+        memset(view_data(output), 0, view_bytes(output));
+    }
+    for (int64_t steps = TURN_STEPS; *done < count && steps > 0; ++*done) {
+        int64_t found = lookup_find(words, keys->dtype, view_data(keys), *done);
+
+        if (found >= 0)
+            copy_element(output, found, values, *done);
+        steps -= STRING_STEPS + (int64_t)words->longest_bytes / 8;
+    }
+    eval->again = *done < count;
+    for (int64_t index = 0; !eval->again && index < words->keys.count; index++) {
+        if (vocabulary->firsts[index] != index)
+            copy_element(output, index, output, vocabulary->firsts[index]);
+    }
+    return NULL;
+}
+
+/* ---- CastMap ---- */
+
+enum {
+    CAST_MAX_ENTRIES = 1 << 20 /* It does not yield. */
+};
+
+struct cast {
+    enum dtype dtype;
+    int is_sparse;
+    int64_t sparse_width;
+};
+
+struct entry {
+    int64_t key;
+    int64_t position;
+};
+
+static status *parse_cast(const struct node *node, void *params)
+{
+    struct cast *cast = params;
+    int choice;
+
+    TRY(node_choice(node, "cast_to", (const char *[]){ "TO_FLOAT", "TO_STRING", "TO_INT64", NULL }, &choice));
+    TRY(node_choice(node, "map_form", (const char *[]){ "DENSE", "SPARSE", NULL }, &cast->is_sparse));
+    cast->dtype = (const enum dtype[]){ DTYPE_F32, DTYPE_STRING, DTYPE_I64 }[choice];
+    cast->sparse_width = node_int(node, "max_map", 1);
+    REQUIRE(!cast->is_sparse || (cast->sparse_width > 0 && cast->sparse_width <= CAST_MAX_ENTRIES),
+            "max_map is %" PRId64 ", expected 1 to %d", cast->sparse_width, CAST_MAX_ENTRIES);
+    return NULL;
+}
+
+static int compare_entries(const void *first, const void *second)
+{
+    const struct entry *a = first;
+    const struct entry *b = second;
+
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static status *parse_number(const char *text, const struct view *output, int64_t place)
+{
+    char *end;
+
+    errno = 0;
+    if (output->dtype == DTYPE_F32)
+        ((float *)view_data(output))[place] = strtof(text, &end);
+    else
+        ((int64_t *)view_data(output))[place] = strtoll(text, &end, 10);
+    REQUIRE(end != text && errno == 0, "\"%.40s\" is no %s", text, dtype_name(output->dtype));
+    return NULL;
+}
+
+static status *cast_value(struct op_eval *eval, const struct view *values, int64_t position, int64_t place)
+{
+    const struct view *output = &eval->outputs[0].view;
+    const struct tensor numbers = tensor_of_view(values);
+    char text[400];
+
+    if (values->dtype == output->dtype) {
+        copy_element(output, place, values, position);
+        return NULL;
+    }
+    if (values->dtype == DTYPE_STRING)
+        return parse_number(string_bytes(view_strings(values)[position]), output, place);
+    if (output->dtype == DTYPE_I64) {
+        ((int64_t *)view_data(output))[place] = tensor_int(&numbers, position);
+        return NULL;
+    }
+    size_t length = (size_t)snprintf(text, sizeof text, "%f", tensor_real(&numbers, position));
+
+    return string_store_add(eval->strings, text, length, view_strings(output) + place);
+}
+
+/* In the order of their keys, and of two equal ones only the later. Returns how many there are. */
+static int64_t sort_entries(const struct view *keys, struct entry *entries)
+{
+    const int64_t count = shape_count(&keys->shape);
+    int64_t kept = 0;
+
+    for (int64_t index = 0; index < count; index++)
+        entries[index] = (struct entry){ ((const int64_t *)view_data(keys))[index], index };
+    qsort(entries, (size_t)count, sizeof *entries, compare_entries);
+    for (int64_t index = 0; index < count; index++) {
+        if (index + 1 == count || entries[index + 1].key != entries[index].key)
+            entries[kept++] = entries[index];
+    }
+    return kept;
+}
+
+static status *eval_cast(struct op_eval *eval)
+{
+    static const struct string padding = { 3, "0.f" };
+    const struct cast *cast = eval->params;
+    struct view *output = &eval->outputs[0].view;
+    SCOPED_FINI(view_fini) struct view sorted = { 0 };
+
+    TRY(datum_require_map(&eval->inputs[0], "the input"));
+    const struct view *keys = &eval->inputs[0].sequence->items[MAP_KEYS];
+    const struct view *values = &eval->inputs[0].sequence->items[MAP_VALUES];
+
+    TRY(require_type(keys->dtype, TYPE_BIT(DTYPE_I64), "a key"));
+    TRY(require_type(values->dtype, TYPE_BIT(DTYPE_F32) | TYPES_STRING, "a value"));
+    if (shape_count(&keys->shape) > CAST_MAX_ENTRIES)
+        return TOO_LARGE("the map has more than the limit of %d entries", CAST_MAX_ENTRIES);
+    TRY(view_init_pooled(&sorted, DTYPE_I64, &SHAPE(shape_count(&keys->shape), 2)));
+
+    struct entry *entries = view_data(&sorted);
+    const int64_t count = sort_entries(keys, entries);
+    const int64_t width = cast->is_sparse ? cast->sparse_width : count;
+
+    TRY(view_init_pooled(output, cast->dtype, &SHAPE(1, width)));
+    memset(view_data(output), 0, view_bytes(output));
+    for (int64_t place = 0; cast->dtype == DTYPE_STRING && place < width; place++)
+        view_strings(output)[place] = &padding;
+    for (int64_t index = 0; index < count; index++) {
+        int64_t place = cast->is_sparse ? entries[index].key : index;
+
+        REQUIRE(place >= 0, "the key %" PRId64 " is negative", place);
+        if (place < width)
+            TRY(cast_value(eval, values, entries[index].position, place));
+    }
+    return NULL;
+}
+
+#define MAP_OP(params_type, parse_function, eval_function)    \
+    (&(const struct op){ .min_inputs = 1,                     \
+                         .max_inputs = 1,                     \
+                         .string_outputs = true,              \
+                         .params_bytes = sizeof(params_type), \
+                         .parse = (parse_function),           \
+                         .eval = (eval_function),             \
+                         .eval_state_bytes = sizeof(int64_t) })
+
+OP_ROWS({ DOMAIN_ML, "ZipMap", 1, ML_OPSET, MAP_OP(struct items, parse_zip, eval_zip),
+          "classlabels_int64s classlabels_strings" },
+        { DOMAIN_ML, "DictVectorizer", 1, ML_OPSET,
+          MAP_OP(struct vocabulary, parse_vocabulary, eval_vectorizer),
+          "int64_vocabulary string_vocabulary" },
+        { DOMAIN_ML, "CastMap", 1, ML_OPSET, MAP_OP(struct cast, parse_cast, eval_cast),
+          "cast_to map_form max_map" });
