@@ -68,11 +68,12 @@ static void append_nodes(struct text *text, const cJSON *step)
 /* `whole` is NULL without timing. */
 static status *print_each(const cJSON *steps, const struct total *whole)
 {
-    SCOPED_FINI(columns_fini) struct columns columns = { whole ? "rrrrllllrlll" : "rllllrlll" };
+    SCOPED_FINI(columns_fini) struct columns columns = { whole ? "rrrrllllrrlll" : "rllllrrlll" };
     int number = 0;
 
     columns_add_titles(&columns, whole ? "STEP MS SHARE GFLOP/S" : "STEP");
-    columns_add_titles(&columns, "OPERATOR SHAPE PRECISION LAYOUT UNITS BACKEND IMPLEMENTATION NODES");
+    columns_add_titles(&columns,
+                       "OPERATOR SHAPE PRECISION LAYOUT UNITS SKIPPED BACKEND IMPLEMENTATION NODES");
     JSON_FOR_EACH(step, steps) {
         SCOPED_FINI(text_fini) struct text shape = { 0 };
         SCOPED_FINI(text_fini) struct text nodes = { 0 };
@@ -89,6 +90,10 @@ static status *print_each(const cJSON *steps, const struct total *whole)
         columns_add(&columns, "%s", json_string(step, "precision"));
         columns_add(&columns, "%s", json_string(step, "layout"));
         columns_add(&columns, "%.0f", json_number(step, "units"));
+        if (json_number(step, "skipped") > 0)
+            columns_add(&columns, "%.0f%%", 100 * json_number(step, "skipped"));
+        else
+            columns_add(&columns, "-");
         columns_add(&columns, "%s", json_string(step, "backend"));
         columns_add(&columns, "%s", json_string(step, "implementation"));
         columns_add(&columns, "%s", text_string(&nodes));
@@ -139,6 +144,13 @@ status *steps_print(const cJSON *steps, bool is_timed)
     JSON_FOR_EACH(step, steps)
         add_step(&whole, step);
     TRY(print_each(steps, is_timed ? &whole : NULL));
+    JSON_FOR_EACH(step, steps) {
+        if (!json_member(step, "padding"))
+            continue;
+        putchar('\n');
+        print_line(stdout, "Padding is %s.", json_string(step, "padding"));
+        break;
+    }
     return is_timed ? print_totals(steps, &whole) : NULL;
 }
 

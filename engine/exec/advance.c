@@ -2,9 +2,6 @@
 #include "engine/core/team.h"
 #include "engine/exec/run.h"
 
-/* A merged step is not sliced, so it must be short by itself. */
-#define MERGED_STEP_NS 12e6
-
 /* Waking the team takes as long as so many of the shortest steps that are worth spreading. */
 #define STEPS_WORTH_GATHERING 8
 

@@ -6,6 +6,11 @@
 #include "engine/ir/work.h"
 #include "engine/plan/plan.h"
 
+/* How long a run goes between chances to yield, by its operators' estimates. */
+#define SLICE_NS 3e6
+/* A merged step is not sliced, so it must be short by itself. */
+#define MERGED_STEP_NS 12e6
+
 /* One activation of a program: the model's graph, or a subgraph above the node that entered it. */
 struct frame {
     struct frame *caller;
@@ -22,7 +27,8 @@ struct frame {
     struct view *buffers; /* One for each result buffer of the plan. */
     size_t step;
     int phase;
-    int64_t unit;
+    int64_t unit;           /* In a product that skips rows, the next token. */
+    bool computes_all_rows; /* Its plan has a demand, but this run cannot go by it. */
 
     /* The eval operator in hand, if `eval.node` is set. */
     struct op_eval eval;
@@ -98,11 +104,50 @@ static inline const struct step *run_step(const struct run *run)
     return frame->bound && frame->step < frame->plan->step_count ? frame->plan->steps[frame->step] : NULL;
 }
 
+/* NULL without a storage. */
+void *frame_address(const struct frame *frame, const struct storage *storage, int64_t offset_bytes);
+
+/* The step's call with this run's addresses. It lasts until the run's next. */
+struct op_call step_bind_call(struct run *run, const struct step *step);
+
 /* Does the next few milliseconds of it. */
 status *step_advance(struct run *run, int width);
 
 /* Does the whole of it for runs that are all at the start of the same node's step. */
 status *step_run_merged(struct run *const *runs, size_t count, int width);
+
+/* ---- Needed rows (rows.c) ---- */
+
+/* The step's set of tokens, or NULL if it does not go by one. */
+const uint8_t *rows_flags(const struct frame *frame, const struct step *step);
+int64_t rows_count_needed(const struct frame *frame, const uint8_t *flags, int64_t first);
+
+/* The part of the step's work that this run does. */
+double rows_share(const struct frame *frame, const struct step *step);
+
+struct row_filter {
+    const struct frame *frame;
+    const struct step *step;
+    struct op_call call;
+    const uint8_t *flags;
+    int64_t unit_bytes;
+};
+
+/* The operator that runs the bound `call`: the step's own, or one that leaves units out, for which the call
+ * is changed to refer to *out_filter. */
+const struct op *rows_filter(const struct frame *frame, const struct step *step, struct op_call *call,
+                             struct row_filter *out_filter);
+
+/* With the frame past the step. Zeroes the rows that must be, and may send the frame back to its start. */
+void rows_end_step(struct frame *frame, const struct step *step, int width);
+
+/* ---- Stacked products (stack.c). *width is the threads on offer, and then those that were used. ---- */
+
+/* Whether the step is a product that skips rows in this run. */
+bool stack_is_needed(const struct frame *frame, const struct step *step);
+
+status *stack_run_slice(struct run *run, int *width, bool *out_is_last);
+status *stack_run_merged(struct run *const *runs, size_t count, int *width);
 
 /* ---- Eval operators and subgraphs (eval.c) ---- */
 
@@ -128,5 +173,5 @@ status *brief_try(struct run *run);
 /* ---- Tracing (trace.c). A step's work may come in several slices. ---- */
 
 void trace_slice(struct trace *trace, int64_t start_ns, int width);
-void trace_step(struct trace *trace, const struct step *step);
+void trace_step(struct trace *trace, const struct frame *frame, const struct step *step);
 void trace_eval(struct trace *trace, const struct op_eval *eval);

@@ -37,7 +37,7 @@ status *segment_bind(struct run *run)
     struct frame *frame = run->top;
     const struct plan *plan = frame->plan;
 
-    TRY(ARRAY_RESERVE(run->tensors, run->tensor_capacity, frame->program->max_operands));
+    TRY(ARRAY_RESERVE(run->tensors, run->tensor_capacity, plan->max_operands));
     if (!frame->buffers)
         TRY_ALLOC(frame->buffers = calloc(plan->buffer_count + 1, sizeof *frame->buffers));
 
@@ -70,6 +70,7 @@ void segment_release(struct frame *frame)
     plan_unref(TAKE(frame->plan));
     frame->bound = false;
     frame->step = 0;
+    frame->computes_all_rows = false;
 }
 
 static struct view result_view(const struct frame *frame, const struct live_result *result)

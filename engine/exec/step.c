@@ -2,13 +2,12 @@
 #include "base/clock.h"
 #include "engine/core/team.h"
 #include "engine/exec/run.h"
+#include "engine/plan/demand.h"
 
-/* How long a run goes between chances to yield, by its operators' estimates. */
-#define SLICE_NS 3e6
 /* Starting a team on a phase, and seeing it finish. */
 #define TEAM_ROUND_NS 4e3
 
-static void *address(const struct frame *frame, const struct storage *storage, int64_t offset_bytes)
+void *frame_address(const struct frame *frame, const struct storage *storage, int64_t offset_bytes)
 {
     if (!storage)
         return NULL;
@@ -25,19 +24,20 @@ static void *address(const struct frame *frame, const struct storage *storage, i
     return storage->known + offset_bytes;
 }
 
-/* The step's call with this run's addresses. It lasts until the run's next. */
-static struct op_call bind_call(struct run *run, const struct step *step)
+struct op_call step_bind_call(struct run *run, const struct step *step)
 {
     struct op_call call = step->call;
 
     for (size_t index = 0; index < call.input_count + call.output_count; index++) {
         run->tensors[index] = step->call.inputs[index];
         run->tensors[index].data =
-            address(run->top, step->operands[index].storage, step->operands[index].offset_bytes);
+            frame_address(run->top, step->operands[index].storage, step->operands[index].offset_bytes);
     }
     call.strings = &run->strings;
     call.inputs = run->tensors;
     call.outputs = run->tensors + call.input_count;
+    if (step->op == &op_survey)
+        call.params = run->wanted;
     return call;
 }
 
@@ -46,7 +46,7 @@ double run_parallelism(const struct run *run)
     return run->span_ns > 0 ? run->work_ns / run->span_ns : 1;
 }
 
-static void end_step(struct run *run, const struct step *step)
+static void end_step(struct run *run, const struct step *step, int width)
 {
     for (int index = 0; index < step->call.phase_count; index++) {
         const struct op_phase *phase = &step->call.phases[index];
@@ -57,10 +57,12 @@ static void end_step(struct run *run, const struct step *step)
             phase->threading == OP_PARALLEL ? MIN(cost_ns, phase->unit_ns + TEAM_ROUND_NS) : cost_ns;
     }
     if (run->trace)
-        trace_step(run->trace, step);
+        trace_step(run->trace, run->top, step);
     run->top->step++;
     run->top->phase = 0;
     run->top->unit = 0;
+    if (run->top->plan->demand)
+        rows_end_step(run->top, step, width);
 }
 
 /* Slices are of even size, so that the last does not leave threads idle. */
@@ -75,11 +77,31 @@ static int64_t slice_units(const struct op_phase *phase, int64_t left, int width
     return phase->threading == OP_PARALLEL ? MIN(round_up(units, width * MAX(phase->grain, 1)), left) : units;
 }
 
+static status *advance_stack(struct run *run, const struct step *step, int width)
+{
+    int64_t start_ns = run->trace ? clock_now_ns() : 0;
+    int threads = team_is_gathered() ? width : 1;
+    bool is_last = false;
+
+    TRY(node_context(stack_run_slice(run, &threads, &is_last), step->call.node));
+    if (run->trace)
+        trace_slice(run->trace, start_ns, threads);
+    if (is_last)
+        end_step(run, step, width);
+    return NULL;
+}
+
 status *step_advance(struct run *run, int width)
 {
     struct frame *frame = run->top;
     const struct step *step = run_step(run);
-    struct op_call call = bind_call(run, step);
+
+    if (stack_is_needed(frame, step))
+        return advance_stack(run, step, width);
+
+    struct op_call call = step_bind_call(run, step);
+    struct row_filter filter;
+    const struct op *op = rows_filter(frame, step, &call, &filter);
     const struct op_phase *phase = &call.phases[frame->phase];
     int64_t units = slice_units(phase, phase->units - frame->unit, width);
     int64_t start_ns = run->trace ? clock_now_ns() : 0;
@@ -90,11 +112,11 @@ status *step_advance(struct run *run, int width)
         .width = phase->threading == OP_OWN_THREADS || team_is_gathered()
                      ? work_width(width, (double)units * phase->unit_ns)
                      : 1,
-        .temporary = address(frame, step->temporary, 0),
+        .temporary = frame_address(frame, step->temporary, 0),
         .spare = &run->scratch,
     };
 
-    status *failure = work_run(step->op, &call, &work);
+    status *failure = work_run(op, &call, &work);
     if (failure)
         return call.node ? node_context(failure, call.node) : failure;
     if (run->trace)
@@ -103,28 +125,21 @@ status *step_advance(struct run *run, int width)
     if (frame->unit >= phase->units) {
         frame->unit = 0;
         if (++frame->phase == call.phase_count)
-            end_step(run, step);
+            end_step(run, step, width);
     }
     return NULL;
 }
 
 status *step_run_merged(struct run *const *runs, size_t count, int width)
 {
-    struct op_call calls[RUN_MAX_MERGED];
-    const struct step *first = run_step(runs[0]);
     int64_t start_ns = clock_now_ns();
-    double cost_ns = 0;
+    int threads = width;
 
-    for (size_t index = 0; index < count; index++) {
-        calls[index] = bind_call(runs[index], run_step(runs[index]));
-        cost_ns += run_step(runs[index])->cost_ns;
-    }
-    struct op_work work = { .width = work_width(width, cost_ns), .spare = &runs[0]->scratch };
-    TRY(first->op->run_merged(calls, count, &work));
+    TRY(stack_run_merged(runs, count, &threads));
     for (size_t index = 0; index < count; index++) {
         if (runs[index]->trace)
-            trace_slice(runs[index]->trace, start_ns, work.width);
-        end_step(runs[index], run_step(runs[index]));
+            trace_slice(runs[index]->trace, start_ns, threads);
+        end_step(runs[index], run_step(runs[index]), width);
     }
     return NULL;
 }

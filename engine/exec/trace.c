@@ -1,6 +1,7 @@
 /* Records what a run did, step by step, as JSON. */
 #include "base/clock.h"
 #include "engine/exec/run.h"
+#include "engine/plan/demand.h"
 
 #include <inttypes.h>
 
@@ -35,14 +36,16 @@ static void append_fused(struct text *text, const struct node *node, size_t *cou
 }
 
 struct record {
-    const struct node *node; /* NULL for the copy of an input or a constant to an output. */
-    bool is_copy;
+    const struct node *node;  /* NULL for the copy of an input or a constant to an output. */
+    const char *own_operator; /* For a step that the planner added. */
     const char *implementation;
     const struct tensor *result;
     const char *precision;
     double flops;
     enum backend backend;
     int64_t units;
+    double skipped;
+    const char *padding;
 };
 
 static void append_record(struct trace *trace, const struct record *record)
@@ -54,14 +57,19 @@ static void append_record(struct trace *trace, const struct record *record)
         text_append_string(text, text->length ? ",{\"node\":" : "{\"node\":");
         text_append_json(text, record->node ? record->node->name : "output");
         text_append_string(text, ",\"operator\":");
-        text_append_json(text, record->is_copy ? "Copy" : record->node->kind);
+        text_append_json(text, record->own_operator ?: record->node->kind);
         text_append_string(text, ",\"fused\":[");
-        if (!record->is_copy)
+        if (!record->own_operator)
             append_fused(text, record->node, &fused_count);
         text_append_string(text, "],\"implementation\":");
         text_append_json(text, record->implementation ?: "inferd");
         text_printf(text, ",\"backend\":\"%s\",\"units\":%" PRId64,
                     record->backend == BACKEND_ONEDNN ? "onednn" : "own", record->units);
+        text_printf(text, ",\"skipped\":%.3f", record->skipped);
+        if (record->padding) {
+            text_append_string(text, ",\"padding\":");
+            text_append_json(text, record->padding);
+        }
         text_printf(text,
                     ",\"layout\":\"%s\",\"precision\":\"%s\",\"shape\":%s,\"threads\":%d,\"flops\":%.0f,"
                     "\"start_ns\":%" PRId64 ",\"duration_ns\":%" PRId64 "}",
@@ -95,20 +103,25 @@ static int64_t shared_units(const struct op_call *call)
     return longest->threading == OP_PARALLEL ? longest->units : 1;
 }
 
-void trace_step(struct trace *trace, const struct step *step)
+void trace_step(struct trace *trace, const struct frame *frame, const struct step *step)
 {
     const struct op_call *call = &step->call;
     const struct tensor *result = call->outputs;
+    double share = rows_share(frame, step);
 
     while (!result->dtype)
         result++;
     append_record(trace, &(struct record){
                              .node = call->node,
-                             .is_copy = step->op == &op_copy,
+                             .own_operator = step->op == &op_copy     ? "Copy"
+                                             : step->op == &op_survey ? "Survey"
+                                                                      : NULL,
                              .implementation = call->implementation,
                              .result = result,
                              .precision = precision_of(call, result),
-                             .flops = call->flops,
+                             .flops = call->flops * share,
+                             .skipped = 1 - share,
+                             .padding = frame->step == 0 ? frame->plan->padding : NULL,
                              .backend = call->backend,
                              .units = shared_units(call),
                          });

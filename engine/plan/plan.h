@@ -6,6 +6,9 @@
 
 #include "engine/plan/key.h"
 
+struct demand;
+struct step_rows;
+
 enum storage_kind {
     STORAGE_KNOWN, /* A constant, or what the planner computed. */
     STORAGE_LIVE,  /* A tensor that enters the segment. */
@@ -43,6 +46,7 @@ struct step {
     struct storage *temporary;
     uint32_t in_place_inputs;
     double cost_ns;
+    const struct step_rows *rows; /* NULL if it computes all of them. */
 };
 
 enum {
@@ -81,6 +85,9 @@ struct plan {
     size_t workspace_bytes;
     size_t copied_bytes; /* Outputs that are plain copies of something else. */
     double cost_ns;
+    size_t max_operands;         /* Of the step that has most. */
+    const struct demand *demand; /* NULL if no row can be skipped. */
+    const char *padding;         /* For `explain`: whether padded rows are skipped, and why not. */
 
     atomic_bool brief; /* See run_is_brief(). */
 

@@ -72,6 +72,18 @@ status *planner_accepts(struct planner *planner, const struct node *node, struct
 status *planner_lower(struct planner *planner, const struct node *node, struct slot **inputs,
                       struct slot **outputs);
 
+/* ---- Broadcasts (broadcast.c) ---- */
+
+/* If the node is element-wise, cuts each axis along which an input only repeats down to one element. True
+ * if the result must then be broadcast to *out_shape. */
+status *planner_narrow_inputs(struct planner *planner, const struct node *node, struct slot **inputs,
+                              struct shape *out_shape, bool *out_narrowed);
+status *planner_broadcast(struct planner *planner, const struct shape *shape, struct slot **slot);
+
+/* ---- Rows that no output needs (demand.c). It follows the last step, and may reorder the steps. ---- */
+
+status *planner_find_demand(struct planner *planner);
+
 /* ---- The workspace (workspace.c) ---- */
 
 status *planner_lay_out(struct planner *planner);

@@ -44,6 +44,8 @@ static status *plan_node(struct segment *segment, const struct node *node, enum 
     bool all_known = true;
     bool lacks_value = false;
     bool accepted = true;
+    bool narrowed = false;
+    struct shape full_shape;
 
     for (size_t index = 0; index < node->input_count; index++) {
         inputs[index] = NULL;
@@ -59,6 +61,8 @@ static status *plan_node(struct segment *segment, const struct node *node, enum 
         return NULL;
 
     *out_verdict = USE_PARTS;
+    if (planner->env->optimize)
+        TRY(planner_narrow_inputs(planner, node, inputs, &full_shape, &narrowed));
     if (node->part_count)
         TRY(planner_accepts(planner, node, inputs, &accepted));
     if (!accepted || (node->part_count && all_known))
@@ -66,6 +70,8 @@ static status *plan_node(struct segment *segment, const struct node *node, enum 
 
     *out_verdict = LOWERED;
     TRY(planner_lower(planner, node, inputs, outputs));
+    if (narrowed)
+        TRY(planner_broadcast(planner, &full_shape, &outputs[0]));
     TRY(ARRAY_RESERVE(segment->defined, segment->defined_capacity,
                       segment->defined_count + node->output_count));
     for (size_t index = 0; index < node->output_count; index++) {
@@ -182,6 +188,9 @@ static status *plan_segment(struct plan *plan)
         TRY(slot_for_entry(&segment.planner, &entry, &segment.slots[entry.value->index]));
     TRY(plan_nodes(&segment));
     TRY(plan_results(&segment));
+    plan->max_operands = program->max_operands;
+    if (program->env->optimize)
+        TRY(planner_find_demand(&segment.planner));
     return planner_lay_out(&segment.planner);
 }
 

@@ -77,9 +77,13 @@ static inline size_t attention_scratch_bytes(int64_t key_count, int64_t depth, i
            (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * (depth + value_depth)) * sizeof(float);
 }
 
-/* Does `count` queries from `first` on. `scratch` is aligned to 64 bytes. */
-SIMD_DECLARE(void, attention_rows,
+/* Does `count` queries from `first` on. `scratch` is aligned to 64 bytes. A query's peak is its highest
+ * score; this returns the size of the one that is farthest from zero. */
+SIMD_DECLARE(float, attention_rows,
              (const struct attention_head *head, int64_t first, int64_t count, void *scratch));
 
 /* Does one query by dot products, for a decoder's step, which would leave the other lanes empty. */
-void attention_query(const struct attention_head *head, int64_t query, void *scratch);
+float attention_query(const struct attention_head *head, int64_t query, void *scratch);
+
+/* Applies the edits to one query's scores. */
+void attention_edit_scores(const struct attention_head *head, int64_t query, float *scores);

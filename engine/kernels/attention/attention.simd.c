@@ -289,7 +289,7 @@ SIMD_INLINE void weigh_values(const struct block *block, int64_t keys, int vecto
     }
 }
 
-SIMD_INLINE void attend(const struct block *block, int64_t keys, int vectors)
+SIMD_INLINE float attend(const struct block *block, int64_t keys, int vectors)
 {
     const struct attention_head *head = block->head;
     const vf scales[TILE_VECTORS] = { vf_splat(head->scale), vf_splat(head->scale) };
@@ -311,6 +311,7 @@ SIMD_INLINE void attend(const struct block *block, int64_t keys, int vectors)
     weigh_values(block, keys, vectors, totals);
     for (int64_t vector = 0; vector < vectors; vector++)
         store_results(block, vector * LANES);
+    return vf_highest(vf_max(vf_abs(peaks[0]), vf_abs(peaks[vectors - 1])));
 }
 
 /* Rows that lie far apart fall into few of the cache's sets, and would be fetched again for each block. */
@@ -327,10 +328,12 @@ static struct matrix gather_rows(float *to, struct matrix from, int64_t rows, in
     return (struct matrix){ to, columns, 1 };
 }
 
-void SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first, int64_t count, void *scratch)
+float SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first, int64_t count,
+                                void *scratch)
 {
     struct block block = { head, head->keys, head->values, .ordinary_from = head->key_count,
                            .queries = scratch };
+    float farthest = 0;
 
     block.scores = block.queries + round_up(head->depth, LANES) * TILE_COLUMNS;
     block.results = block.scores + head->key_count * TILE_COLUMNS;
@@ -347,9 +350,9 @@ void SIMD_NAME(attention_rows)(const struct attention_head *head, int64_t first,
         int64_t keys = count_seen_keys(&block);
         if (keys < head->key_count && !can_skip_keys(&block, keys))
             keys = head->key_count;
-        if (block.count > LANES)
-            attend(&block, keys, 2);
-        else
-            attend(&block, keys, 1);
+
+        float peak = block.count > LANES ? attend(&block, keys, 2) : attend(&block, keys, 1);
+        farthest = MAX(farthest, peak);
     }
+    return farthest;
 }

@@ -6,6 +6,14 @@
 
 static void apply_edit(const struct score_edit *edit, int64_t query, float *scores, int64_t count)
 {
+    if (edit->kind == SCORES_ADD && edit->key_stride == 1) {
+        const float *terms = (const float *)edit->operand + query * edit->query_stride;
+
+#pragma omp simd
+        for (int64_t key = 0; key < count; key++)
+            scores[key] += terms[key];
+        return;
+    }
     for (int64_t key = 0; key < count; key++) {
         float operand = score_edit_value(edit, query, key);
 
@@ -20,7 +28,13 @@ static void apply_edit(const struct score_edit *edit, int64_t query, float *scor
     }
 }
 
-void attention_query(const struct attention_head *head, int64_t query, void *scratch)
+void attention_edit_scores(const struct attention_head *head, int64_t query, float *scores)
+{
+    for (int index = 0; index < head->edit_count; index++)
+        apply_edit(&head->edits[index], query, scores, head->key_count);
+}
+
+float attention_query(const struct attention_head *head, int64_t query, void *scratch)
 {
     float *scores = (float *)((char *)scratch + GEMM_SCRATCH_BYTES);
     float *out = head->out + query * head->out_stride;
@@ -35,11 +49,13 @@ void attention_query(const struct attention_head *head, int64_t query, void *scr
                              out, .alpha = 1 };
 
     SIMD_PICK(gemm_f32)(&scoring, scratch);
-    for (int index = 0; index < head->edit_count; index++)
-        apply_edit(&head->edits[index], query, scores, head->key_count);
+    attention_edit_scores(head, query, scores);
+
+    float peak = SIMD_PICK(row_peak)(scores, head->key_count);
     SIMD_PICK(softmax_row)(scores, scores, head->key_count, false);
     /* One NaN among the scores makes all the weights NaN. */
     if (isnan(scores[0]) && attention_zeroes_weights(head, query))
         memset(scores, 0, (size_t)head->key_count * sizeof *scores);
     SIMD_PICK(gemm_f32)(&weighing, scratch);
+    return fabsf(peak);
 }

@@ -20,3 +20,6 @@ struct row_statistics {
 SIMD_DECLARE(struct row_statistics, normalize_row,
              (float *to, const float *from, int64_t count, const float *scale, const float *bias,
               float epsilon));
+
+/* The highest element that is not NaN. */
+SIMD_DECLARE(float, row_peak, (const float *from, int64_t count));

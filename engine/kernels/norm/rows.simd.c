@@ -22,15 +22,21 @@ SIMD_INLINE vf set_peaks_apart(vf shifted, vf weight, vf *peaks)
     return vf_select(shifted == 0, (vf){ 0 }, weight);
 }
 
-void SIMD_NAME(softmax_row)(float *to, const float *from, int64_t count, bool logarithm)
+float SIMD_NAME(row_peak)(const float *from, int64_t count)
 {
     vf highest = vf_splat(-INFINITY);
-    vf sums = { 0 };
-    vf peaks = { 0 };
 
     for (int64_t index = 0; index < count; index += LANES)
         highest = vf_max(load_scores(from + index, count - index), highest);
-    float peak = vf_highest(highest);
+    return vf_highest(highest);
+}
+
+void SIMD_NAME(softmax_row)(float *to, const float *from, int64_t count, bool logarithm)
+{
+    float peak = SIMD_NAME(row_peak)(from, count);
+    vf sums = { 0 };
+    vf peaks = { 0 };
+
     for (int64_t index = 0; index < count; index += LANES) {
         vf shifted = load_scores(from + index, count - index) - peak;
         vf weight = exp_nonpositive(shifted);

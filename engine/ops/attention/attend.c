@@ -1,5 +1,6 @@
 #include "engine/ops/attention/attend.h"
 
+#include "engine/ops/attention/spans.h"
 #include "engine/ops/norm/softmax.h"
 #include "engine/ops/product/product_shape.h"
 
@@ -226,34 +227,130 @@ static void bind_edits(const struct op_call *call, int64_t index, struct attenti
     }
 }
 
-static status *run_attend(const struct op_call *call, const struct op_work *work)
+static struct attention_head bind_head(const struct op_call *call, int64_t index)
 {
     const struct attend *attend = call->state;
     struct attention_head head = attend->sizes;
+    struct matrix matrices[3];
 
-    for (int64_t unit = work->begin, blocks; unit < work->end; unit += blocks) {
-        int64_t index = unit / attend->blocks;
-        int64_t first = unit % attend->blocks * attention_block_queries();
-        struct matrix matrices[3];
+    for (size_t input = ATTEND_QUERIES; input <= ATTEND_VALUES; input++)
+        matrices[input] =
+            matrix_stack_at(&attend->operands[input], &attend->heads, call->inputs[input].data, index);
+    head.queries = matrices[ATTEND_QUERIES];
+    head.keys = matrix_transposed(matrices[ATTEND_KEYS]);
+    head.values = matrices[ATTEND_VALUES];
+    head.out = tensor_at(&call->outputs[0], matrix_stack_offset(&attend->out, &attend->heads, index, 0, 0));
+    bind_edits(call, index, &head);
+    return head;
+}
 
-        blocks = MIN(work->end - unit, attend->blocks - unit % attend->blocks);
-        for (size_t input = ATTEND_QUERIES; input <= ATTEND_VALUES; input++)
-            matrices[input] =
-                matrix_stack_at(&attend->operands[input], &attend->heads, call->inputs[input].data, index);
-        head.queries = matrices[ATTEND_QUERIES];
-        head.keys = matrix_transposed(matrices[ATTEND_KEYS]);
-        head.values = matrices[ATTEND_VALUES];
-        head.out =
-            tensor_at(&call->outputs[0], matrix_stack_offset(&attend->out, &attend->heads, index, 0, 0));
-        bind_edits(call, index, &head);
-        int64_t count = MIN(blocks * attention_block_queries(), attend->query_count - first);
-        if (attend->query_count >= FEWEST_QUERIES)
-            SIMD_PICK(attention_rows)(&head, first, count, work->scratch);
-        else
-            for (int64_t query = 0; query < count; query++)
-                attention_query(&head, query, work->scratch);
+static void keep_keys(struct attention_head *head, struct token_span keys)
+{
+    head->key_count = keys.end - keys.first;
+    head->keys = matrix_at(head->keys, keys.first, 0);
+    head->values = matrix_at(head->values, keys.first, 0);
+    for (struct score_edit *edit = head->edits; edit < head->edits + head->edit_count; edit++) {
+        int64_t element_bytes = edit->kind < SCORES_FILL_WHERE_TRUE ? sizeof(float) : sizeof(bool);
+
+        edit->operand = (const char *)edit->operand + keys.first * edit->key_stride * element_bytes;
     }
+}
+
+/* Blocks count from the span's first query. Returns the largest of the queries' peaks, without its sign. */
+static float attend_blocks(const struct op_call *call, int64_t index, const struct attend_span *span,
+                           struct token_span blocks, void *scratch)
+{
+    int64_t first = span->queries.first + blocks.first * attention_block_queries();
+    int64_t end = MIN(span->queries.first + blocks.end * attention_block_queries(), span->queries.end);
+    float peak = 0;
+
+    if (first >= end)
+        return 0;
+
+    struct attention_head head = bind_head(call, index);
+    keep_keys(&head, span->keys);
+    if (span->queries.end - span->queries.first >= FEWEST_QUERIES)
+        return SIMD_PICK(attention_rows)(&head, first, end - first, scratch);
+    for (int64_t query = first; query < end; query++)
+        peak = fmaxf(peak, attention_query(&head, query, scratch));
+    return peak;
+}
+
+static int64_t heads_of_text(const struct attend *attend)
+{
+    return shape_product(&attend->heads, MIN(1, attend->heads.rank), attend->heads.rank);
+}
+
+void attend_run_spans(const struct op_call *call, const struct op_work *work, const struct attend_span *spans,
+                      atomic_bool *doubted)
+{
+    const struct attend *attend = call->state;
+    const struct attend_span whole = { { 0, attend->query_count }, { 0, attend->sizes.key_count }, INFINITY };
+    int64_t heads = heads_of_text(attend);
+
+    for (int64_t unit = work->begin; unit < work->end;) {
+        int64_t index = unit / attend->blocks;
+        int64_t first = unit % attend->blocks;
+        struct token_span blocks = { first, MIN(first + work->end - unit, attend->blocks) };
+        const struct attend_span *span = spans ? &spans[index / heads] : &whole;
+
+        if (attend_blocks(call, index, span, blocks, work->scratch) > span->peak_limit)
+            atomic_store_explicit(doubted, true, memory_order_relaxed);
+        unit += blocks.end - blocks.first;
+    }
+}
+
+static status *run_attend(const struct op_call *call, const struct op_work *work)
+{
+    attend_run_spans(call, work, NULL, NULL);
     return NULL;
+}
+
+struct attend_mask attend_mask_of(const struct op_call *call)
+{
+    const struct attend_params *params = call->params;
+    const struct attend *attend = call->state;
+    struct attend_mask mask = { .heads = 1, .queries = 1 };
+
+    for (size_t edit = 0; edit < params->edits.count; edit++) {
+        const struct matrix_stack *layout = &attend->edits[edit];
+        const struct shape *heads = &attend->edit_heads[edit];
+        bool by_texts = heads->rank > 0 && heads->dims[0] == attend->heads.dims[0];
+
+        mask.varies_by_key |= layout->column_stride != 0;
+        if (layout->row_stride != 0)
+            mask.queries = attend->query_count;
+        for (int axis = by_texts; axis < heads->rank; axis++) {
+            if (heads->dims[axis] > 1 && layout->strides[axis] != 0)
+                mask.heads = heads_of_text(attend);
+        }
+    }
+    return mask;
+}
+
+bool attend_masks_alike(const struct op_call *a, const struct op_call *b)
+{
+    struct ints edits = ((const struct attend_params *)a->params)->edits;
+    struct ints other_edits = ((const struct attend_params *)b->params)->edits;
+    const struct attend *first = a->state;
+    const struct attend *second = b->state;
+    bool alike = edits.count == other_edits.count && shape_equal(&first->heads, &second->heads);
+
+    for (size_t edit = 0; alike && edit < edits.count; edit++)
+        alike = edits.items[edit] == other_edits.items[edit] &&
+                shape_equal(&first->edit_heads[edit], &second->edit_heads[edit]) &&
+                memcmp(&first->edits[edit], &second->edits[edit], sizeof first->edits[edit]) == 0;
+    return alike;
+}
+
+void attend_offsets(const struct op_call *call, int64_t text, int64_t head, int64_t query, float *out_offsets)
+{
+    const struct attend *attend = call->state;
+    struct attention_head bound = attend->sizes;
+
+    bind_edits(call, text * heads_of_text(attend) + head, &bound);
+    memset(out_offsets, 0, (size_t)bound.key_count * sizeof *out_offsets);
+    attention_edit_scores(&bound, query, out_offsets);
 }
 
 static const struct op op_attend = {

@@ -15,3 +15,9 @@ static inline bool node_can_chain(const struct node *node)
     return node_is_elementwise(node) && !node->op->shape_inputs &&
            !((const struct element_params *)node->params)->has_axis;
 }
+
+/* An element-wise node or a chain, whose inputs all broadcast as NumPy's do. */
+static inline bool node_maps_elements(const struct node *node)
+{
+    return node_can_chain(node) || node_is(node, "ElementwiseChain");
+}
