@@ -35,7 +35,7 @@ status *edge_enter(struct graph *graph, size_t index, struct value *fallback, st
     REQUIRE(port->dtype, "input \"%s\" has no type", port->name);
     if (!is_always_plain(port))
         return add_node(graph, "Unpack", index, fallback, value);
-    return dtype_is_half(port->dtype) ? half_add_cast(graph, *value, DTYPE_F32, value) : NULL;
+    return dtype_is_half(port->dtype) ? half_widen_input(graph, port->dtype, value) : NULL;
 }
 
 status *edge_leave(struct graph *graph, size_t index, struct value **value)

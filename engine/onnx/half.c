@@ -6,7 +6,9 @@
 
 enum {
     /* Fewer are just the constants of a formula. */
-    LEAST_WEIGHTS = 1024
+    LEAST_WEIGHTS = 1024,
+    /* How many values are looked at to learn the type that the file gives one. */
+    MOST_TRACED = 32,
 };
 
 static const char *const type_attributes[] = {
@@ -71,6 +73,43 @@ status *half_add_cast(struct graph *graph, struct value *value, enum dtype dtype
     return NULL;
 }
 
+status *half_widen_input(struct graph *graph, enum dtype dtype, struct value **value)
+{
+    TRY(half_add_cast(graph, *value, DTYPE_F32, value));
+    return node_set_int((*value)->producer, "stands_for", dtype);
+}
+
+/* How many of a node's first inputs have the type of its result, for the common kinds. */
+static size_t count_inputs_alike(const struct node *node)
+{
+    static const char *const unary[] = { "Identity", "Reshape", "Transpose", "Softmax" };
+    static const char *const binary[] = { "Add", "Sub", "Mul", "Div", "MatMul" };
+
+    for (size_t index = 0; index < ARRAY_COUNT(unary); index++) {
+        if (node_is(node, unary[index]))
+            return 1;
+    }
+    for (size_t index = 0; index < ARRAY_COUNT(binary); index++) {
+        if (node_is(node, binary[index]))
+            return 2;
+    }
+    return 0;
+}
+
+/* Whether the file gives a value this type. False where that is not plain to see. */
+static bool stands_for(const struct value *value, int64_t dtype, int *budget)
+{
+    const struct node *node = value ? value->producer : NULL;
+
+    if (!node || --*budget < 0)
+        return false;
+    for (size_t index = 0; index < count_inputs_alike(node); index++) {
+        if (stands_for(node_input(node, index), dtype, budget))
+            return true;
+    }
+    return node_is(node, "Cast") && node_int(node, "stands_for", DTYPE_NONE) == dtype;
+}
+
 /* The node keeps its narrow result, and a Cast takes over its output. */
 static status *widen_afterwards(struct node *node)
 {
@@ -81,7 +120,7 @@ static status *widen_afterwards(struct node *node)
     TRY(add_cast_node(node->graph, node->outputs[0], DTYPE_F32, &cast));
     cast->outputs[0] = output;
     output->producer = cast;
-    return NULL;
+    return node_set_int(cast, "stands_for", node_int(node, "to", DTYPE_NONE));
 }
 
 static bool names_half_type(const struct attribute *attribute)
@@ -100,8 +139,12 @@ status *half_widen_node(struct node *node, bool keep_rounding)
     const struct attribute *to = node_attribute(node, "to");
     bool stays_narrow = node_is(node, "BitCast") || (keep_rounding && node_is(node, "Cast"));
 
-    if (stays_narrow && to && names_half_type(to) && node_output(node, 0))
-        return widen_afterwards(node);
+    if (stays_narrow && to && names_half_type(to) && node_output(node, 0)) {
+        /* A Cast to the type that its input has asks for no rounding, and gets none in ONNX Runtime. */
+        if (!node_is(node, "Cast") || !stands_for(node_input(node, 0), to->integer, &(int){ MOST_TRACED }))
+            return widen_afterwards(node);
+        TRY(node_set_int(node, "stands_for", to->integer));
+    }
     for (size_t index = 0; index < node->attribute_count; index++) {
         if (names_half_type(&node->attributes[index]))
             node->attributes[index].integer = DTYPE_F32;

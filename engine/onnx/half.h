@@ -14,6 +14,9 @@ status *half_mark_scalars(const struct onnx_file *file);
 /* Appends a Cast. */
 status *half_add_cast(struct graph *graph, struct value *value, enum dtype dtype, struct value **out_value);
 
+/* Appends the Cast that widens a model's input of type `dtype`. */
+status *half_widen_input(struct graph *graph, enum dtype dtype, struct value **value);
+
 /* Makes the node, which has just been appended with all its attributes, give f32 in place of those types. */
 status *half_widen_node(struct node *node, bool keep_rounding);
 

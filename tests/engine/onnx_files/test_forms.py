@@ -167,3 +167,10 @@ def test_dropout_drops_only_in_training_mode(client):
 def test_an_attribute_that_cannot_change_the_result_is_accepted(client, opset, node):
     model = parse(f"g (float[2,3] x) => (float[2,3] y) {{ y = {node} }}", opset)
     check_model(client, model, {"x": abs(X)}, [abs(X)])
+
+
+def test_a_cast_to_the_type_that_a_value_has_does_not_round(client):
+    model = parse("g (float16[2] x) => (float16[2] y) { a = Mul(x, x)  b = Cast<to = 10>(a)  y = Sub(b, x) }")
+    x = np.float16([1 + 2**-10, 1 + 40 * 2**-10])
+    wide = x.astype(np.float32)
+    np.testing.assert_array_equal(run_model(client, model, {"x": x})[0], (wide * wide - wide).astype("f2"))
