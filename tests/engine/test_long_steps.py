@@ -39,3 +39,24 @@ def test_work_that_cannot_be_interrupted_has_a_limit(client, kind, shapes, dtype
 def test_a_long_reduction_stops_at_its_deadline(client, kind):
     assert failure_of(client, kind, [[HUGE]]).code in ("deadline_exceeded", "too_large")
     assert client.ready()
+
+
+@pytest.mark.parametrize(
+    ("kind", "shapes", "settings"),
+    [
+        ("Inverse", [[4000, 4000]], {}),
+        ("CausalConvWithState", [[1, 1, 1 << 21], [1, 1, 1 << 19]], {}),
+        (
+            "LinearAttention",
+            [[1, 3000, 4096]] * 3,
+            {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"},
+        ),
+        ("RNN", [[3000, 1, 1], [1, 3000, 1], [1, 3000, 3000]], {"domain": "", "dtype": np.float64}),
+    ],
+)
+def test_one_long_row_or_matrix_stops_at_its_deadline(client, kind, shapes, settings):
+    assert (
+        failure_of(client, kind, shapes, **{"domain": "com.microsoft", **settings}).code
+        == "deadline_exceeded"
+    )
+    assert client.ready()

@@ -1,5 +1,5 @@
 /* Mixtures of experts, MoE and QMoE, and the router that chooses experts by groups. Each token goes through
- * the two or three layers of its best few experts, whose results are then mixed. */
+ * the two layers of its best few experts, whose results are then mixed. */
 #include "engine/ops/shape_formula.h"
 
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 enum {
     LAYER_UP,
     LAYER_DOWN,
-    LAYER_LINEAR,
+    LAYER_THIRD,
 };
 
 /* Of QMoE's inputs. */
@@ -26,12 +26,6 @@ enum activation {
     ACTIVATION_SWIGLU,
 };
 
-enum fusion {
-    FUSION_NONE,
-    FUSION_INTERLEAVED,
-    FUSION_HALVES,
-};
-
 static bool is_quantized(const struct node *node)
 {
     return node->op->variant != NULL;
@@ -45,8 +39,7 @@ static struct value *layer_input(const struct node *node, size_t layer, size_t i
 
 static int64_t layer_bits(const struct node *node, size_t layer)
 {
-    static const char *const names[] = { "fc1_expert_weight_bits", "fc2_expert_weight_bits",
-                                         "fc3_expert_weight_bits" };
+    static const char *const names[] = { "fc1_expert_weight_bits", "fc2_expert_weight_bits" };
 
     return node_int(node, names[layer], node_int(node, "expert_weight_bits", 4));
 }
@@ -66,22 +59,15 @@ static struct value *apply_layer(struct builder *builder, size_t layer, struct v
     return result;
 }
 
-static struct value *swiglu(struct builder *builder, struct value *gate, struct value *linear)
+/* The gate and the linear part take turns. */
+static struct value *swiglu(struct builder *builder, struct value *x)
 {
     const struct node *node = builder->anchor;
-    int64_t fusion = node_int(node, "swiglu_fusion", FUSION_NONE);
     float limit = node_float(node, "swiglu_limit", INFINITY);
     struct value *highest = build_scalar(builder, DTYPE_F32, limit);
+    struct value *gate = build_slice(builder, x, -1, 0, AXES_END, 2);
+    struct value *linear = build_slice(builder, x, -1, 1, AXES_END, 2);
 
-    if (fusion == FUSION_HALVES) {
-        gate = build_node(builder, "Split", &gate, 1, 2);
-        linear = build_output(builder, 1);
-        build_set_int(builder, "axis", -1);
-        build_set_int(builder, "num_outputs", 2);
-    } else if (!linear) {
-        linear = build_slice(builder, gate, -1, 1, AXES_END, 2);
-        gate = build_slice(builder, gate, -1, 0, AXES_END, 2);
-    }
     gate = BUILD(builder, "Swish", BUILD(builder, "Min", gate, highest));
     build_set_float(builder, "alpha", node_float(node, "activation_alpha", 1));
     linear = BUILD(builder, "Clip", linear, build_scalar(builder, DTYPE_F32, -limit), highest);
@@ -90,18 +76,16 @@ static struct value *swiglu(struct builder *builder, struct value *gate, struct 
     return BUILD(builder, "Mul", gate, linear);
 }
 
-/* `linear` is the third layer's result, or NULL. */
-static struct value *activate(struct builder *builder, enum activation activation, struct value *x,
-                              struct value *linear)
+static struct value *activate(struct builder *builder, enum activation activation, struct value *x)
 {
     static const char *const kinds[] = { "Relu", "Gelu", "Swish", "Identity" };
 
     if (activation == ACTIVATION_SWIGLU)
-        return swiglu(builder, x, linear);
+        return swiglu(builder, x);
     x = BUILD(builder, kinds[activation], x);
     if (activation == ACTIVATION_GELU)
         build_set_string(builder, "approximate", "tanh");
-    return linear ? BUILD(builder, "Mul", x, linear) : x;
+    return x;
 }
 
 static struct value *best_indices(struct builder *builder, struct value *scores, int64_t count)
@@ -137,7 +121,7 @@ static status *check_quantization(const struct node *node)
 {
     if (strcmp(node_string(node, "quant_type", "int"), "int") != 0)
         return UNSUPPORTED("quant_type \"%s\" is not supported", node_string(node, "quant_type", ""));
-    for (size_t layer = LAYER_UP; layer <= LAYER_LINEAR; layer++) {
+    for (size_t layer = LAYER_UP; layer <= LAYER_DOWN; layer++) {
         int64_t bits = layer_bits(node, layer);
 
         if (bits != 2 && bits != 4 && bits != 8)
@@ -156,16 +140,16 @@ static status *expand_mixture(struct node *node)
     TRY(node_choice(node, "activation_type", activations, &activation));
     TRY(is_quantized(node) ? check_quantization(node) : NULL);
     REQUIRE(layer_input(node, LAYER_DOWN, 0), "fc2_experts_weights is missing");
+    if (layer_input(node, LAYER_THIRD, 0) || node_int(node, "swiglu_fusion", 0) > 1)
+        return UNSUPPORTED("fc3_experts_weights and swiglu_fusion=2 are not supported");
 
     struct builder builder = builder_at(node);
     struct value *rows = BUILD_ON_AXIS(&builder, "Flatten", -1, node->inputs[0]);
     struct value *scores = BUILD_ON_AXIS(&builder, "Flatten", -1, node->inputs[1]);
     struct value *experts = choose_experts(&builder, scores);
     struct value *up = apply_layer(&builder, LAYER_UP, rows, experts);
-    struct value *linear =
-        layer_input(node, LAYER_LINEAR, 0) ? apply_layer(&builder, LAYER_LINEAR, rows, experts) : NULL;
     struct value *hidden =
-        BUILD_ON_AXIS(&builder, "Flatten", 2, activate(&builder, (enum activation)activation, up, linear));
+        BUILD_ON_AXIS(&builder, "Flatten", 2, activate(&builder, (enum activation)activation, up));
     struct value *down =
         apply_layer(&builder, LAYER_DOWN, hidden, BUILD_ON_AXIS(&builder, "Flatten", 2, experts));
 

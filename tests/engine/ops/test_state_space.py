@@ -184,3 +184,23 @@ def test_multimodal_rotary_embedding(client):
                 **settings,
             ),
         )
+
+
+def test_ngram_hashes(client):
+    for draw in draws(40):
+        dtype, longest, heads = draw.choice(["int32", "int64"]), draw.integer(2, 4), draw.integer(1, 3)
+        shape, hashes = [2, draw.choice([1, 2, 20])], (longest - 1) * heads
+        optional = [
+            draw.rng.integers(0, 6, [2, longest - 1], dtype),
+            draw.rng.integers(0, 99, hashes, dtype),
+            np.array(3, dtype),
+            (draw.rng.random(shape) < 0.3).cumsum(1).astype(np.int32),
+        ]
+        inputs = [
+            draw.rng.integers(0, 6, shape, dtype),
+            draw.rng.integers(1, np.iinfo(dtype).max, longest + 1, dtype),
+            draw.rng.integers(1, 1000, hashes, dtype),
+            *(each if draw.chance() else None for each in optional),
+        ]
+        settings = {"max_ngram_size": longest, "n_head_per_ngram": heads, "reset_on_eos": draw.integer(0, 1)}
+        check(client, microsoft("NGramHashMapping", *inputs, outputs=2, pad_id=5, **settings))
