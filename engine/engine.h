@@ -91,6 +91,10 @@ const struct unsupported_operator *model_source_unsupported(const struct model_s
 status *model_load_take(struct engine *engine, struct model_source *source,
                         const struct model_options *options, struct model **out_model);
 
+/* Adds to the outputs of model_info() what follows from the inputs' declarations: types, ranks, fixed
+ * dimensions and the names of others. It takes a few plans' time, and comes before the model is shared. */
+void model_infer_outputs(struct model *model);
+
 /* ---- A loaded model. Immutable; any thread. The last reference frees its weights, which is slow. ---- */
 
 struct model *model_ref(struct model *model);

@@ -107,12 +107,17 @@ enum inferd_dtype {
     INFERD_INT16 = 5,
     INFERD_INT32 = 6,
     INFERD_INT64 = 7,
+    INFERD_STRING = 8, /* Not in shared memory: see struct inferd_value. */
     INFERD_BOOL = 9,
     INFERD_FLOAT16 = 10,
     INFERD_FLOAT64 = 11,
     INFERD_UINT32 = 12,
     INFERD_UINT64 = 13,
-    INFERD_BFLOAT16 = 16
+    INFERD_BFLOAT16 = 16,
+    /* The values that are no tensors. */
+    INFERD_SEQUENCE = 256,
+    INFERD_MAP = 257,
+    INFERD_NONE = 258
 };
 
 /* Filled with zeros. */
@@ -135,7 +140,20 @@ const int64_t *inferd_tensor_shape(const inferd_tensor *tensor);
 
 /* ---- Inference ---- */
 
-/* An input is its name and either `tensor`, or `dtype`, `shape`, `rank` and `data`. */
+/* Any bytes. In a result a zero byte follows them. */
+struct inferd_string {
+    const char *data;
+    size_t length;
+};
+
+/* An input is its name and either `tensor`, or `dtype`, `shape`, `rank` and `data`. These types never have a
+ * `tensor`, even with INFERD_KEEP:
+ *
+ *     INFERD_STRING     `data` is a struct inferd_string for each element
+ *     INFERD_SEQUENCE   the shape is [n], and `data` is n of struct inferd_value: tensors, without names
+ *     INFERD_MAP        the shape is [2], and `data` is two such: k keys, and k values. A sequence of n maps
+ *                       has the same keys in each, and values of shape [n, k]
+ *     INFERD_NONE       an empty optional, without data. Omitting the input means the same */
 struct inferd_value {
     const char *name;
     enum inferd_dtype dtype;

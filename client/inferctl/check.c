@@ -10,8 +10,8 @@ static void append_port(struct text *json, const struct port *port)
 {
     text_append_string(json, "{\"name\":");
     text_append_json(json, port->name);
-    text_printf(json, ",\"dtype\":\"%s\",\"shape\":%s", dtype_name(port->dtype),
-                port->has_shape ? "[" : "null");
+    text_printf(json, ",\"type\":\"%s\",\"dtype\":\"%s\",\"shape\":%s", port_type_text(port).text,
+                dtype_name(port->dtype), port->has_shape ? "[" : "null");
     for (int axis = 0; port->has_shape && axis < port->shape.rank; axis++) {
         text_append_string(json, axis ? "," : "");
         if (port->shape.dims[axis] >= 0)

@@ -37,6 +37,13 @@ static void add_fact(struct columns *columns, const char *title, const cJSON *va
         columns_add(columns, "%.0f", value->valuedouble);
 }
 
+static bool port_is_tensor(const cJSON *port)
+{
+    const char *type = json_string(port, "type");
+
+    return !*type || strncmp(type, "tensor(", strlen("tensor(")) == 0;
+}
+
 static status *print_ports(const char *title, const cJSON *ports)
 {
     SCOPED_FINI(columns_fini) struct columns columns = { "lll" };
@@ -46,7 +53,7 @@ static status *print_ports(const char *title, const cJSON *ports)
 
         text_append_json_shape(&shape, json_member(port, "shape"));
         columns_add(&columns, "%s", json_string(port, "name"));
-        columns_add(&columns, "%s", json_string(port, "dtype"));
+        columns_add(&columns, "%s", json_string(port, port_is_tensor(port) ? "dtype" : "type"));
         columns_add(&columns, "%s", text_string(&shape));
     }
     if (ports)
@@ -63,6 +70,8 @@ status *describe_model(const cJSON *info)
         add_fact(&summary, facts[i].title, json_member(info, facts[i].key));
     TRY(columns_print(&summary, ""));
     TRY(print_ports("inputs", json_member(info, "inputs")));
+    if (cJSON_GetArraySize(json_member(info, "defaults")) > 0)
+        TRY(print_ports("inputs with a default", json_member(info, "defaults")));
     TRY(print_ports("outputs", json_member(info, "outputs")));
     JSON_FOR_EACH(property, json_member(info, "metadata"))
         add_fact(&metadata, property->string, property);

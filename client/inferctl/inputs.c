@@ -254,7 +254,7 @@ static status *make_value(const struct input *input, struct made_input *made, ui
                           struct inferd_value *out_value)
 {
     if (!dtype_is_plain(input->dtype))
-        return UNSUPPORTED("its type is not a tensor of numbers");
+        return UNSUPPORTED("inferctl sends only tensors of numbers; use the Python or C client, or HTTP");
     TRY(shape_check(&made->shape));
     if (!input->file.data) {
         TRY_ALLOC(made->data = malloc(shape_bytes(&made->shape, input->dtype) + 1));

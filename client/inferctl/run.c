@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "base/decimal.h"
 #include "base/half.h"
+#include "base/json_string.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/files.h"
 #include "client/inferctl/inputs.h"
@@ -42,21 +43,67 @@ static char *print_element(char *out, enum dtype dtype, const char *item)
     }
 }
 
+static void append_value(struct text *json, const struct inferd_value *value, int64_t limit);
+
+static bool holds_values(const struct inferd_value *value)
+{
+    return value->dtype == INFERD_SEQUENCE || value->dtype == INFERD_MAP;
+}
+
+static const char *type_name(const struct inferd_value *value)
+{
+    if (holds_values(value))
+        return value->dtype == INFERD_MAP ? "map" : "sequence";
+    return value->dtype == INFERD_NONE ? "none" : dtype_name((enum dtype)value->dtype);
+}
+
+static void append_element(struct text *text, const struct inferd_value *value, int64_t index, int64_t limit)
+{
+    enum dtype dtype = (enum dtype)value->dtype;
+    const struct inferd_string *strings = value->data;
+    char number[DECIMAL_PRINT_BYTES];
+
+    if (holds_values(value)) {
+        text_append_string(text, "{");
+        append_value(text, (const struct inferd_value *)value->data + index, limit);
+        text_append_string(text, "}");
+    } else if (dtype == DTYPE_STRING) {
+        text_append_json_bytes(text, strings[index].data, strings[index].length);
+    } else {
+        char *end = print_element(number, dtype, (const char *)value->data + index * dtype_size(dtype));
+
+        text_append(text, number, (size_t)(end - number));
+    }
+}
+
 static void append_elements(struct text *text, const struct inferd_value *value, int64_t limit,
                             const char *separator)
 {
-    enum dtype dtype = (enum dtype)value->dtype;
     struct shape shape = value_shape(value);
-    char number[DECIMAL_PRINT_BYTES];
+    int64_t count = value->dtype == INFERD_NONE ? 0 : shape_count(&shape);
 
-    for (int64_t i = 0; i < MIN(shape_count(&shape), limit); i++) {
-        char *end = print_element(number, dtype, (const char *)value->data + i * dtype_size(dtype));
-
+    for (int64_t i = 0; i < MIN(count, limit); i++) {
         text_append_string(text, i ? separator : "");
-        text_append(text, number, (size_t)(end - number));
+        append_element(text, value, i, limit);
     }
-    if (shape_count(&shape) > limit)
+    if (count > limit)
         text_append_string(text, " ...");
+}
+
+static void append_type(struct text *json, const struct inferd_value *value)
+{
+    struct shape shape = value_shape(value);
+
+    text_printf(json, "\"dtype\":\"%s\",\"shape\":%s,", type_name(value), shape_text(&shape).text);
+}
+
+/* The members of a JSON object. */
+static void append_value(struct text *json, const struct inferd_value *value, int64_t limit)
+{
+    append_type(json, value);
+    text_append_string(json, "\"data\":[");
+    append_elements(json, value, limit, ",");
+    text_append_string(json, "]");
 }
 
 /* A name from a model must not steer the path, so only letters, digits and a few signs stay. */
@@ -83,6 +130,9 @@ static status *save_output(const inferd_result *result, size_t index, const char
     const struct inferd_value *output = inferd_result_output(result, index);
     struct text *path = &paths[index];
 
+    /* A .npy file holds only numbers, so any other output is printed. */
+    if (!dtype_is_plain((enum dtype)output->dtype))
+        return NULL;
     text_printf(path, "%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/");
     append_stem(path, output->name);
 
@@ -108,7 +158,7 @@ static status *print_table(const inferd_result *result, const struct text *paths
 
         append_elements(&preview, output, PREVIEW_ELEMENTS, " ");
         columns_add(&columns, "%s", output->name);
-        columns_add(&columns, "%s", dtype_name((enum dtype)output->dtype));
+        columns_add(&columns, "%s", type_name(output));
         columns_add(&columns, "%s", shape_text(&shape).text);
         columns_add(&columns, "%s", paths[i].data ?: text_string(&preview));
     }
@@ -125,17 +175,18 @@ static status *print_json(const char *model, const inferd_result *result, const 
                 inferd_result_queue_ns(result), inferd_result_compute_ns(result));
     for (size_t i = 0; i < inferd_result_count(result); i++) {
         const struct inferd_value *output = inferd_result_output(result, i);
-        struct shape shape = value_shape(output);
 
         text_append_string(&json, i ? ",{\"name\":" : "{\"name\":");
         text_append_json(&json, output->name);
-        text_printf(&json, ",\"dtype\":\"%s\",\"shape\":%s,%s", dtype_name((enum dtype)output->dtype),
-                    shape_text(&shape).text, paths[i].data ? "\"file\":" : "\"data\":[");
-        if (paths[i].data)
+        text_append_string(&json, ",");
+        if (paths[i].data) {
+            append_type(&json, output);
+            text_append_string(&json, "\"file\":");
             text_append_json(&json, paths[i].data);
-        else
-            append_elements(&json, output, INT64_MAX, ",");
-        text_append_string(&json, paths[i].data ? "}" : "]}");
+        } else {
+            append_value(&json, output, INT64_MAX);
+        }
+        text_append_string(&json, "}");
     }
     text_append_string(&json, "]}\n");
     TRY(text_status(&json));

@@ -1,6 +1,7 @@
 /* The library's own view of its objects. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/table.h"
@@ -73,6 +74,7 @@ struct inferd_result {
     void *frame;
     struct native_message reply;
     struct inferd_value *values; /* One for each of reply.tensors. */
+    struct arena unpacked;       /* What those of them hold that came packed. */
 };
 
 /* For a pointer that the caller supplies. The message names the parameter. */
@@ -130,6 +132,7 @@ status *tensor_adopt(inferd_client *client, const struct native_tensor *shared, 
 
 /* Frees the tensor, and leaves it to the next request to tell the daemon. Accepts NULL. */
 void tensor_free_later(inferd_tensor *tensor);
+DEFINE_SCOPED(inferd_tensor *, tensor_free_later)
 
 void mappings_retire(inferd_client *client, struct native_numbers buffers);
 void mappings_free(inferd_client *client);

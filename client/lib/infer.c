@@ -1,5 +1,5 @@
 /* Inference: the blocking call, and submit, collect and cancel. */
-#include "client/lib/client.h"
+#include "client/lib/values.h"
 
 #include <string.h>
 
@@ -13,8 +13,10 @@ static status *describe_handle(const inferd_client *client, const inferd_tensor 
 }
 
 static status *describe_input(const inferd_client *client, const struct inferd_value *input,
-                              struct native_tensor *out)
+                              struct arena *packed, struct native_tensor *out)
 {
+    if (value_travels_packed(input))
+        return value_pack(input, packed, out);
     if (input->tensor)
         return describe_handle(client, input->tensor, out);
     out->place = NATIVE_PLACE_INLINE;
@@ -29,14 +31,14 @@ static status *describe_input(const inferd_client *client, const struct inferd_v
 
 /* `out_tensors` is zeroed, and receives the inputs and then the outputs. */
 static status *describe_tensors(const inferd_client *client, const struct inferd_request *request,
-                                struct native_tensor *out_tensors)
+                                struct arena *packed, struct native_tensor *out_tensors)
 {
     for (size_t i = 0; i < request->input_count; i++) {
         const struct inferd_value *input = &request->inputs[i];
 
         REQUIRE(input->name, "input %zu has no name", i);
         out_tensors[i].name = input->name;
-        TRY_CONTEXT(describe_input(client, input, &out_tensors[i]), "input \"%s\"", input->name);
+        TRY_CONTEXT(describe_input(client, input, packed, &out_tensors[i]), "input \"%s\"", input->name);
     }
     for (size_t i = 0; i < request->output_count; i++) {
         const struct inferd_output *output = &request->outputs[i];
@@ -95,6 +97,7 @@ static status *start(inferd_client *client, const struct inferd_request *given, 
 {
     SCOPED(stage_release) inferd_tensor *stage = NULL;
     SCOPED(free) struct native_tensor *tensors = NULL;
+    SCOPED_FINI(arena_fini) struct arena packed = { 0 };
     struct inferd_request request;
 
     TRY(client_check(client));
@@ -106,7 +109,7 @@ static status *start(inferd_client *client, const struct inferd_request *given, 
     if (MAX(request.input_count, request.output_count) > NATIVE_MAX_TENSORS)
         return TOO_LARGE("a request holds at most %d inputs, and as many outputs", NATIVE_MAX_TENSORS);
     TRY_ALLOC(tensors = calloc(request.input_count + request.output_count + 1, sizeof *tensors));
-    TRY_CONTEXT(describe_tensors(client, &request, tensors), "model \"%s\"", request.model);
+    TRY_CONTEXT(describe_tensors(client, &request, &packed, tensors), "model \"%s\"", request.model);
     TRY(stage_inputs(client, tensors, request.input_count, &stage));
 
     struct native_message message = {

@@ -1,5 +1,5 @@
 /* Matches replies with their requests, and gives the caller what they hold. */
-#include "client/lib/client.h"
+#include "client/lib/values.h"
 
 #include <string.h>
 
@@ -28,6 +28,7 @@ static void drop_reply(inferd_result *result)
     for (size_t i = 0; result->values && i < result->reply.tensors.count; i++)
         tensor_free_later((inferd_tensor *)result->values[i].tensor);
     free(TAKE(result->values));
+    arena_fini(&result->unpacked);
     native_message_fini(&result->reply);
     free(TAKE(result->frame));
 }
@@ -109,6 +110,13 @@ void result_fail_all(inferd_client *client)
     client->pending = (struct table){ 0 };
 }
 
+static status *unpack_in_place(inferd_result *result, struct inferd_value *value)
+{
+    SCOPED(tensor_free_later) inferd_tensor *tensor = (inferd_tensor *)TAKE(value->tensor);
+
+    return value_unpack(value, &result->unpacked);
+}
+
 static status *adopt_tensors(inferd_result *result, const int *fds)
 {
     size_t used = 0;
@@ -133,6 +141,8 @@ static status *adopt_tensors(inferd_result *result, const int *fds)
             .data = tensor ? tensor->data : given->data,
             .tensor = tensor,
         };
+        if (given->dtype == DTYPE_PACKED && result->values[i].data)
+            TRY(unpack_in_place(result, &result->values[i]));
     }
     return NULL;
 }

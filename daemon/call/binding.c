@@ -1,5 +1,6 @@
 #include "daemon/call/binding.h"
 
+#include "proto/kserve/strings.h"
 #include "proto/triton/datatypes.h"
 
 #include <string.h>
@@ -34,6 +35,27 @@ static status *find_port(const struct port *ports, size_t count, const char *rol
     return port_find(ports, count, role, name, out_port);
 }
 
+static status *refuse_default(const struct model_info *info, const char *name)
+{
+    for (size_t i = 0; i < info->default_count; i++)
+        if (strcmp(info->inputs[info->input_count + i].name, name) == 0)
+            return INVALID("input \"%s\" has a default, which is a constant unless the model is loaded with "
+                           "feed_defaults",
+                           name);
+    return NULL;
+}
+
+static status *reshape_strings(const struct signature *signature, size_t port, struct view *packed)
+{
+    struct shape shape;
+    struct view elements;
+
+    TRY(strings_open(packed, &shape, &elements));
+    TRY(signature_reshape_input(signature, port, &shape));
+    strings_reshape(&elements, &shape, packed);
+    return NULL;
+}
+
 status *binding_add_input(struct binding *binding, const char *name, const struct view *view)
 {
     const struct signature *signature = binding->signature;
@@ -41,6 +63,8 @@ status *binding_add_input(struct binding *binding, const char *name, const struc
     size_t count = signature ? signature->inputs.count : binding->info->input_count;
     size_t port;
 
+    if (binding->input_count >= count || strcmp(ports[binding->input_count].name, name) != 0)
+        TRY(refuse_default(binding->info, name));
     TRY(find_port(ports, count, "input", name, binding->input_count++, &port));
 
     struct view *bound = &binding->inputs[signature ? signature->inputs.items[port].model_index : port];
@@ -49,8 +73,13 @@ status *binding_add_input(struct binding *binding, const char *name, const struc
     *bound = *view;
     if (!signature)
         return NULL;
-    REQUIRE(view->dtype == ports[port].dtype, "input \"%s\" is %s, but the model takes %s", name,
-            kserve_type_name(view->dtype), kserve_type_name(ports[port].dtype));
+
+    enum dtype dtype = view->dtype == DTYPE_PACKED ? DTYPE_STRING : view->dtype;
+
+    REQUIRE(dtype == ports[port].dtype, "input \"%s\" is %s, but the model takes %s", name,
+            kserve_type_name(dtype), kserve_type_name(ports[port].dtype));
+    if (dtype == DTYPE_STRING)
+        return reshape_strings(signature, port, bound);
     return signature_reshape_input(signature, port, &bound->shape);
 }
 

@@ -18,6 +18,7 @@ struct binding {
 status *binding_init(struct binding *binding, const struct served_model *served, bool by_signature);
 void binding_fini(struct binding *binding);
 
+/* With a signature, a packed value is one that strings_init() made. */
 status *binding_add_input(struct binding *binding, const char *name, const struct view *view);
 status *binding_add_output(struct binding *binding, const char *name);
 

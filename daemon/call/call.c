@@ -1,6 +1,7 @@
 #include "daemon/call/call.h"
 
 #include "base/clock.h"
+#include "base/packed.h"
 #include "daemon/sched/scheduler.h"
 
 /* A brief run that proves otherwise, say through a longer loop, moves to a worker after this. */
@@ -52,6 +53,17 @@ static void count(struct call *call, struct model_entry *entry)
     } else {
         count_success(call, &entry->stats);
     }
+}
+
+static int64_t rows_of(const struct view *input)
+{
+    struct packed_head head = { .shape = input->shape };
+
+    if (input->dtype == DTYPE_PACKED &&
+        !status_consume(
+            packed_read_head(&(struct packed_reader){ view_data(input), view_bytes(input) }, &head)))
+        return 1;
+    return head.shape.rank ? head.shape.dims[0] : 1;
 }
 
 static void remember_shapes(const struct call *call)
@@ -218,7 +230,7 @@ static status *submit(struct call *call, struct call_run *run)
     call->shape_count = MIN(info->input_count, ARRAY_COUNT(call->shapes));
     for (size_t i = 0; i < call->shape_count; i++)
         call->shapes[i] = options.inputs[i].shape;
-    run->rows = info->input_count && options.inputs[0].shape.rank ? options.inputs[0].shape.dims[0] : 1;
+    run->rows = info->input_count ? rows_of(&options.inputs[0]) : 1;
     if (!finish_on_loop(call, &run->job))
         return schedule(call, run, options.inputs);
     loop_defer(call->calls->loop, &run->task);

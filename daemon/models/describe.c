@@ -45,6 +45,10 @@ static void add_port(cJSON *json, const struct port *port)
 {
     json_add_string(json, "name", port->name);
     json_add_string(json, "dtype", dtype_name(port->dtype));
+    if (!port_is_plain(port) || port->is_optional)
+        json_add_string(json, "type", port_type_text(port).text);
+    if (port_may_be_omitted(port))
+        json_add_bool(json, "may_be_omitted", true);
     if (!port->has_shape) {
         json_add_string(json, "shape", NULL);
         return;
@@ -74,6 +78,7 @@ void describe_model(const struct served_model *served, struct text *out_json)
 
     add_summary(json, served->entry, served);
     add_ports(json_add_array(json, "inputs"), info->inputs, info->input_count);
+    add_ports(json_add_array(json, "defaults"), info->inputs + info->input_count, info->default_count);
     add_ports(json_add_array(json, "outputs"), info->outputs, info->output_count);
     json_add_string(json, "producer", info->producer);
     json_add_string(json, "graph_name", info->graph_name);

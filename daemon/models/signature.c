@@ -172,6 +172,9 @@ static status *add_tensor(struct signature *signature, const struct side *side, 
     tensors->ports[tensors->count++] = (struct port){
         .name = tensor->config.name,
         .dtype = port->dtype,
+        .kind = port->kind,
+        .key_dtype = port->key_dtype,
+        .is_optional = port_may_be_omitted(port),
         .has_shape = port->has_shape || tensor->states_dims,
         .shape = with_batch(signature, &tensor->config.dims),
     };
@@ -204,7 +207,8 @@ static status *complete_side(struct signature *signature, const struct side *sid
 static status *check_all_listed(const struct side *inputs, size_t matched_count)
 {
     for (size_t i = 0; inputs->listed->count > 0 && i < inputs->port_count; i++)
-        REQUIRE(triton_tensor_find(inputs->listed, inputs->ports[i].name),
+        REQUIRE(triton_tensor_find(inputs->listed, inputs->ports[i].name) ||
+                    port_may_be_omitted(&inputs->ports[i]),
                 "it lists %zu of the model's %zu inputs; add \"%s\"", matched_count, inputs->port_count,
                 inputs->ports[i].name);
     return NULL;

@@ -71,6 +71,8 @@ static status *build_model(struct upload *upload)
     TRY(check_wanted(upload));
     options.cancel = &upload->is_cancelled;
     TRY(model_load_take(upload->registry->engine, TAKE(upload->source), &options, &model));
+    if (upload->infers_outputs)
+        model_infer_outputs(model);
     TRY(served_model_new_take(upload->registry, model, &options, &upload->served));
     memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
     return NULL;

@@ -15,6 +15,7 @@ struct upload {
     struct registry *registry;
     struct user *user; /* Borrowed. The descriptors in hand count against them. */
     struct model_options options;
+    bool infers_outputs; /* See model_infer_outputs(). */
     atomic_bool is_cancelled;
 
     /* The outcome so far. The owner takes `failure` and `served`. */

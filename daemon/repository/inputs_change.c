@@ -12,13 +12,14 @@ static const struct port *find_input(const struct model_info *info, const char *
 
 static bool is_same(const struct port *a, const struct port *b)
 {
-    return a->dtype == b->dtype && a->has_shape == b->has_shape &&
-           (!a->has_shape || shape_equal(&a->shape, &b->shape));
+    return a->dtype == b->dtype && a->kind == b->kind && a->key_dtype == b->key_dtype &&
+           a->has_shape == b->has_shape && (!a->has_shape || shape_equal(&a->shape, &b->shape));
 }
 
 static void append_type(struct text *text, const char *lead, const struct port *port)
 {
-    text_printf(text, "%s%s %s", lead, dtype_name(port->dtype),
+    text_printf(text, "%s%s %s", lead,
+                port->kind == PORT_TENSOR ? dtype_name(port->dtype) : port_type_text(port).text,
                 port->has_shape ? shape_text(&port->shape).text : "of any shape");
 }
 

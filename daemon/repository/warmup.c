@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "daemon/repository/inputs_change.h"
+#include "proto/kserve/strings.h"
 
 #include <string.h>
 
@@ -58,6 +59,22 @@ static void release_run(struct warmup *warmup)
 
 static void ran(struct call *call, status *failure);
 
+/* A sequence or a map is left out. */
+static status *make_zeros(const struct port *port, const struct shape *shape, struct view *out_view)
+{
+    size_t length_bytes = (size_t)shape_count(shape) * sizeof(uint32_t);
+    struct packed_writer writer;
+
+    if (port_is_plain(port)) {
+        TRY(view_init_pooled(out_view, port->dtype, shape));
+        memset(view_data(out_view), 0, view_bytes(out_view));
+    } else if (port->kind == PORT_TENSOR) {
+        TRY(strings_init(out_view, shape, length_bytes, &writer));
+        memset(writer.data, 0, length_bytes);
+    }
+    return NULL;
+}
+
 /* It needs release_run() whatever the outcome. */
 static status *submit(struct warmup *warmup, struct served_model *served, const struct config_warmup *run,
                       int64_t limit_ns)
@@ -71,8 +88,7 @@ static status *submit(struct warmup *warmup, struct served_model *served, const 
         struct view *view = &warmup->inputs[warmup->input_count];
 
         TRY(shape_check(&shape));
-        TRY(view_init_pooled(view, info->inputs[warmup->input_count].dtype, &shape));
-        memset(view_data(view), 0, view_bytes(view));
+        TRY(make_zeros(&info->inputs[warmup->input_count], &shape, view));
     }
     TRY(peer_init_self(&warmup->peer, warmup->env->access));
     call_init(&warmup->call, warmup->env->calls, &warmup->peer, &ops);
@@ -118,6 +134,10 @@ static void inherit_shapes(struct warmup *warmup)
     const struct served_model *predecessor = warmup->predecessor;
     const struct port *inputs = model_info(predecessor->model)->inputs;
 
+    /* What a packed value held is not remembered. */
+    for (size_t i = 0; i < model_info(predecessor->model)->input_count; i++)
+        if (!port_is_plain(&inputs[i]))
+            return;
     warmup->inherited_count = predecessor->recent_shape_count;
     for (size_t i = 0; i < warmup->inherited_count; i++)
         warmup->inherited[i] = (struct config_shape){ inputs[i].name, predecessor->recent_shapes[i] };

@@ -5,6 +5,9 @@ static status *check_input(const struct port *port, const struct view *input)
     /* What is packed is checked as it is unpacked. */
     if (input->dtype == DTYPE_PACKED && (!port_is_plain(port) || port_may_be_omitted(port)))
         return NULL;
+    if (port->kind == PORT_SEQUENCE && input->shape.rank > 0 &&
+        (input->dtype == port->dtype || input->shape.dims[0] == 0))
+        return NULL;
     REQUIRE(port_is_plain(port), "expected %s, got a tensor of %s", port_type_text(port).text,
             dtype_name(input->dtype));
     REQUIRE(input->dtype != DTYPE_PACKED, "expected %s, got strings, a sequence, a map or nothing",

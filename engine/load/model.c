@@ -27,6 +27,8 @@ status *model_load_take(struct engine *engine, struct model_source *source,
     enum precision precision = precision_on_this_cpu(options->precision);
 
     TRY_ALLOC(model);
+    if (options->feeds_defaults)
+        onnx_open_defaults(&source->file);
     *model = (struct model){
         .references = 1,
         .engine = engine,

@@ -34,6 +34,7 @@ static status *open_input(const struct wire_input *input, struct model_source **
     status *failure = explain_failure(onnx_decode(&source->file, input), input);
 
     TRY(wire_input_finish(input, failure));
+    TRY(onnx_prune(&source->file));
     TRY(onnx_survey(&source->file));
     *out_source = TAKE(source);
     return NULL;

@@ -2,6 +2,7 @@
 #include "engine/onnx/decoder.h"
 
 enum {
+    MODEL_IR_VERSION = 1,
     MODEL_PRODUCER = 2,
     MODEL_DOMAIN = 4,
     MODEL_VERSION = 5,
@@ -29,6 +30,8 @@ enum {
 
     OPSET_DOMAIN = 1,
     OPSET_VERSION = 2,
+
+    FIRST_IR_WITH_DEFAULTS = 4,
 };
 
 static status *decode_initializer(struct decoder *decoder, const struct wire_field *field,
@@ -68,17 +71,34 @@ static status *graph_field(void *context, const struct wire_field *field)
     }
 }
 
-static void hide_initialized_inputs(struct onnx_graph *graph)
+static status *hide_initialized_inputs(struct onnx_file *file, struct onnx_graph *graph)
 {
+    struct onnx_ports hidden = { 0 };
     size_t kept = 0;
 
-    for (size_t index = 0; index < graph->initializers.count; index++)
-        graph->initializers.items[index]->name->initializer_of = graph;
+    for (size_t index = 0; index < graph->initializers.count; index++) {
+        struct onnx_tensor *tensor = graph->initializers.items[index];
+
+        tensor->name->initializer_of = graph;
+        tensor->name->initializer = tensor;
+    }
     for (size_t index = 0; index < graph->inputs.count; index++) {
-        if (graph->inputs.items[index].name->initializer_of != graph)
-            graph->inputs.items[kept++] = graph->inputs.items[index];
+        struct onnx_port port = graph->inputs.items[index];
+
+        if (port.name->initializer_of != graph) {
+            graph->inputs.items[kept++] = port;
+        } else if (dtype_size(port.name->initializer->dtype)) {
+            port.initializer = port.name->initializer;
+            port.port.dtype = port.initializer->dtype;
+            port.port.has_default = true;
+            TRY_APPEND(file, hidden, port);
+        }
     }
     graph->inputs.count = kept;
+    graph->default_count = hidden.count;
+    for (size_t index = 0; index < hidden.count; index++)
+        graph->inputs.items[kept + index] = hidden.items[index];
+    return NULL;
 }
 
 status *decode_graph(struct decoder *decoder, const struct wire_field *field, struct onnx_graph **out_graph)
@@ -90,7 +110,7 @@ status *decode_graph(struct decoder *decoder, const struct wire_field *field, st
     TRY(ONNX_NEW(decoder->file, &graph));
     graph->name = "";
     TRY(decode_message(decoder, field, graph_field, graph));
-    hide_initialized_inputs(graph);
+    TRY(hide_initialized_inputs(decoder->file, graph));
     decoder->graph_depth--;
     *out_graph = graph;
     return NULL;
@@ -174,6 +194,8 @@ static status *model_field(void *context, const struct wire_field *field)
     struct onnx_file *file = decoder->file;
 
     switch (field->number) {
+    case MODEL_IR_VERSION:
+        return wire_integer(&decoder->wire, field, &file->ir_version);
     case MODEL_PRODUCER:
         return decode_string(decoder, field, &file->info.producer);
     case MODEL_DOMAIN:
@@ -213,6 +235,9 @@ status *onnx_decode(struct onnx_file *file, const struct wire_input *input)
     REQUIRE(file->graph, "the file is cut short or is no ONNX model: it holds no graph");
     REQUIRE(file->opsets.count > 0, "the file is cut short or is no ONNX model: it names no operator set");
     REQUIRE(file->graph->outputs.count > 0, "the model has no outputs");
+    /* Before, every initializer had to be listed as an input. */
+    if (file->ir_version < FIRST_IR_WITH_DEFAULTS)
+        file->graph->default_count = 0;
     file->info.node_count = decoder.node_count;
     wire_identity(&decoder.wire, file->identity);
     return NULL;

@@ -1,6 +1,7 @@
 /* An ONNX file as plain structures, and the stages that it goes through:
  *
  *     decode     bytes to the structures below
+ *     prune      drops what no output needs
  *     survey     finds each node's operator or function, and lists what the engine lacks
  *     external   reads the tensors that lie in other files
  *     lower      makes the graph
@@ -26,7 +27,10 @@ struct onnx_name {
     size_t length;
     struct onnx_binding *binding;            /* While lowering: what it means in the innermost scope. */
     const struct onnx_graph *initializer_of; /* The last graph that was seen to have it as an initializer. */
-    struct onnx_external *external;          /* The file of this name. */
+    struct onnx_tensor *initializer;
+    struct onnx_external *external; /* The file of this name. */
+    struct onnx_node *producer;     /* These two are the pruning's. */
+    size_t needed_by;
 };
 
 struct onnx_names {
@@ -40,6 +44,7 @@ struct onnx_tensor {
     struct shape shape;
     struct constant *constant;
     uint64_t external_offset;
+    bool is_unused;
     /* A sparse tensor is these two, and gets its constant while it is lowered. */
     struct onnx_tensor *values;
     struct onnx_tensor *indices;
@@ -78,6 +83,9 @@ struct onnx_node {
     struct onnx_names outputs;
     struct onnx_attributes attributes;
 
+    size_t part_of; /* These two are the pruning's. */
+    bool is_needed;
+
     /* From the survey. A supported node has one of the first two. */
     const struct op_row *row;
     struct onnx_function *function;
@@ -88,7 +96,9 @@ struct onnx_node {
 struct onnx_port {
     struct onnx_name *name;
     struct port port;
-    const char *unsupported; /* The kind of value, if the engine lacks it. */
+    const char *unsupported;         /* The kind of value, if the engine lacks it. */
+    struct onnx_tensor *initializer; /* Of an input that has one. */
+    bool is_unused;
 };
 
 struct onnx_ports {
@@ -105,7 +115,8 @@ struct onnx_graph {
     const char *name;
     struct onnx_nodes nodes;
     ONNX_LIST(struct onnx_tensor *) initializers;
-    struct onnx_ports inputs; /* Without those that have an initializer. */
+    struct onnx_ports inputs;
+    size_t default_count; /* The inputs that have an initializer follow the others, uncounted. */
     struct onnx_ports outputs;
 };
 
@@ -141,6 +152,9 @@ struct onnx_file {
     ONNX_LIST(struct model_property) properties;
     ONNX_LIST(struct unsupported_operator) unsupported;
     const struct onnx_name *first_unsupported_node;
+    size_t pruning_count;
+    int64_t ir_version;
+    struct port *outputs; /* Those of `info`. */
     struct model_info info;
     uint8_t identity[DIGEST_BYTES]; /* Without the external data. */
 };
@@ -178,11 +192,16 @@ const char *onnx_recognize_other(const struct wire_input *input);
 /* The same, but only for what a failed download leaves in place of any file. */
 const char *onnx_recognize_stand_in(const struct wire_input *input);
 
+status *onnx_prune(struct onnx_file *file);
+
 /* Also completes file->info. */
 status *onnx_survey(struct onnx_file *file);
 
 /* Fails with the whole list, if anything is unsupported. */
 status *onnx_require_supported(const struct onnx_file *file);
+
+/* Counts the inputs that have a default among the inputs. It comes before the lowering. */
+void onnx_open_defaults(struct onnx_file *file);
 
 status *onnx_read_external(struct onnx_external *external, int fd);
 

@@ -59,7 +59,8 @@ static status *new_values(size_t count, struct value ***out_values)
 
 /* ---- Graphs ---- */
 
-/* Of two initializers with one name the later counts, as in ONNX Runtime. */
+/* Of two initializers with one name the later counts, as in ONNX Runtime. One that is an input's default
+ * finds its name taken. */
 static status *define_initializers(struct scope *scope, const struct onnx_graph *source)
 {
     TRY(lowering_count(scope->lowering, 0, source->initializers.count));
@@ -82,12 +83,18 @@ static status *define_inputs(struct scope *scope, const struct onnx_ports *ports
     TRY(new_values(ports->count, &inputs));
     for (size_t index = 0; index < ports->count; index++) {
         const struct onnx_port *port = &ports->items[index];
+        struct value *fallback = NULL;
+        struct constant *constant;
         struct value *value;
 
         TRY(graph_add_value(scope->graph, port->port.name, &value));
         inputs[index] = value;
-        if (!scope->parent)
-            TRY(edge_enter(scope->graph, index, NULL, &value));
+        if (port->initializer && !port->is_unused) {
+            TRY(onnx_tensor_constant(port->initializer, &constant));
+            TRY(graph_add_constant(scope->graph, port->port.name, constant, &fallback));
+        }
+        if (!scope->parent && !(port->is_unused && port->port.has_default))
+            TRY(edge_enter(scope->graph, index, fallback, &value));
         TRY(scope_define(scope, port->name, value));
     }
     return graph_set_inputs(scope->graph, inputs, ports->count);
@@ -128,8 +135,8 @@ static status *lower_graph(struct scope *scope, const struct onnx_graph *source)
     scope->graph->name = source->name;
     TRY(list_declared(scope->graph, &source->inputs, &scope->graph->declared_inputs));
     TRY(list_declared(scope->graph, &source->outputs, &scope->graph->declared_outputs));
-    TRY(define_initializers(scope, source));
     TRY(define_inputs(scope, &source->inputs));
+    TRY(define_initializers(scope, source));
     TRY(lower_nodes(scope, &source->nodes));
     TRY(find_outputs(scope, &source->outputs));
     TRY(graph_sort(scope->graph));

@@ -225,34 +225,54 @@ static status *survey_graph(struct survey *survey, const struct onnx_graph *grap
     return NULL;
 }
 
-static status *survey_ports(struct survey *survey, const struct onnx_ports *ports, const char *role,
-                            const struct port **out_ports)
+static status *survey_port(struct survey *survey, struct onnx_port *port, const char *role)
 {
-    struct port *copies;
+    char name[64];
 
-    TRY(onnx_allocate(survey->file, ports->count, sizeof *copies, &copies));
-    for (size_t index = 0; index < ports->count; index++) {
-        const struct onnx_port *port = &ports->items[index];
-        char name[64];
-
-        copies[index] = port->port;
-        TRY(survey_dtype(survey, port->port.dtype));
-        if (port->unsupported) {
-            snprintf(name, sizeof name, "%s as an %s of the model", port->unsupported, role);
-            TRY(note_lack(survey, name));
-        }
+    /* Nothing reads it and no request could bring it, so it may be left out. */
+    if (port->is_unused && (port->unsupported || !dtype_size(port->port.dtype))) {
+        port->port.has_default = true;
+        return NULL;
     }
-    *out_ports = copies;
+    TRY(survey_dtype(survey, port->port.dtype));
+    TRY(survey_dtype(survey, port->port.key_dtype));
+    if (!port->unsupported)
+        return NULL;
+    snprintf(name, sizeof name, "%s as an %s of the model", port->unsupported, role);
+    return note_lack(survey, name);
+}
+
+static status *survey_ports(struct survey *survey, struct onnx_port *ports, size_t count, const char *role,
+                            struct port **out_copies)
+{
+    TRY(onnx_allocate(survey->file, count, sizeof **out_copies, out_copies));
+    for (size_t index = 0; index < count; index++) {
+        TRY(survey_port(survey, &ports[index], role));
+        (*out_copies)[index] = ports[index].port;
+    }
     return NULL;
+}
+
+void onnx_open_defaults(struct onnx_file *file)
+{
+    file->info.input_count += file->info.default_count;
+    file->graph->inputs.count = file->info.input_count;
+    file->graph->default_count = file->info.default_count = 0;
 }
 
 static status *complete_info(struct survey *survey)
 {
     struct onnx_file *file = survey->file;
+    const struct onnx_graph *graph = file->graph;
     struct model_info *info = &file->info;
+    struct port *inputs;
 
-    TRY(survey_ports(survey, &file->graph->inputs, "input", &info->inputs));
-    TRY(survey_ports(survey, &file->graph->outputs, "output", &info->outputs));
+    TRY(survey_ports(survey, graph->inputs.items, graph->inputs.count + graph->default_count, "input",
+                     &inputs));
+    TRY(survey_ports(survey, graph->outputs.items, graph->outputs.count, "output", &file->outputs));
+    info->inputs = inputs;
+    info->outputs = file->outputs;
+    info->default_count = graph->default_count;
     info->input_count = file->graph->inputs.count;
     info->output_count = file->graph->outputs.count;
     info->properties = file->properties.items;

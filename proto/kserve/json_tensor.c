@@ -3,6 +3,7 @@
 #include "base/decimal.h"
 #include "base/half.h"
 #include "base/text_file.h"
+#include "proto/kserve/strings.h"
 #include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
@@ -18,6 +19,8 @@ struct filling {
     void *data;
     int64_t count;
     int64_t filled;
+    struct packed_writer *strings; /* Receives the elements of a tensor of BYTES. */
+    struct text *string;
 };
 
 static void store_bits(void *data, size_t element_bytes, int64_t index, uint64_t bits)
@@ -73,22 +76,40 @@ static status *bad_element(const struct filling *filling)
     return json_unexpected(filling->reader, expected);
 }
 
-static status *read_element(struct filling *filling)
+static status *read_number(struct filling *filling, uint64_t *out_bits)
 {
     struct json_reader *reader = filling->reader;
     enum dtype dtype = filling->view->dtype;
     struct decimal number;
     const char *after = decimal_scan(reader->cursor, reader->end, &number);
+
+    if (after && to_bits(&number, dtype, out_bits))
+        reader->cursor = after;
+    else if (dtype != DTYPE_BOOL ||
+             !((*out_bits = json_accept(reader, "true")) || json_accept(reader, "false")))
+        return bad_element(filling);
+    return NULL;
+}
+
+static status *read_string(struct filling *filling)
+{
+    TRY(json_read_text(filling->reader, filling->string));
+    TRY(packed_check_string(filling->string->length));
+    packed_write_string(filling->strings, filling->string->data, filling->string->length);
+    return NULL;
+}
+
+static status *read_element(struct filling *filling)
+{
     uint64_t bits = 0;
 
-    if (after && to_bits(&number, dtype, &bits))
-        reader->cursor = after;
-    else if (dtype != DTYPE_BOOL || !((bits = json_accept(reader, "true")) || json_accept(reader, "false")))
-        return bad_element(filling);
+    TRY(filling->strings ? read_string(filling) : read_number(filling, &bits));
     if (filling->filled == filling->count)
         return fail_here(filling, INVALID("the data has more than the %" PRId64 " elements of shape %s",
                                           filling->count, shape_text(&filling->view->shape).text));
-    store_bits(filling->data, dtype_size(dtype), filling->filled++, bits);
+    if (!filling->strings)
+        store_bits(filling->data, dtype_size(filling->view->dtype), filling->filled, bits);
+    filling->filled++;
     return NULL;
 }
 
@@ -124,6 +145,30 @@ static status *read_array(struct filling *filling, int depth)
     return depth > 1 ? check_inner_array(filling, filling->filled - first) : NULL;
 }
 
+static status *fill(struct filling filling)
+{
+    TRY(json_peek(filling.reader) == '[' ? read_array(&filling, 1) : read_element(&filling));
+    REQUIRE(filling.filled == filling.count, "the data has %" PRId64 " elements, but shape %s has %" PRId64,
+            filling.filled, shape_text(&filling.view->shape).text, filling.count);
+    return NULL;
+}
+
+/* The text is read twice: to measure the strings, and to store them. */
+static status *read_strings(struct json_reader *reader, const struct shape *shape, struct view *out_view)
+{
+    SCOPED_FINI(text_fini) struct text string = { 0 };
+    const struct view outline = { .dtype = DTYPE_STRING, .shape = *shape };
+    struct json_reader start = *reader;
+    struct packed_writer writer = { 0 };
+    struct filling filling = { &start, &outline, .count = shape_count(shape), .strings = &writer,
+                               .string = &string };
+
+    TRY(fill(filling));
+    TRY(strings_init(out_view, shape, writer.position, &writer));
+    filling.reader = reader;
+    return fill(filling);
+}
+
 status *json_read_tensor(struct json_reader *reader, enum dtype dtype, const struct shape *shape,
                          struct view *out_view)
 {
@@ -132,12 +177,11 @@ status *json_read_tensor(struct json_reader *reader, enum dtype dtype, const str
     REQUIRE(filling.count <= reader->end - reader->cursor,
             "the data has fewer than the %" PRId64 " elements of shape %s", filling.count,
             shape_text(shape).text);
+    if (dtype == DTYPE_STRING)
+        return read_strings(reader, shape, out_view);
     TRY(view_init_pooled(out_view, dtype, shape));
     filling.data = view_data(out_view);
-    TRY(json_peek(reader) == '[' ? read_array(&filling, 1) : read_element(&filling));
-    REQUIRE(filling.filled == filling.count, "the data has %" PRId64 " elements, but shape %s has %" PRId64,
-            filling.filled, shape_text(shape).text, filling.count);
-    return NULL;
+    return fill(filling);
 }
 
 static float narrow_float_at(const void *data, enum dtype dtype, int64_t index)
@@ -207,6 +251,7 @@ void json_append_tensor(struct text *json, const struct view *view)
 size_t json_tensor_bound_bytes(const struct view *view)
 {
     size_t element_bytes = dtype_size(view->dtype);
+    /* That also covers a byte of packed strings, whose longest escape has 6. */
     size_t widest = dtype_is_float(view->dtype) ? (element_bytes == 8 ? 26 : 20) : 3 * element_bytes + 3;
 
     return (size_t)shape_count(&view->shape) * widest + 2;

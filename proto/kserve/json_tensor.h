@@ -6,7 +6,7 @@
 #include "mem/view.h"
 
 /* Reads a flat or nested array into a pooled tensor, which needs view_fini() whatever the outcome. Nothing is
- * allocated for a shape that the text is too short to fill. */
+ * allocated for a shape that the text is too short to fill. Strings become a packed value. */
 status *json_read_tensor(struct json_reader *reader, enum dtype dtype, const struct shape *shape,
                          struct view *out_view);
 

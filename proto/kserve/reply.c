@@ -1,6 +1,7 @@
 #include "proto/kserve/reply.h"
 
 #include "proto/kserve/json_tensor.h"
+#include "proto/kserve/strings.h"
 #include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
@@ -61,8 +62,30 @@ static status *binary_form(const struct kserve_result *result, struct view *out_
     return NULL;
 }
 
+static void close_binary(struct text *json, const struct view *tail)
+{
+    text_printf(json, ",\"parameters\":{\"binary_data_size\":%zu}}", view_bytes(tail));
+}
+
+static status *write_strings(const struct kserve_result *result, struct text *json, struct view *out_tail)
+{
+    kserve_open_tensor(json, result->name, "BYTES", &result->strings_shape);
+    if (result->is_binary) {
+        *out_tail = view_clone(&result->view);
+        close_binary(json, out_tail);
+        return NULL;
+    }
+    text_append_string(json, ",\"data\":");
+    TRY(strings_append_json(json, &result->view));
+    text_append_string(json, "}");
+    return NULL;
+}
+
 static status *write_result(const struct kserve_result *result, struct text *json, struct view *out_tail)
 {
+    if (result->is_strings)
+        return status_context(write_strings(result, json, out_tail), "output \"%s\"", result->name);
+
     bool classifies = result->classification.count > 0;
     struct shape shape =
         classifies ? classification_shape(&result->classification, &result->view.shape) : result->view.shape;
@@ -71,7 +94,7 @@ static status *write_result(const struct kserve_result *result, struct text *jso
                        &shape);
     if (result->is_binary) {
         TRY(binary_form(result, out_tail));
-        text_printf(json, ",\"parameters\":{\"binary_data_size\":%zu}}", view_bytes(out_tail));
+        close_binary(json, out_tail);
         return NULL;
     }
     text_append_string(json, ",\"data\":");

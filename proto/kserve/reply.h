@@ -6,6 +6,8 @@
 struct kserve_result {
     const char *name;
     struct view view;
+    bool is_strings; /* The view is then the elements that strings_open() gave, of this shape. */
+    struct shape strings_shape;
     bool is_binary;
     struct classification classification; /* With a count of 0 for the tensor itself. */
 };

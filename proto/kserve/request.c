@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/decimal.h"
 #include "proto/kserve/json_tensor.h"
+#include "proto/kserve/strings.h"
 #include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
@@ -139,7 +140,8 @@ static status *take_binary(struct parse *parse, const struct draft *draft)
 {
     const struct payload *body = parse->body;
     struct view *view = &draft->input->view;
-    size_t bytes = shape_bytes(&draft->shape, draft->dtype);
+    bool is_strings = draft->dtype == DTYPE_STRING;
+    size_t bytes = is_strings ? (size_t)draft->binary_bytes : shape_bytes(&draft->shape, draft->dtype);
     size_t position = parse->tail_position;
 
     REQUIRE((size_t)draft->binary_bytes == bytes,
@@ -150,6 +152,8 @@ static status *take_binary(struct parse *parse, const struct draft *draft)
             "Inference-Header-Content-Length gives",
             bytes, body->length - position);
     parse->tail_position += bytes;
+    if (is_strings)
+        return strings_from_binary(payload_data(body) + position, bytes, &draft->shape, view);
     if ((body->offset_bytes + position) % dtype_size(draft->dtype) == 0)
         return view_init(view, body->buffer, body->offset_bytes + position, draft->dtype, &draft->shape);
     TRY(view_init_pooled(view, draft->dtype, &draft->shape));

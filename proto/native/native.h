@@ -6,7 +6,8 @@
 
 enum {
     NATIVE_MAGIC = 0xf9, /* Starts no HTTP request, no TLS record and no UTF-8 text. */
-    NATIVE_PROTOCOL = 1,
+    NATIVE_PROTOCOL = 2,
+    NATIVE_OLDEST_PROTOCOL = 1, /* It has no packed values. */
     NATIVE_HEADER_BYTES = 16,
     NATIVE_ALIGNMENT = 64, /* Of a frame's length, and of inline data within its frame. */
     NATIVE_IDENTITY_BYTES = 32,
@@ -44,6 +45,7 @@ enum native_type {
 enum native_flag {
     NATIVE_FLAG_KEEP = 1,
     NATIVE_FLAG_TRACE = 2,
+    NATIVE_FLAG_FEED_DEFAULTS = 4, /* Of a load. */
 };
 
 /* How users spell the values of the next four enums, from 1 on. */

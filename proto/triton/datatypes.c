@@ -5,15 +5,15 @@
 #include <string.h>
 
 static const char *const names[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = "BOOL",  [DTYPE_U8] = "UINT8", [DTYPE_U16] = "UINT16", [DTYPE_U32] = "UINT32",
-    [DTYPE_U64] = "UINT64", [DTYPE_I8] = "INT8",  [DTYPE_I16] = "INT16",  [DTYPE_I32] = "INT32",
-    [DTYPE_I64] = "INT64",  [DTYPE_F32] = "FP32", [DTYPE_F64] = "FP64",   [DTYPE_F16] = "FP16",
-    [DTYPE_BF16] = "BF16",
+    [DTYPE_BOOL] = "BOOL",  [DTYPE_U8] = "UINT8",     [DTYPE_U16] = "UINT16", [DTYPE_U32] = "UINT32",
+    [DTYPE_U64] = "UINT64", [DTYPE_I8] = "INT8",      [DTYPE_I16] = "INT16",  [DTYPE_I32] = "INT32",
+    [DTYPE_I64] = "INT64",  [DTYPE_F32] = "FP32",     [DTYPE_F64] = "FP64",   [DTYPE_F16] = "FP16",
+    [DTYPE_BF16] = "BF16",  [DTYPE_STRING] = "BYTES",
 };
 
 const char *kserve_type_name(enum dtype dtype)
 {
-    return dtype_is_plain(dtype) && !dtype_is_small(dtype) ? names[dtype] : "INVALID";
+    return (unsigned)dtype < DTYPE_COUNT && names[dtype] ? names[dtype] : "INVALID";
 }
 
 status *kserve_type_from_name(const char *name, enum dtype *out_dtype)
@@ -26,8 +26,11 @@ status *kserve_type_from_name(const char *name, enum dtype *out_dtype)
             return NULL;
         }
     }
-    if (strcmp(name, "BYTES") == 0 || strcmp(name, "STRING") == 0)
-        return UNSUPPORTED("string tensors (%s) are not supported", name);
+    /* As config.pbtxt spells it. */
+    if (strcmp(name, "STRING") == 0) {
+        *out_dtype = DTYPE_STRING;
+        return NULL;
+    }
     for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
         if (names[dtype])
             suggestion_offer(&suggestion, names[dtype]);

@@ -406,12 +406,77 @@ static void a_null_argument_is_an_error(void **state)
     assert_null(inferd_ready(client, NULL, -1));
 }
 
+/* Returns what a model that passes a value of this ONNX type on gives for `input`. */
+static inferd_result *echo(const char *type, struct inferd_value input)
+{
+    const char *graph =
+        FIELD(7, node("Identity", FIELD(1, "x"), "y", ""), FIELD(11, FIELD(1, "x"), FIELD(2, type)),
+              FIELD(12, FIELD(1, "y"), FIELD(2, type)));
+    struct inferd_request request = { sizeof request, "echo", .inputs = &input, .input_count = 1 };
+    FILE *file = fopen(model_path, "w");
+    inferd_result *result;
+
+    fprintf(file, "\x08\x0a%s%s", graph, FIELD(8, "\x10\x15"));
+    fclose(file);
+    assert_done(inferd_load(client, "echo", model_path, NULL));
+    assert_done(inferd_infer(client, &request, &result));
+    return result;
+}
+
+static void assert_same_value(const struct inferd_value *actual, const struct inferd_value *expected)
+{
+    const struct inferd_string *strings[] = { actual->data, expected->data };
+    const struct inferd_value *parts[] = { actual->data, expected->data };
+
+    assert_int_equal(actual->dtype, expected->dtype);
+    assert_int_equal(actual->rank, expected->rank);
+    assert_null(actual->tensor);
+    if (expected->dtype == INFERD_NONE)
+        return;
+    assert_int_equal(actual->shape[0], expected->shape[0]);
+    for (int64_t i = 0; i < expected->shape[0]; i++) {
+        if (expected->dtype == INFERD_STRING) {
+            assert_int_equal(strings[0][i].length, strings[1][i].length);
+            assert_memory_equal(strings[0][i].data, strings[1][i].data, strings[1][i].length + 1);
+        } else if (expected->dtype == INFERD_FLOAT32) {
+            assert_true(((const float *)actual->data)[i] == ((const float *)expected->data)[i]);
+        } else {
+            assert_same_value(&parts[0][i], &parts[1][i]);
+        }
+    }
+}
+
+static void strings_sequences_maps_and_empty_optionals_come_back(void **state)
+{
+    static const struct inferd_string words[] = { { "a\0b", 3 }, { "", 0 } };
+    const int64_t two = 2;
+    const int64_t large = LARGE;
+    const struct inferd_value keyed[] = { { "x", INFERD_STRING, &two, 1, words },
+                                          { NULL, INFERD_FLOAT32, &two, 1, ramp } };
+    const struct inferd_value items[] = { keyed[1], { NULL, INFERD_FLOAT32, &large, 1, ramp } };
+    const struct inferd_value values[] = { keyed[0],
+                                           { "x", INFERD_SEQUENCE, &two, 1, items },
+                                           { "x", INFERD_MAP, &two, 1, keyed },
+                                           { "x", INFERD_NONE } };
+    const char *floats = FIELD(1, "\x08\x01");
+    const char *types[] = { FIELD(1, "\x08\x08"), FIELD(4, FIELD(1, floats)),
+                            FIELD(5, "\x08\x08", FIELD(2, floats)), FIELD(9, FIELD(1, floats)) };
+
+    for (size_t i = 0; i < ARRAY_COUNT(values); i++) {
+        inferd_result *result = echo(types[i], values[i]);
+
+        assert_same_value(inferd_result_find(result, "y"), &values[i]);
+        inferd_result_free(result);
+    }
+}
+
 #define WITH_DAEMON(test) cmocka_unit_test_setup_teardown(test, start_daemon, stop_daemon)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_DAEMON(inputs_of_any_size_arrive),
+        WITH_DAEMON(strings_sequences_maps_and_empty_optionals_come_back),
         WITH_DAEMON(a_mistake_is_named_and_the_connection_lives_on),
         WITH_DAEMON(tensors_chain_and_their_bytes_go_with_the_last_view),
         WITH_DAEMON(tensors_and_results_outlive_their_client),

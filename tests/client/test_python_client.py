@@ -100,7 +100,7 @@ def test_warm_calls_allocate_no_buffers(client):
         ("double", {}, {}, "invalid_argument", ["double", '"x"']),
         ("double", {"x": np.ones(SMALL)}, {}, "invalid_argument", ["double", '"x"', "float32", "float64"]),
         ("double", {"x": ramp((6,))}, {}, "invalid_argument", ["double", '"x"', "[6]", "rows"]),
-        ("double", {"x": np.array(["text"])}, {}, "invalid_argument", ["double", '"x"', "<U4"]),
+        ("double", {"x": np.array(["text"])}, {}, "invalid_argument", ["double", '"x"', "got strings"]),
         ("double", {"x": [[1], [2, 3]]}, {}, "invalid_argument", ["double", '"x"', "not an array"]),
         ("double", {"x": np.ones((1,) * 11, "f")}, {}, "too_large", ["double", '"x"', "11", "10"]),
         ("double", {0: ramp(SMALL)}, {}, "invalid_argument", ["a name is a string"]),

@@ -190,5 +190,5 @@ def test_a_mistake_does_not_move_a_session_and_values_are_onnxruntimes(child):
             (value,) = session.run_with_ort_values(None, {"x": onnxruntime.OrtValue.ortvalue_from_numpy(X)})
         assert isinstance(value, onnxruntime.OrtValue)
         assert_array_equal(value.numpy(), 2 * X)
-        with warned('"factor"'):
+        with warned():
             assert_array_equal(session.run(None, {"x": X, "factor": TEN}), [10 * X])

@@ -17,7 +17,7 @@ import pytest
 
 import inferd
 from support.daemon_process import ROOT, Daemon
-from support.graphs import assert_close, loaded
+from support.graphs import assert_same_value, loaded
 from support.node_cases import CASES
 
 
@@ -42,7 +42,7 @@ def reason_for(name):
 def answer(client, name):
     with loaded(client, CASES[name].model_bytes) as model:
         results = client.infer(model, CASES[name].inputs)
-        return [np.array(results[output]) for output in CASES[name].outputs]
+        return [results[output] for output in CASES[name].outputs]
 
 
 def answer_of_onnxruntime(name):
@@ -59,8 +59,8 @@ def run_case(client, name):
     case = CASES[name]
     for actual, (output, expected) in zip(answer(client, name), case.outputs.items()):
         # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
-        rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-        assert_close(actual, expected, rtol, case.atol, f"in {output}")
+        rtol = max(case.rtol, 2**-6) if str(getattr(expected, "dtype", "")) == "bfloat16" else case.rtol
+        assert_same_value(actual, expected, rtol, case.atol, f"in {output}")
 
 
 @pytest.mark.parametrize("name", CASES)

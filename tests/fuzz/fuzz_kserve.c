@@ -3,6 +3,7 @@
 #include "proto/kserve/json_tensor.h"
 #include "proto/kserve/reply.h"
 #include "proto/kserve/request.h"
+#include "proto/kserve/strings.h"
 
 #include <math.h>
 #include <string.h>
@@ -28,13 +29,34 @@ static void check_round_trip(const struct view *view)
     }
 }
 
+static void check_strings(const struct view *packed)
+{
+    SCOPED_FINI(text_fini) struct text json = { 0 };
+    SCOPED_FINI(view_fini) struct view again = { 0 };
+    struct view elements;
+    struct shape shape;
+
+    if (strings_open(packed, &shape, &elements))
+        abort();
+    if (!status_consume(strings_append_json(&json, &elements)))
+        return;
+
+    struct json_reader reader = json_reader_over(json.data, json.length, NULL);
+
+    if (json.length > json_tensor_bound_bytes(&elements) ||
+        json_read_tensor(&reader, DTYPE_STRING, &shape, &again) || view_bytes(&again) != view_bytes(packed) ||
+        memcmp(view_data(&again), view_data(packed), view_bytes(packed)) != 0)
+        abort();
+}
+
 static void check_reply(const struct kserve_request *request, const struct kserve_input *input,
                         const struct kserve_output *output)
 {
     const struct labels labels = { (const char *[]){ "a\"", "\xff" }, 2 };
-    struct kserve_result result = {
-        input->name, input->view, output->is_binary, { output->class_count, request->binary_outputs, &labels }
-    };
+    struct kserve_result result = { input->name,
+                                    input->view,
+                                    .is_binary = output->is_binary,
+                                    { output->class_count, request->binary_outputs, &labels } };
     SCOPED_FINI(text_fini) struct text json = { 0 };
     SCOPED_FINI(view_fini) struct view tail = { 0 };
 
@@ -64,6 +86,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
             kserve_request_parse(&(struct payload){ &buffer, 0, body_bytes }, json_bytes, &request))) {
         for (const struct kserve_input *input = request.inputs;
              input && input < request.inputs + request.input_count; input++) {
+            if (input->view.dtype == DTYPE_PACKED) {
+                check_strings(&input->view);
+                continue;
+            }
             check_round_trip(&input->view);
             for (size_t i = 0; i < MIN(request.output_count, 4); i++)
                 check_reply(&request, input, &request.outputs[i]);

@@ -2,6 +2,7 @@
  * Any error is fine but an internal one. A step that never yields shows as a time-out. */
 #include "base/clock.h"
 #include "base/half.h"
+#include "base/packed.h"
 #include "engine/engine.h"
 #include "tests/fuzz/onnx_mutator.h"
 
@@ -56,6 +57,52 @@ static status *make_tensor(void *context, size_t index, enum dtype dtype, const 
     return view_init(out_view, buffer, 0, dtype, shape);
 }
 
+static void pack_tensor(struct packed_writer *writer, enum dtype dtype, const struct shape *shape,
+                        size_t salt)
+{
+    static const char *const strings[] = { "1", "", "-2.5", "a b", "1", "\xc3\xa9\xff" };
+
+    packed_write_head(writer, PACKED_TENSOR, dtype, shape);
+    for (size_t index = 0; index < (size_t)shape_count(shape); index++) {
+        const char *string = strings[(index + salt) % ARRAY_COUNT(strings)];
+
+        if (dtype == DTYPE_STRING)
+            packed_write_string(writer, string, strlen(string));
+        else
+            packed_write_bytes(writer, &(uint64_t){ index % 2 }, dtype_size(dtype));
+    }
+}
+
+static void pack_value(struct packed_writer *writer, const struct port *port, const struct shape *shape,
+                       size_t salt)
+{
+    if (port->kind == PORT_TENSOR) {
+        pack_tensor(writer, port->dtype, shape, salt);
+    } else if (port->kind == PORT_SEQUENCE) {
+        packed_write_head(writer, PACKED_SEQUENCE, port->dtype, &SHAPE(salt % 3));
+        for (size_t index = 0; index < salt % 3; index++)
+            pack_tensor(writer, port->dtype, shape, salt + index);
+    } else {
+        packed_write_head(writer, PACKED_MAP, DTYPE_NONE, &(struct shape){ 0 });
+        pack_tensor(writer, port->key_dtype, &SHAPE(3), salt);
+        pack_tensor(writer, port->dtype, port->kind == PORT_MAP ? &SHAPE(3) : &SHAPE(2, 3), salt);
+    }
+}
+
+/* One in three has a byte spoilt, as a client could. */
+static status *make_packed(const struct port *port, const struct shape *shape, size_t salt,
+                           struct view *out_view)
+{
+    struct packed_writer counter = { 0 };
+
+    pack_value(&counter, port, shape, salt);
+    TRY(make_tensor(NULL, 0, DTYPE_PACKED, &SHAPE((int64_t)counter.position), out_view));
+    pack_value(&(struct packed_writer){ view_data(out_view) }, port, shape, salt);
+    if (salt % 3 == 0)
+        ((uint8_t *)view_data(out_view))[salt / 3 % counter.position] ^= (uint8_t)(1 << salt / 7 % 8);
+    return NULL;
+}
+
 static status *make_input(const struct port *port, size_t salt, struct view *out_view)
 {
     struct shape shape = port->has_shape ? port->shape : SHAPE(2, 3);
@@ -66,6 +113,10 @@ static status *make_input(const struct port *port, size_t salt, struct view *out
     }
     TRY(shape_check(&shape));
     REQUIRE(shape_count(&shape) <= MAX_INPUT_ELEMENTS, "the input is too large to be worth running");
+    if (port_may_be_omitted(port) && salt % 5 == 0)
+        return NULL;
+    if (!port_is_plain(port))
+        return make_packed(port, &shape, salt, out_view);
     TRY(make_tensor(NULL, 0, port->dtype, &shape, out_view));
     fill(out_view, salt);
     return NULL;
@@ -113,7 +164,10 @@ static status *load_and_run(const uint8_t *data, size_t bytes, bool optimize)
 
     TRY(model_source_open_bytes(data, bytes, &source));
     succeeded(model_source_identity(source, identity));
-    TRY(model_load_take(engine, source, &(struct model_options){ .optimize = optimize }, &model));
+    TRY(model_load_take(engine, source,
+                        &(struct model_options){ .optimize = optimize, .feeds_defaults = bytes % 2 },
+                        &model));
+    model_infer_outputs(model);
     TRY(model_dump(model, &dump));
     succeeded(run_model(model, bytes));
     return NULL;

@@ -37,3 +37,9 @@ for datatype, size in SIZES.items():
         ],
     }
     Path(sys.argv[1], datatype).write_bytes(json.dumps(request).encode() + b"\0" + bytes(range(6 * size)))
+
+strings = [
+    {"name": "a", "shape": [2, 1], "datatype": "BYTES", "data": [["é\0\n"], [""]]},
+    {"name": "b", "shape": [2], "datatype": "BYTES", "parameters": {"binary_data_size": 10}},
+]
+Path(sys.argv[1], "BYTES").write_bytes(json.dumps({"inputs": strings}).encode() + b"\0\2\0\0\0ab\0\0\0\0")

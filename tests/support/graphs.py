@@ -180,12 +180,24 @@ def assert_close(actual: Array, expected: Array, rtol: float, atol: float, note:
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
         f"got {actual.dtype}{list(actual.shape)}, expected {expected.dtype}{list(expected.shape)} {note}"
     )
-    if expected.dtype.kind in "iub":
+    if expected.dtype.kind in "iubO":
         np.testing.assert_array_equal(actual, expected, err_msg=note)
     else:
         np.testing.assert_allclose(
             actual.astype(np.float64), expected.astype(np.float64), rtol, atol, err_msg=note
         )
+
+
+def assert_same_value(actual: Any, expected: Any, rtol: float = 0, atol: float = 0, note: str = "") -> None:
+    """For any of ONNX Runtime's forms: an array, a list, a dict or None."""
+    assert type(actual) is type(expected), f"got {actual!r}, expected {expected!r} {note}"
+    if isinstance(expected, np.ndarray):
+        assert_close(actual, expected, rtol, atol, note)
+    elif isinstance(expected, list):
+        for item, expected_item in zip(actual, expected, strict=True):
+            assert_same_value(item, expected_item, rtol, atol, note)
+    else:
+        assert actual == expected, f"got {actual!r}, expected {expected!r} {note}"
 
 
 def check(

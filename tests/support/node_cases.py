@@ -13,15 +13,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from support.graphs import Array
 from zoo import CACHE
 
 
 @dataclass(frozen=True)
 class NodeCase:
     model_bytes: bytes
-    inputs: dict[str, Array]
-    outputs: dict[str, Array]
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
     rtol: float
     atol: float
 
@@ -30,13 +29,16 @@ class NodeCase:
         return onnx.ModelProto.FromString(self.model_bytes)
 
 
-def _tensors(ports: Iterable[onnx.ValueInfoProto], values: Iterable[Any]) -> dict[str, Array]:
-    """Sequences and empty optionals are left out."""
-    return {
-        port.name: numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-        for port, value in zip(ports, values)
-        if value is not None and not isinstance(value, list)
-    }
+def _value(given: Any) -> Any:
+    """In ONNX Runtime's forms."""
+    if given is None or isinstance(given, list):
+        return given and [_value(item) for item in given]
+    array = numpy_helper.to_array(given) if isinstance(given, onnx.TensorProto) else np.asarray(given)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def _values(ports: Iterable[onnx.ValueInfoProto], values: Iterable[Any]) -> dict[str, Any]:
+    return {port.name: _value(value) for port, value in zip(ports, values)}
 
 
 def _compute() -> dict[str, NodeCase]:
@@ -50,8 +52,8 @@ def _compute() -> dict[str, NodeCase]:
         ((inputs, outputs),) = case.data_sets
         cases[case.name.removeprefix("test_")] = NodeCase(
             case.model.SerializeToString(),
-            _tensors(case.model.graph.input, inputs),
-            _tensors(case.model.graph.output, outputs),
+            _values(case.model.graph.input, inputs),
+            _values(case.model.graph.output, outputs),
             case.rtol,
             case.atol,
         )
@@ -59,7 +61,7 @@ def _compute() -> dict[str, NodeCase]:
 
 
 def _load() -> dict[str, NodeCase]:
-    path = CACHE / f"node-cases-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
+    path = CACHE / f"node-values-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")

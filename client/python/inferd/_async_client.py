@@ -79,10 +79,12 @@ class AsyncClient:
         optimize: str | None = None,
         kernels: str | None = None,
         padding: str | None = None,
+        feed_defaults: bool = False,
     ) -> dict[str, Any]:
         fields = wire.model_fields(name) + wire.load_option_fields(
             precision=precision, optimize=optimize, kernels=kernels, padding=padding
         )
+        fields += wire.number_field(wire.TAG_FLAGS, wire.FLAG_FEED_DEFAULTS if feed_defaults else 0)
         reply = await (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path))
         info = dict(reply.json())
         pass_on_warning(name, info)

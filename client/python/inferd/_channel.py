@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from . import _wire as wire
-from ._dtypes import Array, dtype_of
+from ._dtypes import PACKED_VALUE, Array, dtype_of
 from ._errors import CODES, ConnectionLost, Error, from_os_error
 from ._files import close_all
 from ._memory import Lease, Ledger, Mapping
@@ -79,6 +79,7 @@ class Reply:
     fields: dict[int, bytearray] = {}  # noqa: RUF012
     files: tuple[str, ...] = ()
     leases: tuple[tuple[str, Lease], ...] = ()
+    packed: tuple[str, ...] = ()  # The names of those that are no plain tensors.
 
     def __init__(self, kind: int, code: int) -> None:
         self.kind = kind
@@ -255,6 +256,8 @@ class Channel:
         shape = DIMS[rank].unpack_from(data, position)
         position += 8 * rank
         name = data[position : position + name_size - 1].decode("utf-8", "surrogateescape")
+        if dtype == PACKED_VALUE:
+            reply.packed += (name,)
         if place == wire.PLACE_INLINE:
             reply.tensors[name] = np.ndarray(shape, dtype_of(dtype), data, start + offset).copy()
             return

@@ -86,6 +86,7 @@ class Client:
         optimize: str | None = None,
         kernels: str | None = None,
         padding: str | None = None,
+        feed_defaults: bool = False,
     ) -> dict[str, Any]:
         """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name`
         from its own models. `precision` ("f32", "bf16", "int8"), `optimize` ("all", "none"), `kernels`
@@ -94,6 +95,7 @@ class Client:
         fields = wire.model_fields(name) + wire.load_option_fields(
             precision=precision, optimize=optimize, kernels=kernels, padding=padding
         )
+        fields += wire.number_field(wire.TAG_FLAGS, wire.FLAG_FEED_DEFAULTS if feed_defaults else 0)
         info = dict(
             (self._call(wire.LOAD, fields) if path is None else self._send(name, fields, path)).json()
         )

@@ -13,6 +13,8 @@ from ._errors import Error, invalid
 
 Array = npt.NDArray[Any]
 
+STRING = 8
+PACKED_VALUE = 255  # The bytes of a value that is no plain tensor.
 _BFLOAT16 = 16
 _NAMES = {
     1: "float32",
@@ -38,6 +40,7 @@ _NAMES = {
     24: "float8_e8m0fnu",
     25: "uint2",
     26: "int2",
+    PACKED_VALUE: "void8",
 }
 _NUMBERS = {name: number for number, name in _NAMES.items()}
 PACKED = (21, 22, 23, 25, 26)  # ONNX Runtime keeps several of these in a byte, and NumPy one.
@@ -68,6 +71,8 @@ def dtype_of(number: int) -> np.dtype[Any]:
     """Without the ml_dtypes package, a type that NumPy lacks is given as the unsigned integer of its bits."""
     if number not in _NAMES:
         raise Error(f"ONNX's element type {number} is not supported", "unsupported")
+    if number == PACKED_VALUE:
+        return np.dtype("V1")
     if number < _BFLOAT16:
         return np.dtype(_NAMES[number])
     try:

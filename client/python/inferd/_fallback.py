@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ._binding import IOBinding
 from ._dtypes import Array
 from ._errors import Error, needs_onnxruntime, warn
@@ -19,6 +21,7 @@ from ._files import ModelSource
 from ._options import PROVIDER, Call, SessionOptions, calls
 from ._ort_errors import also
 from ._outline import Outline
+from ._packed import holds_strings
 from ._session import InferenceSession
 from ._settings import ATTRIBUTES
 from ._value import OrtValue
@@ -152,7 +155,9 @@ class PatchedSession(InferenceSession):
             super().close()
 
     def _as_ort_value(self, array: Array) -> Any:
-        if Policy.runtime and array.dtype.isbuiltin == 1:  # It takes NumPy's own types only.
+        # It takes only arrays of NumPy's own numbers.
+        is_numeric = isinstance(array, np.ndarray) and array.dtype.isbuiltin == 1 and not holds_strings(array)
+        if Policy.runtime and is_numeric:
             return Policy.runtime.OrtValue.ortvalue_from_numpy(array)
         return OrtValue(array)
 

@@ -17,6 +17,7 @@ from ._dtypes import Array, dtype_of, number_of
 from ._errors import ConnectionLost, Error, invalid
 from ._handle import Handle
 from ._memory import Lease
+from ._packed import to_tensor
 
 # Room in each frame for what changes from call to call: a timeout, handles and releases.
 _USUAL_ROOM = 128
@@ -77,12 +78,13 @@ _lay_out = functools.lru_cache(maxsize=1024)(_Layout)
 
 def _as_array(name: str, value: object) -> Array:
     try:
-        array = np.asarray(value)
+        array = to_tensor(value)
         dtype = dtype_of(number_of(array.dtype))
     except (TypeError, ValueError) as error:
         raise invalid(f'input "{name}" is not an array: {error}') from None
     except Error as error:
-        raise invalid(f'input "{name}": {error}') from None
+        code = "too_large" if error.code == "too_large" else "invalid_argument"
+        raise Error(f'input "{name}": {error}', code) from None
     _known_types.add(dtype)
     return array.astype(dtype, copy=False)
 

@@ -16,8 +16,10 @@ class NodeArg:
 
     def __init__(self, port: Mapping[str, Any], fixed: Mapping[FreeDimension, int]) -> None:
         self.name: str = port["name"]
-        self.type = onnx_type_string(port["dtype"])
+        self.type: str = port.get("type") or onnx_type_string(port["dtype"])
         self.shape: list[int | str | None] = list(port["shape"] or ())
+        if "seq(" in self.type or "map(" in self.type:
+            self.shape = []
         for dim, size in fixed.items():
             for axis, declared in enumerate(self.shape):
                 if declared == dim.name or (self.name, axis) == (dim.input, dim.axis):

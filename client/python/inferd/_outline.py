@@ -88,10 +88,6 @@ class Outline:
     def graph_description(self) -> str:
         return _text(self._model, MODEL_GRAPH, GRAPH_DOC)
 
-    def input_names(self) -> list[str]:
-        """With those that have a default."""
-        return _texts(self._model, MODEL_GRAPH, GRAPH_INPUT, VALUE_NAME)
-
     def free_dimensions(self) -> list[FreeDimension]:
         return [
             FreeDimension(_text(port, VALUE_NAME), axis, _text(dim, DIM_NAME), _text(dim, DIM_DENOTATION))

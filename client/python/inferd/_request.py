@@ -12,6 +12,7 @@ from ._errors import invalid
 from ._handle import Handle
 from ._infer import lend, output_fields
 from ._memory import Lease
+from ._packed import unpack
 
 # The daemon reports a missed deadline itself. This much later, we conclude that it has stopped.
 GRACE_S = 2.0
@@ -70,7 +71,9 @@ def read_outputs(
 ) -> Outputs:
     outputs = Outputs(reply.tensors)
     for name, lease in reply.leases:
-        outputs[name] = keep(lease) if keep else lend(lease)
+        outputs[name] = keep(lease) if keep and name not in reply.packed else lend(lease)
+    for name in reply.packed:
+        outputs[name] = unpack(outputs[name])
     if into:
         outputs.update(into)
     outputs.queue_time = reply.queue_ns * 1e-9

@@ -22,6 +22,7 @@ from ._metadata import ModelMetadata, NodeArg
 from ._options import PROVIDER, SessionOptions
 from ._ort_errors import OPENING, RUNNING, also, as_onnxruntimes
 from ._outline import Outline
+from ._packed import pack_sequence, unpack
 from ._request import require_mapping
 from ._settings import check_run_options, optimize_option, read_session_options
 from ._shared_model import SharedModel
@@ -42,6 +43,19 @@ _PRIVATE: dict[str, Callable[[Any], Any]] = {
 def _stop_if_terminated(run_options: Any) -> None:
     if getattr(run_options, "terminate", False):
         raise Error("the run was terminated through its RunOptions", "cancelled")
+
+
+def _as_declared(value: Any, port: Mapping[str, Any]) -> Any:
+    kind = port.get("type", "")
+    if "map(" in kind:
+        return value
+    dtype = object if port["dtype"] == "string" else dtype_of(number_of(port["dtype"]))
+    if "seq(" in kind:
+        return pack_sequence([np.array(item, dtype) if isinstance(item, list) else item for item in value])
+    array = np.array(value, dtype)
+    if port["dtype"] == "string" and any(isinstance(item, list | tuple) for item in array.flat):
+        raise ValueError("its rows differ in length")
+    return array
 
 
 def _refused(name: str) -> Callable[..., Any]:
@@ -126,7 +140,8 @@ class InferenceSession:
             self._name_file(error)
             raise as_onnxruntimes(error, OPENING) from None
         info = self._shared_model.info
-        self._input_dtypes = {port["name"]: port["dtype"] for port in info["inputs"]}
+        self._defaults = {port["name"]: port for port in info.get("defaults", ())}
+        self._input_ports = {port["name"]: port for port in info["inputs"]} | self._defaults
         self._all_outputs = tuple(port["name"] for port in info["outputs"])
         pass_on_warning(self._model_path or info["name"], info)
 
@@ -173,23 +188,28 @@ class InferenceSession:
                 watch()
                 check_run_options(run_options)
             fields = self._priority_field + _cached_output_fields(names) if names else self._priority_field
-            reply = self._shared_model.infer(fields, feed, watch)
+            model = self._shared_model
+            if self._defaults and not self._defaults.keys().isdisjoint(feed):
+                model = model.with_defaults_open()
+            reply = model.infer(fields, feed, watch)
         except Error as error:
             raise self._run_error(error, input_feed) from None
         outputs = reply.tensors
         for name, lease in reply.leases:
             outputs[name] = lend(lease)
+        for name in reply.packed:
+            outputs[name] = unpack(outputs[name])
         return [outputs[name] for name in names or self._all_outputs]
 
     _run_arrays = run  # For the other ways to run, which a subclass's run() must not come between.
 
     def _as_input(self, name: str, value: Any) -> Any:
         """As in ONNX Runtime, a list takes the type that the model declares, and an array keeps its own."""
-        if isinstance(value, list | tuple | int | float) and name in self._input_dtypes:
+        if isinstance(value, list | tuple | int | float) and (port := self._input_ports.get(name)):
             try:
-                return np.array(value, dtype_of(number_of(self._input_dtypes[name])))
+                return _as_declared(value, port)
             except (TypeError, ValueError, OverflowError) as error:
-                problem = invalid(f'input "{name}" is not an array of {self._input_dtypes[name]}: {error}')
+                problem = invalid(f'input "{name}" is not an array of {port["dtype"]}: {error}')
                 raise also(problem, ValueError) from None
         if hasattr(value, "as_coo_view"):
             raise needs_onnxruntime(f'the SparseTensor "{name}"')
@@ -206,11 +226,9 @@ class InferenceSession:
 
     def _run_error(self, error: Error, feed: Mapping[str, Any]) -> Error:
         if error.code == "invalid_argument" and isinstance(feed, Mapping):
-            extra = feed.keys() - self._input_dtypes.keys()
-            if self._input_dtypes.keys() - feed.keys():
+            missing = self._input_ports.keys() - feed.keys()
+            if any(not self._input_ports[name].get("may_be_omitted") for name in missing):
                 error = also(error, ValueError)
-            elif extra and (defaults := extra.intersection(self._shared_model.files.outline().input_names())):
-                error = needs_onnxruntime(f'feeding the initializer "{min(defaults)}"')
         self._name_file(error)
         return as_onnxruntimes(error, RUNNING)
 
@@ -277,8 +295,7 @@ class InferenceSession:
         return [NodeArg(port, self._fixed_dimensions) for port in self._shared_model.info["outputs"]]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """inferd treats every initializer as a constant."""
-        return []
+        return [NodeArg(port, self._fixed_dimensions) for port in self._defaults.values()]
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(self._shared_model.info, self._shared_model.files.outline())

@@ -61,13 +61,22 @@ def _greeted(connection: Connection, seconds: float) -> Connection:
 
 
 class SharedModel:
-    def __init__(self, files: ModelFiles, socket: SocketPath, option_fields: bytes, wait: float) -> None:
-        """Takes over the files."""
-        self._paths = socket_paths(socket)
+    def __init__(
+        self,
+        files: ModelFiles,
+        socket: SocketPath,
+        option_fields: bytes,
+        wait: float,
+        original: SharedModel | None = None,
+    ) -> None:
+        """Takes over the files, unless they are those of `original`, whose content it then insists on."""
+        self._paths: list[str] = original._paths if original else socket_paths(socket)
+        self._owns_files = not original
+        self._with_defaults: SharedModel | None = None
         self._load_fields = option_fields
         self._wait = wait
         self._locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
-        self._identity = b""
+        self._identity: bytes = original._identity if original else b""
         self._closed = False
         # The connection, and the field that names the model on it. They change together.
         self._link: tuple[Connection, bytes] | None = None
@@ -95,7 +104,19 @@ class SharedModel:
         self._closed = True
         if self._link:
             self._link[0].close("the session is closed")
-        self.files.close()
+        if self._with_defaults:
+            self._with_defaults.close()
+        if self._owns_files:
+            self.files.close()
+
+    def with_defaults_open(self) -> SharedModel:
+        """The same model, loaded so that inputs with a default can be fed. They are no constants there, which
+        is slower, so it serves only the calls that feed one."""
+        self._usable_link()  # A closed session opens nothing.
+        if not self._with_defaults:
+            fields = self._load_fields + wire.number_field(wire.TAG_FLAGS, wire.FLAG_FEED_DEFAULTS)
+            self._with_defaults = SharedModel(self.files, None, fields, self._wait, self)
+        return self._with_defaults
 
     def __del__(self) -> None:
         try:  # noqa: SIM105

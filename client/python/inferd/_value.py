@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import PACKED, Array, dtype_of, name_of, number_of, onnx_type_string
+from ._dtypes import PACKED, STRING, Array, dtype_of, name_of, number_of, onnx_type_string
 from ._errors import Error, invalid, needs_onnxruntime
 from ._ort_errors import also
+from ._packed import holds_strings
 
 
 def misuse(message: str) -> Error:
@@ -118,25 +119,26 @@ class OrtValue:
         return list(self._array.shape)
 
     def data_type(self) -> str:
-        return onnx_type_string(self._array.dtype.name)
+        return onnx_type_string("string" if holds_strings(self._array) else self._array.dtype.name)
 
     def element_type(self) -> int:
-        return number_of(self._array.dtype)
+        return STRING if holds_strings(self._array) else number_of(self._array.dtype)
 
     def tensor_size_in_bytes(self) -> int:
         return self._array.nbytes
 
     def has_value(self) -> bool:
-        return True
+        return self._array is not None
 
     def is_tensor(self) -> bool:
-        return True
+        return isinstance(self._array, np.ndarray)
 
     def is_sparse_tensor(self) -> bool:
         return False
 
     def is_tensor_sequence(self) -> bool:
-        return False
+        held: object = self._array
+        return isinstance(held, list) and all(isinstance(item, np.ndarray) for item in held)
 
 
 class NoValue(OrtValue):

@@ -11,7 +11,7 @@ from typing import Any
 from ._errors import Error, invalid
 
 MAGIC = 0xF9
-PROTOCOL = 1
+PROTOCOL = 2
 ALIGNMENT = 64
 INLINE_BYTES = 32 << 10
 MAX_REQUEST_BYTES = 64 << 20
@@ -47,6 +47,7 @@ _LOAD_OPTIONS = {
 
 PLACE_NONE, PLACE_INLINE, PLACE_HANDLE, PLACE_SHARED = range(4)
 FLAG_KEEP = 1
+FLAG_FEED_DEFAULTS = 4
 
 
 def align(size: int) -> int:

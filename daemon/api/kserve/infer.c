@@ -103,7 +103,7 @@ static status *read_raw(const struct signature *signature, const struct payload 
             signature->inputs.count);
 
     struct shape shape = port->shape;
-    size_t element_bytes = dtype_size(port->dtype);
+    size_t element_bytes = port_is_plain(port) ? dtype_size(port->dtype) : 0;
 
     REQUIRE(body->length > 0 && element_bytes && body->length % element_bytes == 0,
             "%zu bytes are not a tensor of %s", body->length, kserve_type_name(port->dtype));

@@ -146,7 +146,7 @@ status *handle_repository_load(struct native_client *client, struct native_frame
 
     TRY(peer_require_admin(client->peer, "load a model of the repository"));
     REQUIRE(!message->precision && !message->optimize && !message->kernels && !message->padding &&
-                !message->version,
+                !message->flags && !message->version,
             "a model of the repository takes its version and options from the daemon's config");
     TRY(query_new(client, &message->header, &query));
     snprintf(query->name, sizeof query->name, "%s", message->name);

@@ -39,6 +39,7 @@ struct native_client {
     uv_poll_t poll;
     int events;
     bool is_greeted;
+    bool takes_packed_values;
     bool is_draining;
     bool is_closed;
     bool is_poll_closed;

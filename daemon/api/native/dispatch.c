@@ -23,12 +23,14 @@ status *client_find_entry(struct native_client *client, const struct native_mess
 
 static status *handle_hello(struct native_client *client, struct native_frame *frame)
 {
-    struct native_message reply = { .protocol = NATIVE_PROTOCOL, .text = INFERD_VERSION };
+    struct native_message reply = { .protocol = MIN(frame->message.protocol, NATIVE_PROTOCOL),
+                                    .text = INFERD_VERSION };
 
-    if (frame->message.protocol < NATIVE_PROTOCOL)
-        return UNSUPPORTED("the daemon speaks protocol %d, and the client only %" PRIu64, NATIVE_PROTOCOL,
-                           frame->message.protocol);
+    if (frame->message.protocol < NATIVE_OLDEST_PROTOCOL)
+        return UNSUPPORTED("the daemon speaks protocol %d, and the client only %" PRIu64,
+                           NATIVE_OLDEST_PROTOCOL, frame->message.protocol);
     client->is_greeted = true;
+    client->takes_packed_values = reply.protocol > NATIVE_OLDEST_PROTOCOL;
     output_reply(client, frame->message.header.id, &reply);
     return NULL;
 }

@@ -188,6 +188,10 @@ static status *send_reply(struct inference *inference, const struct run *run, st
     for (size_t i = 0; i < count; i++) {
         size_t port = binding->output_count ? binding->outputs[i] : i;
 
+        if (run_output(run, port)->dtype == DTYPE_PACKED && !inference->request.client->takes_packed_values)
+            return UNSUPPORTED("output \"%s\" is %s, which this client is too old to receive; upgrade it",
+                               binding->info->outputs[port].name,
+                               port_type_text(&binding->info->outputs[port]).text);
         TRY(describe_output(inference, run_output(run, port), port, &descriptors, &results[i]));
         results[i].name = binding->info->outputs[port].name;
         reply->tensors.count++;

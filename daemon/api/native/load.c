@@ -297,6 +297,7 @@ static struct model_options requested_options(const struct config *config,
         options.kernels = message->kernels - 1;
     if (message->padding)
         options.padding = message->padding - 1;
+    options.feeds_defaults = message->flags & NATIVE_FLAG_FEED_DEFAULTS;
     return options;
 }
 
@@ -325,6 +326,7 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
     load->upload.registry = client->api->registry;
     load->upload.user = client->peer->user;
     load->upload.options = requested_options(client->api->config, message);
+    load->upload.infers_outputs = !message->name;
     load->expects_identity = message->identity != NULL;
     if (message->identity)
         memcpy(load->expected_identity, message->identity, MODEL_IDENTITY_BYTES);

@@ -18,6 +18,7 @@ static void append_name(struct text *name, const uint8_t *identity, const struct
         text_printf(name, "-%s", kernels_name(options->kernels));
     if (options->padding != PADDING_KEEP)
         text_printf(name, "-%s", padding_name(options->padding));
+    text_append_string(name, options->feeds_defaults ? "-defaults" : "");
     text_append_string(name, options->optimize ? "" : "-unoptimized");
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/api/triton/inference.h"
 
 #include "daemon/models/signature_labels.h"
+#include "proto/kserve/strings.h"
 
 static status *bind_output(struct triton_inference *inference, size_t position)
 {
@@ -17,6 +18,13 @@ static status *bind_output(struct triton_inference *inference, size_t position)
     if (dtype_is_small(port->dtype))
         return UNSUPPORTED("output \"%s\" is %s, for which KServe has no datatype", port->name,
                            dtype_name(port->dtype));
+    if (port->kind != PORT_TENSOR)
+        return UNSUPPORTED(
+            "output \"%s\" is %s, but KServe carries only tensors; name the outputs that you need, "
+            "or use a native client",
+            port->name, port_type_text(port).text);
+    REQUIRE(port->dtype != DTYPE_STRING || !asked.class_count,
+            "output \"%s\" holds strings, which cannot be classified", port->name);
     inference->reply.results[inference->reply.result_count++] = (struct kserve_result){
         .name = port->name,
         .is_binary = asked.states_binary ? asked.is_binary : request->binary_outputs,
@@ -62,7 +70,12 @@ static status *collect(struct call *call, size_t index, const struct run *run)
 
         result->view = view_clone(run_output(run, signature->outputs.items[port].model_index));
         buffer_count_copy(view_bytes(&result->view));
-        TRY(signature_reshape_output(signature, port, &result->view.shape));
+        result->is_strings = result->view.dtype == DTYPE_PACKED;
+        if (result->is_strings)
+            TRY_CONTEXT(strings_open(&result->view, &result->strings_shape, &result->view), "output \"%s\"",
+                        result->name);
+        TRY(signature_reshape_output(signature, port,
+                                     result->is_strings ? &result->strings_shape : &result->view.shape));
         if (result->classification.count > 0)
             result->classification.labels =
                 signature_labels(signature, port, &result->view.shape, inference->reply.model_name);

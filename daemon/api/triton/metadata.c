@@ -23,7 +23,8 @@ static void add_tensor_metadata(cJSON *array, const struct signature_tensors *te
         cJSON *json = json_add_object(array, NULL);
 
         json_add_string(json, "name", port->name);
-        json_add_string(json, "datatype", kserve_type_name(port->dtype));
+        json_add_string(json, "datatype",
+                        kserve_type_name(port->kind == PORT_TENSOR ? port->dtype : DTYPE_NONE));
         json_add_shape(json, "shape", &port->shape);
     }
 }
@@ -65,7 +66,8 @@ static void add_tensor_configs(cJSON *array, const struct signature_tensors *ten
         cJSON *json = json_add_object(array, NULL);
         char type[32];
 
-        snprintf(type, sizeof type, "TYPE_%s", kserve_type_name(config->dtype));
+        snprintf(type, sizeof type, "TYPE_%s",
+                 config->dtype == DTYPE_STRING ? "STRING" : kserve_type_name(config->dtype));
         json_add_string(json, "name", config->name);
         json_add_string(json, "data_type", type);
         json_add_bool(json, "is_shape_tensor", false);
@@ -74,7 +76,7 @@ static void add_tensor_configs(cJSON *array, const struct signature_tensors *ten
             json_add_shape(json_add_object(json, "reshape"), "shape", &config->reshape);
         if (are_inputs) {
             json_add_bool(json, "allow_ragged_batch", false);
-            json_add_bool(json, "optional", false);
+            json_add_bool(json, "optional", tensors->ports[i].is_optional);
             json_add_string(json, "format", config->format ?: "FORMAT_NONE");
         } else {
             json_add_string(json, "label_filename", config->label_filename ?: "");

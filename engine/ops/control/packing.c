@@ -4,10 +4,11 @@
 #include "base/packed.h"
 #include "engine/kernels/map/convert.h"
 #include "engine/ops/control/datum.h"
+#include "engine/ops/control/slices.h"
 
 /* Each of these takes about a millisecond. */
 #define SLICE_BYTES (4 * MIB)
-#define SLICE_STRINGS 32768
+#define SLICE_ITEMS 32768
 
 static status *parse_port(const struct node *node, void *params)
 {
@@ -58,12 +59,22 @@ struct unpacking {
     int64_t filled;     /* Its strings so far. */
 };
 
-static status *copy_numbers(enum dtype dtype, const struct shape *shape, const void *data,
-                            struct view *out_view)
+static status *copy_numbers(const struct port *port, size_t index, const struct packed_head *head,
+                            const void *data, struct view *out_view)
 {
-    TRY(view_init_pooled(out_view, inner_type(dtype), shape));
-    convert_elements(view_data(out_view), out_view->dtype, data, dtype, shape_count(shape));
+    TRY(view_init_pooled(out_view, inner_type(declared_type(port, index)), &head->shape));
+    if (shape_count(&head->shape) > 0)
+        convert_elements(view_data(out_view), out_view->dtype, data, head->dtype, shape_count(&head->shape));
     return NULL;
+}
+
+/* A client's maps and empty lists have no element type of their own. */
+static bool is_convertible(const struct port *port, const struct packed_head *head, enum dtype expected)
+{
+    bool fits = dtype_is_float(expected) ? dtype_is_plain(head->dtype)
+                                         : dtype_is_integer(expected) && dtype_is_integer(head->dtype);
+
+    return shape_count(&head->shape) == 0 || (is_of_maps(port) && fits);
 }
 
 static status *begin_value(struct op_eval *eval, struct unpacking *state)
@@ -96,14 +107,16 @@ static status *begin_tensor(const struct port *port, struct unpacking *state)
     struct packed_head head;
 
     TRY(packed_read_tensor_head(&state->reader, &head));
-    REQUIRE(head.dtype == expected, "expected %s, got %s", dtype_name(expected), dtype_name(head.dtype));
+    REQUIRE(head.dtype == expected || is_convertible(port, &head, expected), "expected %s, got %s",
+            dtype_name(expected), dtype_name(head.dtype));
     if (port->kind == PORT_TENSOR)
         TRY(port_check_shape(port, &head.shape));
     state->filled = 0;
-    if (head.dtype == DTYPE_STRING)
+    if (expected == DTYPE_STRING)
         return view_init_pooled(&state->tensor, DTYPE_STRING, &head.shape);
     state->filled = shape_count(&head.shape);
-    return copy_numbers(head.dtype, &head.shape, packed_read_numbers(&state->reader, &head), &state->tensor);
+    return copy_numbers(port, state->finished, &head, packed_read_numbers(&state->reader, &head),
+                        &state->tensor);
 }
 
 static status *end_tensor(struct op_eval *eval, struct unpacking *state)
@@ -136,7 +149,7 @@ static status *unpack_slice(struct op_eval *eval, struct unpacking *state)
         const char *bytes;
         size_t length;
 
-        eval->again = step == SLICE_STRINGS || state->reader.position > end;
+        eval->again = step == SLICE_ITEMS || state->reader.position > end;
         if (eval->again)
             break;
         if (!state->tensor.buffer) {
@@ -152,17 +165,42 @@ static status *unpack_slice(struct op_eval *eval, struct unpacking *state)
     return NULL;
 }
 
+/* A plain tensor stands for itself, or for the sequence of its slices along the first axis. */
+static status *unpack_plain(struct op_eval *eval, struct unpacking *state)
+{
+    const struct port *port = port_of(eval);
+    const struct view *given = &eval->inputs[0].view;
+    struct datum *output = &eval->outputs[0];
+
+    if (!state->tensor.buffer && given->dtype != inner_type(port->dtype))
+        TRY(copy_numbers(port, 0, &(struct packed_head){ PACKED_TENSOR, given->dtype, given->shape },
+                         view_data(given), &state->tensor));
+    else if (!state->tensor.buffer)
+        state->tensor = view_clone(given);
+    if (port->kind == PORT_TENSOR) {
+        output->view = view_clone(&state->tensor);
+        return NULL;
+    }
+    if (!output->sequence)
+        TRY(datum_init_sequence(output, state->tensor.dtype));
+    for (int step = 0; step < SLICE_ITEMS && state->filled < given->shape.dims[0]; step++) {
+        SCOPED_FINI(view_fini) struct view item = { 0 };
+
+        TRY(slice_out_one(&state->tensor, 0, state->filled++, &item));
+        TRY(sequence_insert(output->sequence, output->sequence->count, &item));
+    }
+    eval->again = state->filled < given->shape.dims[0];
+    return NULL;
+}
+
 /* The second input is the default, for an input that has one. */
 static status *eval_unpack(struct op_eval *eval)
 {
     const struct view *given = &eval->inputs[0].view;
 
-    if (given->dtype == DTYPE_PACKED)
-        TRY_CONTEXT(unpack_slice(eval, eval->state), "input \"%s\"", port_of(eval)->name);
-    else if (inner_type(given->dtype) != given->dtype)
-        TRY(copy_numbers(given->dtype, &given->shape, view_data(given), &eval->outputs[0].view));
-    else
-        eval->outputs[0] = datum_take(&eval->inputs[0]);
+    if (given->buffer)
+        TRY_CONTEXT((given->dtype == DTYPE_PACKED ? unpack_slice : unpack_plain)(eval, eval->state),
+                    "input \"%s\"", port_of(eval)->name);
     if (!eval->again && !datum_is_present(&eval->outputs[0]) && eval_input(eval, 1))
         eval->outputs[0] = datum_take(&eval->inputs[1]);
     return NULL;

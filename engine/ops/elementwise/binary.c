@@ -1,5 +1,6 @@
 /* Arithmetic, comparisons and logic on two tensors that broadcast. */
 #include "engine/ops/elementwise/elementwise.h"
+#include "engine/ops/strings/stand_ins.h"
 
 #include <math.h>
 
@@ -132,6 +133,11 @@ static status *emit_power(struct map_program *program, const struct node *node,
     PARSED(element_parse, .function = (map_function), .types = TYPES_NUMBER, .swapped = true)
 
 /* clang-format off */
+static const struct op op_equal = {
+    ELEMENT_MEMBERS(2, 2, element_parse, MAP_EQUAL, TYPES_NUMBER | TYPES_BOOL, element_emit_function),
+    .stand_in = equal_for_strings,
+};
+
 OP_ROWS(
     { "", "Add", 1, 29, ARITHMETIC(MAP_ADD), "axis<7 broadcast consumed_inputs" },
     { "", "Sub", 1, 29, ARITHMETIC(MAP_SUBTRACT), "axis<7 broadcast consumed_inputs" },
@@ -141,7 +147,7 @@ OP_ROWS(
     { "", "Pow", 1, 29, ELEMENT_OP(2, 2, element_parse, MAP_POWER, .emit = emit_power), "axis<7 broadcast" },
     { "", "PRelu", 1, 29, PARSED(parse_prelu, .types = TYPES_NUMBER), "consumed_inputs" },
 
-    { "", "Equal", 1, 29, BINARY(MAP_EQUAL, TYPES_NUMBER | TYPES_BOOL), "axis<7 broadcast" },
+    { "", "Equal", 1, 29, &op_equal, "axis<7 broadcast" },
     { "", "Less", 1, 29, BINARY(MAP_LESS, TYPES_NUMBER), "axis<7 broadcast" },
     { "", "LessOrEqual", 12, 29, BINARY(MAP_LESS_OR_EQUAL, TYPES_NUMBER) },
     { "", "Greater", 1, 29, SWAPPED(MAP_LESS), "axis<7 broadcast" },

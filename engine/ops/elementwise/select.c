@@ -59,7 +59,12 @@ static status *emit_clip(struct map_program *program, const struct node *node,
     return NULL;
 }
 
-OP_ROWS({ "", "Where", 9, 29, ELEMENT_OP(3, 3, element_parse, .emit = emit_where) },
+static const struct op op_where = {
+    ELEMENT_MEMBERS(3, 3, element_parse, .emit = emit_where),
+    .string_inputs = OP_INPUTS_FROM(1),
+};
+
+OP_ROWS({ "", "Where", 9, 29, &op_where },
         { "", "Clip", 1, 10,
           ELEMENT_OP(1, 1, element_parse, MAP_CLIP, TYPES_FLOAT, element_emit_function, "min", -FLT_MAX,
                      "max", FLT_MAX),

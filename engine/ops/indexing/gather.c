@@ -218,7 +218,7 @@ static status *run_gather_elements(const struct op_call *call, const struct op_w
 
 #define GATHERING                                                                              \
     .min_inputs = 2, .max_inputs = 2, .bf16_inputs = OP_INPUT(0), .small_inputs = OP_INPUT(0), \
-    .params_bytes = sizeof(int64_t)
+    .string_inputs = OP_INPUT(0), .params_bytes = sizeof(int64_t)
 
 static const struct op op_gather = {
     GATHERING,

@@ -52,6 +52,16 @@ static int64_t write_coordinates(const struct view *output, const struct shape *
     return count;
 }
 
+static void read_flags(const struct view *input, int64_t first, int64_t length, uint8_t *out_flags)
+{
+    const void *elements = (char *)view_data(input) + (size_t)first * dtype_size(input->dtype);
+
+    if (input->dtype != DTYPE_STRING)
+        convert_elements(out_flags, DTYPE_BOOL, elements, input->dtype, length);
+    for (int64_t at = 0; input->dtype == DTYPE_STRING && at < length; at++)
+        out_flags[at] = string_length(((const string_ref *)elements)[at]) > 0;
+}
+
 static status *eval_non_zero(struct op_eval *eval)
 {
     const struct view *input = &eval->inputs[0].view;
@@ -65,9 +75,7 @@ static status *eval_non_zero(struct op_eval *eval)
         int64_t length = MIN(end - search->position, BLOCK_ELEMENTS);
         uint8_t flags[BLOCK_ELEMENTS];
 
-        convert_elements(flags, DTYPE_BOOL,
-                         (char *)view_data(input) + (size_t)search->position * dtype_size(input->dtype),
-                         input->dtype, length);
+        read_flags(input, search->position, length, flags);
         search->found += output->buffer ? write_coordinates(output, &input->shape, flags, length, search)
                                         : count_set(flags, length);
         search->position += length;
@@ -100,6 +108,7 @@ static status *expand_compress(struct node *node)
 static const struct op op_non_zero = {
     .min_inputs = 1,
     .max_inputs = 1,
+    .string_inputs = OP_INPUT(0),
     .private_inputs = OP_INPUT(0),
     .eval = eval_non_zero,
     .eval_state_bytes = sizeof(struct search),

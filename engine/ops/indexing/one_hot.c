@@ -95,6 +95,7 @@ static const struct op op_one_hot = {
     .min_inputs = 3,
     .max_inputs = 3,
     .value_inputs = OP_INPUT(1),
+    .string_inputs = OP_INPUT(2),
     .params_bytes = sizeof(int64_t),
     .parse = parse_one_hot,
     .infer = infer_one_hot,

@@ -61,6 +61,7 @@ static status *run_reverse_sequence(const struct op_call *call, const struct op_
 static const struct op op_reverse_sequence = {
     .min_inputs = 2,
     .max_inputs = 2,
+    .string_inputs = OP_INPUT(0),
     .params_bytes = sizeof(int),
     .parse = parse_reverse_sequence,
     .infer = infer_reverse_sequence,

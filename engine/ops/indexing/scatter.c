@@ -117,6 +117,8 @@ static status *set_output(struct op_call *call, const struct shape *updates)
 
     TRY(require_type(inputs[INDICES].dtype, TYPES_INDEX, "the indices"));
     TRY(require_same_type(inputs[DATA].dtype, inputs[UPDATES].dtype));
+    if (inputs[DATA].dtype == DTYPE_STRING && ((const struct scatter_params *)call->params)->reduction)
+        return UNSUPPORTED("strings cannot be scattered with a reduction");
     REQUIRE(shape_equal(&inputs[UPDATES].shape, updates), "the updates have shape %s, expected %s",
             shape_text(&inputs[UPDATES].shape).text, shape_text(updates).text);
     op_set_output(call, 0, inputs[DATA].dtype, &inputs[DATA].shape);
@@ -306,11 +308,11 @@ static status *run_stretches(const struct op_call *call, const struct op_work *w
     return NULL;
 }
 
-#define SCATTERING(least, parse_function, name)                                                          \
-    {                                                                                                    \
-        .min_inputs = (least), .max_inputs = 3, .strided_inputs = OP_INPUT(DATA),                        \
-        .params_bytes = sizeof(struct scatter_params), .parse = (parse_function), .infer = infer_##name, \
-        .lower = lower_##name, .run = run_##name                                                         \
+#define SCATTERING(least, parse_function, name)                                                    \
+    {                                                                                              \
+        .min_inputs = (least), .max_inputs = 3, .strided_inputs = OP_INPUT(DATA),                  \
+        .string_inputs = OP_ALL_INPUTS, .params_bytes = sizeof(struct scatter_params),             \
+        .parse = (parse_function), .infer = infer_##name, .lower = lower_##name, .run = run_##name \
     }
 
 static const struct op op_scatter_elements = SCATTERING(3, parse_scatter, elements);

@@ -229,7 +229,9 @@ static status *expand_unique(struct node *node)
 
     if (!node_attribute(node, "axis"))
         data = BUILD(&builder, "Reshape", data, build_ints(&builder, INTS(-1)));
-    if (!build_node(&builder, "UniquePositions", VALUES(data), POSITION_OUTPUTS))
+
+    struct value *ranks = BUILD(&builder, "Ranks", data);
+    if (!build_node(&builder, "UniquePositions", VALUES(ranks), POSITION_OUTPUTS))
         return builder_finish(&builder);
     build_set_int(&builder, "axis", axis);
     build_set_int(&builder, "sorted", node_int(node, "sorted", 1));

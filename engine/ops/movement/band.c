@@ -130,6 +130,7 @@ static status *run_eye_like(const struct op_call *call, const struct op_work *wo
 static const struct op op_trilu = {
     .min_inputs = 1,
     .max_inputs = 2,
+    .string_inputs = OP_INPUT(0),
     .params_bytes = sizeof(struct band_params),
     .parse = parse_trilu,
     .infer = infer_trilu,

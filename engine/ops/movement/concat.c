@@ -138,6 +138,7 @@ static const struct op op_concat = {
     .strided_inputs = OP_ALL_INPUTS,
     .bf16_inputs = OP_ALL_INPUTS,
     .small_inputs = OP_ALL_INPUTS,
+    .string_inputs = OP_ALL_INPUTS,
     .params_bytes = sizeof(int64_t),
     .parse = parse_concat,
     .infer = infer_concat,

@@ -291,7 +291,7 @@ static uint64_t constant_element(const struct op_call *call)
 
     if (value && tensor_count(value) > 0)
         convert_elements(&element, stored, value->data, value->dtype, 1);
-    else
+    else if (stored != DTYPE_STRING)
         convert_elements(&element, stored, &params->value, DTYPE_F32, 1);
     return element;
 }
@@ -319,17 +319,18 @@ static status *run_pad(const struct op_call *call, const struct op_work *work)
     return NULL;
 }
 
-#define PADDING(least, most, parse_function)                        \
-    (&(const struct op){ .min_inputs = (least),                     \
-                         .max_inputs = (most),                      \
-                         .value_inputs = OP_INPUT(1) | OP_INPUT(3), \
-                         .strided_inputs = OP_ALL_INPUTS,           \
-                         .bf16_inputs = OP_INPUT(0),                \
-                         .small_inputs = OP_INPUT(0) | OP_INPUT(2), \
-                         .params_bytes = sizeof(struct pad_params), \
-                         .parse = (parse_function),                 \
-                         .infer = infer_pad,                        \
-                         .lower = lower_pad,                        \
+#define PADDING(least, most, parse_function)                         \
+    (&(const struct op){ .min_inputs = (least),                      \
+                         .max_inputs = (most),                       \
+                         .value_inputs = OP_INPUT(1) | OP_INPUT(3),  \
+                         .strided_inputs = OP_ALL_INPUTS,            \
+                         .bf16_inputs = OP_INPUT(0),                 \
+                         .small_inputs = OP_INPUT(0) | OP_INPUT(2),  \
+                         .string_inputs = OP_INPUT(0) | OP_INPUT(2), \
+                         .params_bytes = sizeof(struct pad_params),  \
+                         .parse = (parse_function),                  \
+                         .infer = infer_pad,                         \
+                         .lower = lower_pad,                         \
                          .run = run_pad })
 
 OP_ROWS({ "", "Pad", 2, 10, PADDING(1, 1, parse_pad), "mode pads value" },

@@ -185,7 +185,7 @@ def test_the_greeting_comes_first_and_unknown_requests_are_survived(daemon):
         assert "starts with HELLO" in raw.call(wire.LIST).text
         assert raw.call(wire.HELLO).code == "unsupported"
         hello = raw.call(wire.HELLO, wire.number_field(wire.TAG_PROTOCOL, 7))
-        assert hello.fields(wire.TAG_PROTOCOL) == [wire.NUMBER.pack(1)]
+        assert hello.fields(wire.TAG_PROTOCOL) == [wire.NUMBER.pack(2)]
         assert raw.call(99).code == "unsupported"
         assert raw.call(wire.LIST, wire.field(4000, b"later")).code == "ok"
 
