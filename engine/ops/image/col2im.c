@@ -18,7 +18,7 @@ static status *infer(struct op_call *call)
     struct shape block_shape;
     struct window *window;
 
-    TRY(expect_real(columns, "the input"));
+    TRY(require_type(columns->dtype, TYPES_NUMBER | TYPES_BOOL, "the input"));
     TRY(expect_rank(columns, "the input", 3, 3));
     TRY(op_int_list(call, 1, (struct ints){ 0 }, "image_shape", &image));
     TRY(op_int_list(call, 2, (struct ints){ 0 }, "block_shape", &block));
@@ -56,6 +56,22 @@ static status *lower(struct op_call *call)
     return NULL;
 }
 
+/* Integers wrap, and booleans are joined by "or". */
+static void add_element(const struct tensor *y, int64_t to, const struct tensor *x, int64_t from)
+{
+    uint64_t sum = 0;
+    uint64_t term = 0;
+
+    if (dtype_is_float(y->dtype)) {
+        real_store(y, to, real_load(y, to) + real_load(x, from));
+        return;
+    }
+    memcpy(&sum, tensor_at(y, to), dtype_size(y->dtype));
+    memcpy(&term, tensor_at(x, from), dtype_size(y->dtype));
+    sum = y->dtype == DTYPE_BOOL ? sum || term : sum + term;
+    memcpy(tensor_at(y, to), &sum, dtype_size(y->dtype));
+}
+
 /* Adds one row of blocks' values at one tap, whose first lies at `start` along the image's last axis. */
 static void add_row(const struct op_call *call, int64_t from, int64_t to, int64_t start)
 {
@@ -73,11 +89,8 @@ static void add_row(const struct op_call *call, int64_t from, int64_t to, int64_
             image[to + start + block] += values[from + block];
         return;
     }
-    for (int64_t block = first; block < end; block++) {
-        int64_t at = to + start + block * axis->stride;
-
-        real_store(y, at, real_load(y, at) + real_load(&call->inputs[0], from + block));
-    }
+    for (int64_t block = first; block < end; block++)
+        add_element(y, to + start + block * axis->stride, &call->inputs[0], from + block);
 }
 
 static void add_plane(const struct op_call *call, int64_t plane)

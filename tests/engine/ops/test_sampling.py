@@ -161,3 +161,11 @@ def test_a_deformable_convolution_in_float64(client):
             "DeformConv", *(draw.array(shape, "float64") for shape in shapes), group=2, offset_group=2
         )
         check(client, graph, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "bool"])
+def test_blocks_of_integers_add_up(client, dtype):
+    for draw in draws(1):
+        columns, shapes = draw.array([2, 12, 12], dtype), (np.array([5, 5]), np.array([2, 3]))
+        (sums,) = oracle(single("Col2Im", columns.astype(np.float32), *shapes))
+        check(client, single("Col2Im", columns, *shapes), [sums.astype(np.int64).astype(dtype)])
