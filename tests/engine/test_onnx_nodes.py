@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 import inferd
 from support.daemon_process import ROOT, Daemon
@@ -56,8 +58,12 @@ def miss(name, results):
 
 
 def run_case(client, name):
+    check_results(name, answer(client, name))
+
+
+def check_results(name, results):
     case = CASES[name]
-    for actual, (output, expected) in zip(answer(client, name), case.outputs.items()):
+    for actual, (output, expected) in zip(results, case.outputs.items()):
         # As in ONNX's own runner: a bfloat16 has too few digits for the usual tolerance.
         rtol = max(case.rtol, 2**-6) if str(getattr(expected, "dtype", "")) == "bfloat16" else case.rtol
         assert_same_value(actual, expected, rtol, case.atol, f"in {output}")
@@ -80,6 +86,19 @@ def test_node(client, name):
             run_case(client, name)
     assert client.ready()
     pytest.xfail(reason)
+
+
+def onnxruntime_passes(name):
+    try:
+        check_results(name, answer_of_onnxruntime(name))
+    except (AssertionError, Fail, InvalidArgument, InvalidGraph, NoKernel):
+        return False
+    return True
+
+
+def test_onnxruntime_passes_none_of_the_known_failures():
+    assert onnxruntime_passes("add")
+    assert [name for name in CASES if reason_for(name) and onnxruntime_passes(name)] == []
 
 
 def test_each_known_failure_names_a_test():
