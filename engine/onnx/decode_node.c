@@ -27,6 +27,13 @@ enum {
     TYPE_SPARSE_TENSOR = 11,
 };
 
+/* A forest's lists have millions of items. So they grow outside the file's arena, where each outgrown copy
+ * would count against the limit, and move there at their final size. */
+struct growing_list {
+    struct buffer *buffer;
+    size_t bytes;
+};
+
 struct draft {
     struct decoder *decoder;
     struct onnx_attribute attribute;
@@ -35,25 +42,44 @@ struct draft {
     int64_t integer;
     float real;
     const char *string;
-    ONNX_LIST(int64_t) ints;
-    ONNX_LIST(float) floats;
-    ONNX_LIST(const char *) strings;
+    struct growing_list lists[FIELD_STRINGS - FIELD_FLOATS + 1]; /* By field. */
 };
+
+static void draft_fini(struct draft *draft)
+{
+    for (size_t index = 0; index < ARRAY_COUNT(draft->lists); index++)
+        buffer_unref(draft->lists[index].buffer);
+}
+
+static status *append(struct draft *draft, int field, const void *item, size_t item_bytes)
+{
+    struct growing_list *list = &draft->lists[field - FIELD_FLOATS];
+
+    if (!list->buffer || list->bytes == list->buffer->bytes) {
+        struct buffer *larger;
+
+        if (list->bytes >= ONNX_MAX_STRUCTURE_BYTES)
+            return TOO_LARGE("an attribute takes more than the limit of %s",
+                             bytes_text(ONNX_MAX_STRUCTURE_BYTES).text);
+        TRY(buffer_new(MEMORY_MODEL, MAX(2 * list->bytes, 256), &larger));
+        if (list->buffer)
+            memcpy(larger->data, list->buffer->data, list->bytes);
+        buffer_unref(list->buffer);
+        list->buffer = larger;
+    }
+    memcpy((char *)list->buffer->data + list->bytes, item, item_bytes);
+    list->bytes += item_bytes;
+    return NULL;
+}
 
 static status *append_int(void *context, uint64_t bits)
 {
-    struct draft *draft = context;
-
-    TRY_APPEND(draft->decoder->file, draft->ints, (int64_t)bits);
-    return NULL;
+    return append(context, FIELD_INTS, &bits, sizeof bits);
 }
 
 static status *append_float(void *context, uint64_t bits)
 {
-    struct draft *draft = context;
-
-    TRY_APPEND(draft->decoder->file, draft->floats, f32_from_bits((uint32_t)bits));
-    return NULL;
+    return append(context, FIELD_FLOATS, &(float){ f32_from_bits((uint32_t)bits) }, sizeof(float));
 }
 
 static status *append_string(struct draft *draft, const struct wire_field *field)
@@ -61,8 +87,7 @@ static status *append_string(struct draft *draft, const struct wire_field *field
     const char *string;
 
     TRY(decode_string(draft->decoder, field, &string));
-    TRY_APPEND(draft->decoder->file, draft->strings, string);
-    return NULL;
+    return append(draft, FIELD_STRINGS, &string, sizeof string);
 }
 
 static status *attribute_field(void *context, const struct wire_field *field)
@@ -114,7 +139,22 @@ static int64_t selected_field(const struct draft *draft)
     return draft->type > 0 && draft->type < FIELD_STRINGS ? draft->type + 1 : 0;
 }
 
-static struct attribute attribute_value(const struct draft *draft)
+/* The selected list, if that is one. */
+static status *keep_list(const struct draft *draft, void **out_items, size_t *out_bytes)
+{
+    const int64_t field = selected_field(draft);
+
+    if (field < FIELD_FLOATS || field > FIELD_STRINGS || !draft->lists[field - FIELD_FLOATS].buffer)
+        return NULL;
+    const struct growing_list *list = &draft->lists[field - FIELD_FLOATS];
+
+    TRY(onnx_allocate(draft->decoder->file, list->bytes, 1, out_items));
+    memcpy(*out_items, list->buffer->data, list->bytes);
+    *out_bytes = list->bytes;
+    return NULL;
+}
+
+static struct attribute attribute_value(const struct draft *draft, const void *items, size_t bytes)
 {
     switch (selected_field(draft)) {
     case FIELD_FLOAT:
@@ -129,13 +169,12 @@ static struct attribute attribute_value(const struct draft *draft)
     case FIELD_GRAPH:
         return (struct attribute){ .kind = draft->attribute.graph ? ATTRIBUTE_GRAPH : ATTRIBUTE_OTHER };
     case FIELD_FLOATS:
-        return (struct attribute){ .kind = ATTRIBUTE_FLOATS,
-                                   .floats = { draft->floats.items, draft->floats.count } };
+        return (struct attribute){ .kind = ATTRIBUTE_FLOATS, .floats = { items, bytes / sizeof(float) } };
     case FIELD_INTS:
-        return (struct attribute){ .kind = ATTRIBUTE_INTS, .ints = { draft->ints.items, draft->ints.count } };
+        return (struct attribute){ .kind = ATTRIBUTE_INTS, .ints = { items, bytes / sizeof(int64_t) } };
     case FIELD_STRINGS:
         return (struct attribute){ .kind = ATTRIBUTE_STRINGS,
-                                   .strings = { draft->strings.items, draft->strings.count } };
+                                   .strings = { items, bytes / sizeof(const char *) } };
     default:
         return (struct attribute){ .kind = ATTRIBUTE_OTHER };
     }
@@ -145,7 +184,9 @@ status *decode_attribute_into(struct decoder *decoder, const struct wire_field *
                               struct onnx_attributes *attributes)
 {
     static const struct string empty = { 0, "" };
-    struct draft draft = { .decoder = decoder, .string = empty.bytes };
+    SCOPED_FINI(draft_fini) struct draft draft = { .decoder = decoder, .string = empty.bytes };
+    void *items = NULL;
+    size_t bytes = 0;
 
     if (attributes->count == ONNX_MAX_ATTRIBUTES)
         return TOO_LARGE("a node has more than the limit of %d attributes", ONNX_MAX_ATTRIBUTES);
@@ -154,7 +195,8 @@ status *decode_attribute_into(struct decoder *decoder, const struct wire_field *
     for (size_t index = 0; index < attributes->count; index++)
         REQUIRE(attributes->items[index].name != draft.attribute.name,
                 "a node has the attribute \"%s\" twice", draft.attribute.name->text);
-    draft.attribute.value = attribute_value(&draft);
+    TRY(keep_list(&draft, &items, &bytes));
+    draft.attribute.value = attribute_value(&draft, items, bytes);
     TRY_APPEND(decoder->file, *attributes, draft.attribute);
     return NULL;
 }

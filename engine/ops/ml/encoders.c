@@ -3,6 +3,7 @@
 #include "engine/ops/strings/lookup.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 struct mapping {
     struct lookup keys;
@@ -130,10 +131,13 @@ static status *run_mapping(const struct op_call *call, const struct op_work *wor
     const struct mapping *mapping = mapping_for(call);
     const struct tensor *x = &call->inputs[0];
     const size_t bytes = dtype_size(mapping->values.dtype);
+    const bool misses_nan = call->node->opset < 4 && dtype_is_float(x->dtype); /* As in ONNX Runtime. */
 
     for (int64_t index = work->begin; index < work->end; index++) {
         int64_t found = lookup_find(&mapping->keys, x->dtype, x->data, index);
 
+        if (misses_nan && isnan(real_load(x, index)))
+            found = -1;
         memcpy(tensor_at(&call->outputs[0], index),
                found < 0 ? mapping->fallback : (const char *)mapping->values.data + (size_t)found * bytes,
                bytes);

@@ -18,31 +18,109 @@ static status *parse_keys(const struct node *node, const char *ints_name, const 
     return node_items(node, has_strings ? strings_name : ints_name, out_keys);
 }
 
+struct entry {
+    int64_t key;
+    string_ref name; /* The key, if it is a string. */
+    int64_t position;
+};
+
+static int compare_entries(const void *first, const void *second)
+{
+    const struct entry *a = first;
+    const struct entry *b = second;
+
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return string_compare(a->name, b->name) ?: (a->position > b->position) - (a->position < b->position);
+}
+
+/* In the order of their keys, as ONNX Runtime keeps a map, and of two equal ones only the later. Returns how
+ * many there are. */
+static int64_t sort_entries(struct items keys, struct entry *entries)
+{
+    int64_t kept = 0;
+
+    for (int64_t index = 0; index < keys.count; index++) {
+        entries[index] = keys.dtype == DTYPE_STRING
+                             ? (struct entry){ 0, ((const string_ref *)keys.data)[index], index }
+                             : (struct entry){ ((const int64_t *)keys.data)[index], NULL, index };
+    }
+    qsort(entries, (size_t)keys.count, sizeof *entries, compare_entries);
+    for (const struct entry *entry = entries; entry < entries + keys.count; entry++) {
+        if (entry + 1 == entries + keys.count || entry[1].key != entry->key ||
+            !string_equal(entry[1].name, entry->name))
+            entries[kept++] = *entry;
+    }
+    return kept;
+}
+
 /* ---- ZipMap ---- */
+
+struct zip {
+    struct items labels;
+    struct entry *entries;
+    int64_t count;
+    bool reorders;
+};
 
 static status *parse_zip(const struct node *node, void *params)
 {
-    return parse_keys(node, "classlabels_int64s", "classlabels_strings", params);
+    struct zip *zip = params;
+
+    TRY(parse_keys(node, "classlabels_int64s", "classlabels_strings", &zip->labels));
+    TRY_ALLOC(zip->entries = ARENA_NEW(&node->graph->arena, struct entry, (size_t)zip->labels.count));
+    zip->count = sort_entries(zip->labels, zip->entries);
+    for (int64_t index = 0; index < zip->count; index++)
+        zip->reorders |= zip->entries[index].position != index;
+    return NULL;
+}
+
+/* With labels that are in order, the maps are a view of the scores. */
+static status *begin_maps(const struct zip *zip, struct view scores, struct datum *maps)
+{
+    SCOPED_FINI(view_fini) struct view keys = { 0 };
+    SCOPED_FINI(view_fini) struct view values = { 0 };
+
+    TRY(require_type(scores.dtype, TYPE_BIT(DTYPE_F32), "the input"));
+    REQUIRE(scores.shape.rank > 0, "the input is a scalar");
+    int64_t rows = scores.shape.rank > 1 ? scores.shape.dims[0] : 1;
+    int64_t width = shape_product(&scores.shape, scores.shape.rank > 1, scores.shape.rank);
+
+    REQUIRE(width == zip->labels.count, "there are %" PRId64 " labels for %" PRId64 " scores",
+            zip->labels.count, width);
+    scores.shape = SHAPE(rows, width);
+    if (zip->reorders)
+        TRY(view_init_pooled(&values, DTYPE_F32, &SHAPE(rows, zip->count)));
+    TRY(view_init_pooled(&keys, zip->labels.dtype, &SHAPE(zip->count)));
+    for (int64_t index = 0; index < zip->count; index++) {
+        if (keys.dtype == DTYPE_STRING)
+            view_strings(&keys)[index] = zip->entries[index].name;
+        else
+            ((int64_t *)view_data(&keys))[index] = zip->entries[index].key;
+    }
+    return datum_init_map(maps, &keys, zip->reorders ? &values : &scores);
 }
 
 static status *eval_zip(struct op_eval *eval)
 {
-    const struct items *labels = eval->params;
-    SCOPED_FINI(view_fini) struct view keys = { 0 };
-    struct view values = eval->inputs[0].view;
+    const struct zip *zip = eval->params;
+    int64_t *row = eval->state;
 
     TRY(datum_require_tensor(&eval->inputs[0], "the input"));
-    TRY(require_type(values.dtype, TYPE_BIT(DTYPE_F32), "the input"));
-    REQUIRE(values.shape.rank > 0, "the input is a scalar");
-    int64_t rows = values.shape.rank > 1 ? values.shape.dims[0] : 1;
-    int64_t width = shape_product(&values.shape, values.shape.rank > 1, values.shape.rank);
+    if (!eval->outputs[0].sequence)
+        TRY(begin_maps(zip, eval->inputs[0].view, &eval->outputs[0]));
+    if (!zip->reorders)
+        return NULL;
+    const struct view *values = &eval->outputs[0].sequence->items[MAP_VALUES];
+    const float *from = view_data(&eval->inputs[0].view);
+    float *to = view_data(values);
 
-    REQUIRE(width == labels->count, "there are %" PRId64 " labels for %" PRId64 " scores", labels->count,
-            width);
-    values.shape = SHAPE(rows, width);
-    TRY(view_init_pooled(&keys, labels->dtype, &SHAPE(width)));
-    memcpy(view_data(&keys), labels->data, view_bytes(&keys));
-    return datum_init_map(&eval->outputs[0], &keys, &values);
+    for (int64_t steps = TURN_STEPS; *row < values->shape.dims[0] && steps > 0; ++*row, steps -= zip->count) {
+        for (int64_t index = 0; index < zip->count; index++)
+            to[*row * zip->count + index] = from[*row * zip->labels.count + zip->entries[index].position];
+    }
+    eval->again = *row < values->shape.dims[0];
+    return NULL;
 }
 
 /* ---- DictVectorizer ---- */
@@ -117,11 +195,6 @@ struct cast {
     int64_t sparse_width;
 };
 
-struct entry {
-    int64_t key;
-    int64_t position;
-};
-
 static status *parse_cast(const struct node *node, void *params)
 {
     struct cast *cast = params;
@@ -134,16 +207,6 @@ static status *parse_cast(const struct node *node, void *params)
     REQUIRE(!cast->is_sparse || (cast->sparse_width > 0 && cast->sparse_width <= CAST_MAX_ENTRIES),
             "max_map is %" PRId64 ", expected 1 to %d", cast->sparse_width, CAST_MAX_ENTRIES);
     return NULL;
-}
-
-static int compare_entries(const void *first, const void *second)
-{
-    const struct entry *a = first;
-    const struct entry *b = second;
-
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
 }
 
 static status *parse_number(const char *text, const struct view *output, int64_t place)
@@ -180,22 +243,6 @@ static status *cast_value(struct op_eval *eval, const struct view *values, int64
     return string_store_add(eval->strings, text, length, view_strings(output) + place);
 }
 
-/* In the order of their keys, and of two equal ones only the later. Returns how many there are. */
-static int64_t sort_entries(const struct view *keys, struct entry *entries)
-{
-    const int64_t count = shape_count(&keys->shape);
-    int64_t kept = 0;
-
-    for (int64_t index = 0; index < count; index++)
-        entries[index] = (struct entry){ ((const int64_t *)view_data(keys))[index], index };
-    qsort(entries, (size_t)count, sizeof *entries, compare_entries);
-    for (int64_t index = 0; index < count; index++) {
-        if (index + 1 == count || entries[index + 1].key != entries[index].key)
-            entries[kept++] = entries[index];
-    }
-    return kept;
-}
-
 static status *eval_cast(struct op_eval *eval)
 {
     static const struct string padding = { 3, "0.f" };
@@ -211,10 +258,12 @@ static status *eval_cast(struct op_eval *eval)
     TRY(require_type(values->dtype, TYPE_BIT(DTYPE_F32) | TYPES_STRING, "a value"));
     if (shape_count(&keys->shape) > CAST_MAX_ENTRIES)
         return TOO_LARGE("the map has more than the limit of %d entries", CAST_MAX_ENTRIES);
-    TRY(view_init_pooled(&sorted, DTYPE_I64, &SHAPE(shape_count(&keys->shape), 2)));
+    TRY(view_init_pooled(&sorted, DTYPE_I64,
+                         &SHAPE(shape_count(&keys->shape), sizeof(struct entry) / sizeof(int64_t))));
 
     struct entry *entries = view_data(&sorted);
-    const int64_t count = sort_entries(keys, entries);
+    const int64_t count =
+        sort_entries((struct items){ DTYPE_I64, view_data(keys), shape_count(&keys->shape) }, entries);
     const int64_t width = cast->is_sparse ? cast->sparse_width : count;
 
     TRY(view_init_pooled(output, cast->dtype, &SHAPE(1, width)));
@@ -240,7 +289,7 @@ static status *eval_cast(struct op_eval *eval)
                          .eval = (eval_function),             \
                          .eval_state_bytes = sizeof(int64_t) })
 
-OP_ROWS({ DOMAIN_ML, "ZipMap", 1, ML_OPSET, MAP_OP(struct items, parse_zip, eval_zip),
+OP_ROWS({ DOMAIN_ML, "ZipMap", 1, ML_OPSET, MAP_OP(struct zip, parse_zip, eval_zip),
           "classlabels_int64s classlabels_strings" },
         { DOMAIN_ML, "DictVectorizer", 1, ML_OPSET,
           MAP_OP(struct vocabulary, parse_vocabulary, eval_vectorizer),

@@ -14,7 +14,7 @@ enum kernel {
 };
 
 enum {
-    MAX_CLASSES = 4096,
+    MAX_CLASSES = 1024,
     COUPLING_ROUNDS = 100,
 };
 

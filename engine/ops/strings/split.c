@@ -345,7 +345,12 @@ static status *prepare_tokenizer(struct node *node, const struct op_env *env)
 {
     struct params *params = node->params;
     const string_ref *patterns = params->patterns.data;
+    size_t bytes = 0;
 
+    for (size_t index = 0; index < params->stage_count; index++)
+        bytes += string_length(patterns[index]);
+    if (bytes > REGEX_MAX_BYTES)
+        return TOO_LARGE("the patterns have more than the limit of %d bytes", REGEX_MAX_BYTES);
     TRY_ALLOC(params->regexes = ARENA_NEW(&node->graph->arena, struct regex, params->stage_count));
     for (size_t index = 0; index < params->stage_count; index++)
         TRY(regex_init(&params->regexes[index], string_bytes(patterns[index]),

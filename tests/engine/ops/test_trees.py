@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+import inferd
 from support.draw import draws
-from support.graphs import check, refusal
+from support.graphs import check, loaded, refusal
 from support.trees import LEAF_SCORES, TRANSFORMS, ml_graph, samples, tensor, trees_by_ids, trees_by_positions
 
 EXACTLY = {"rtol": 0, "atol": 0, "optimize": ["all"]}
@@ -56,9 +57,9 @@ def test_the_form_of_opset_5(client, dtype):
         check(client, graph, **(CLOSELY if trees["post_transform"] else EXACTLY))
 
 
-def chain(length, **changes):
+def chain(length, rows=30, **changes):
     """Each node leads to the next on both sides, so there are 2 ** length paths."""
-    x = np.zeros([30, 1], "float32")
+    x = np.zeros([rows, 1], "float32")
     ends = [0] * (length - 1) + [1]
     following = [*range(1, length), 0]
     attributes = {
@@ -80,6 +81,21 @@ def chain(length, **changes):
 @pytest.mark.parametrize("length", [30, 100_000])
 def test_a_deep_tree_with_shared_nodes_runs(client, length):
     check(client, chain(length), [np.full([30, 1], 2.5, "float32")], **EXACTLY)
+
+
+def test_a_long_run_stops_at_its_deadline(client):
+    graph = chain(1000, rows=500_000, tree_roots=[0] * 1000)
+    with loaded(client, graph.typed_model()) as name, pytest.raises(inferd.Error) as raised:
+        client.infer(name, graph.feeds, timeout=0.2)
+    assert raised.value.code == "deadline_exceeded"
+
+
+def test_models_with_the_same_trees_share_them(client):
+    with loaded(client, chain(50).typed_model()):
+        before = client.stats()["weights_cache"]
+        with loaded(client, chain(50, rows=7).typed_model()):
+            after = client.stats()["weights_cache"]
+    assert (after["hits"], after["misses"]) == (before["hits"] + 1, before["misses"])
 
 
 @pytest.mark.parametrize(
