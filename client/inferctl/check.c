@@ -10,8 +10,10 @@ static void append_port(struct text *json, const struct port *port)
 {
     text_append_string(json, "{\"name\":");
     text_append_json(json, port->name);
-    text_printf(json, ",\"type\":\"%s\",\"dtype\":\"%s\",\"shape\":%s", port_type_text(port).text,
-                dtype_name(port->dtype), port->has_shape ? "[" : "null");
+    if (!port_is_plain(port) || port->is_optional)
+        text_printf(json, ",\"type\":\"%s\"", port_type_text(port).text);
+    text_printf(json, ",\"dtype\":\"%s\",\"shape\":%s", dtype_name(port->dtype),
+                port->has_shape ? "[" : "null");
     for (int axis = 0; port->has_shape && axis < port->shape.rank; axis++) {
         text_append_string(json, axis ? "," : "");
         if (port->shape.dims[axis] >= 0)
@@ -50,6 +52,7 @@ static status *report_source(const char *path, const struct model_source *source
     text_printf(&json, ",\"file_bytes\":%lld,\"weight_bytes\":%zu,\"nodes\":%zu,\"opset\":%lld",
                 (long long)file.st_size, info->weight_bytes, info->node_count, (long long)info->opset);
     append_ports(&json, "inputs", info->inputs, info->input_count);
+    append_ports(&json, "defaults", info->inputs + info->input_count, info->default_count);
     append_ports(&json, "outputs", info->outputs, info->output_count);
     text_append_string(&json, ",\"unsupported\":[");
     for (size_t i = 0; i < lacking_count; i++) {

@@ -14,6 +14,7 @@ struct input {
     const char *name;
     const cJSON *declared; /* The shape. */
     enum dtype dtype;
+    bool may_be_omitted;
     bool is_given; /* By a file, or by the ranges. */
     struct shape lowest;
     struct shape highest;
@@ -41,6 +42,7 @@ status *input_maker_new(const cJSON *ports, struct input_maker **out_maker)
             .name = json_string(port, "name"),
             .declared = json_member(port, "shape"),
             .dtype = dtype_from_name(json_string(port, "dtype")),
+            .may_be_omitted = cJSON_IsTrue(json_member(port, "may_be_omitted")),
         };
     }
     *out_maker = maker;
@@ -152,11 +154,17 @@ status *input_maker_set_file(struct input_maker *maker, const char *argument)
     return NULL;
 }
 
-status *input_maker_require_files(const struct input_maker *maker)
+status *input_maker_require_files(struct input_maker *maker)
 {
+    size_t kept = 0;
+
     for (const struct input *input = maker->inputs; input < maker->inputs + maker->count; input++)
-        REQUIRE(input->file.data, "input \"%s\" is missing; give it as %s=FILE.npy", input->name,
-                input->name);
+        REQUIRE(input->file.data || input->may_be_omitted, "input \"%s\" is missing; give it as %s=FILE.npy",
+                input->name, input->name);
+    for (size_t i = 0; i < maker->count; i++)
+        if (maker->inputs[i].file.data)
+            maker->inputs[kept++] = maker->inputs[i];
+    maker->count = kept;
     return NULL;
 }
 

@@ -28,8 +28,8 @@ status *input_maker_set_shape(struct input_maker *maker, const char *argument);
 /* Takes "NAME=FILE.npy", likewise. The maker keeps the data, and must outlive the inputs. */
 status *input_maker_set_file(struct input_maker *maker, const char *argument);
 
-/* Fails unless each input has a file, so that nothing is made up. */
-status *input_maker_require_files(const struct input_maker *maker);
+/* Leaves out the optional inputs that have no file, and fails for any other, so that nothing is made up. */
+status *input_maker_require_files(struct input_maker *maker);
 
 /* Whether some dimension is a range. */
 bool input_maker_varies(const struct input_maker *maker);

@@ -89,9 +89,18 @@ static status *plan_probe(const struct model *model, struct probes *probes, int 
     return NULL;
 }
 
+/* Without both large probes, as when an open dimension must match a fixed one, only types and ranks are
+ * known. */
+static bool tell_dimensions(const struct probes *probes)
+{
+    return probes->plans[1] && probes->plans[2];
+}
+
 /* Whether an output's dimension is `fixed` in every probe, or else the size of `symbol`. */
 static bool is_always(const struct probes *probes, size_t output, int axis, int64_t fixed, int symbol)
 {
+    if (!tell_dimensions(probes))
+        return false;
     for (int probe = 0; probe < PROBE_COUNT; probe++) {
         const struct plan *plan = probes->plans[probe];
 
@@ -104,7 +113,7 @@ static bool is_always(const struct probes *probes, size_t output, int axis, int6
 
 static void complete_port(const struct probes *probes, size_t output, struct port *port)
 {
-    const struct result_buffer *seen = &probes->plans[1]->buffers[output];
+    const struct result_buffer *seen = &(probes->plans[1] ?: probes->plans[0])->buffers[output];
 
     if (!port->dtype && dtype_is_plain(seen->dtype))
         port->dtype = seen->dtype;
@@ -150,11 +159,8 @@ void model_infer_outputs(struct model *model)
 
     if (!collect_symbols(&probes, info) || !leaves_something_open(&probes, info))
         return;
-    for (int probe = PROBE_COUNT - 1; probe >= 0; probe--) {
+    for (int probe = 0; probe < PROBE_COUNT; probe++)
         status_free(plan_probe(model, &probes, probe));
-        if (probe > 0 && !probes.plans[probe])
-            return;
-    }
-    for (size_t index = 0; index < info->output_count; index++)
+    for (size_t index = 0; (probes.plans[0] || probes.plans[1]) && index < info->output_count; index++)
         complete_port(&probes, index, &model->source->file.outputs[index]);
 }

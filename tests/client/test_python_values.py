@@ -1,7 +1,9 @@
 """Strings, sequences, maps, optionals and defaults as inputs and outputs, against ONNX Runtime."""
 
 import asyncio
+import json
 import struct
+import subprocess
 import threading
 
 import numpy as np
@@ -255,8 +257,32 @@ def test_what_no_output_needs_refuses_nothing(client):
         "(float[b,4] x) => (float[rows,?] y) { y = Relu(x) }",
         "(float[b,4] x) => (float[] y) { y = Squeeze(x) }",
         "(float[b] x) => (float[n] y) <int64[1] a = {0}, int64[1] e = {8}> { y = Slice(x, a, e) }",
+        "(float[b] x, float[3] z) => (y) { y = Concat<axis = 0>(x, z) }",
         "(float[b,4] x) => (y) { y = Shape(x) }",
     ],
 )
 def test_outputs_have_the_types_and_shapes_that_onnx_runtime_infers(both, graph):
     both(parse(graph))
+
+
+def test_bound_outputs_may_be_any_value(daemon):
+    session = inferd.InferenceSession(echo("seq(float[n,2])"), socket=daemon.socket)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", session.run_with_ort_values(None, {"x": RAGGED})[0])
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert binding.get_outputs()[0].is_tensor_sequence()
+    assert_same_value(binding.copy_outputs_to_cpu(), [RAGGED])
+
+
+def test_inferctl_omits_an_optional_input_and_prints_any_output(daemon, client):
+    model = parse("""(optional(float[1]) x) => (string s, seq(bool) items, optional(float[1]) y) {
+        has = OptionalHasElement(x)  s = Cast<to = 8>(has)  items = SequenceConstruct(has)  y = Identity(x) }""")
+    with loaded(client, model) as name:
+        command = [daemon.build / "inferctl", "run", name, "--json", "--socket", daemon.socket]
+        outputs = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["outputs"]
+    assert [(output["dtype"], output["data"]) for output in outputs] == [
+        ("string", ["0"]),
+        ("sequence", [{"dtype": "bool", "shape": [], "data": [False]}]),
+        ("none", []),
+    ]

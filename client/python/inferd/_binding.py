@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from ._dtypes import Array
 from ._errors import invalid, needs_onnxruntime
@@ -82,7 +81,7 @@ class IOBinding:
         raise needs_onnxruntime("IOBinding.get_outputs_as_ortvaluevector")
 
     def copy_outputs_to_cpu(self) -> list[Array]:
-        return [np.array(array_of(value)) for value in self._outputs.values()]
+        return [copy.deepcopy(array_of(value)) for value in self._outputs.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()

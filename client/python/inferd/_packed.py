@@ -137,7 +137,7 @@ class _Reader:
             return dict(zip(keys, values.tolist()))
         if len(keys) > len(values):
             return [dict(zip(keys, row)) for row in values.tolist()]
-        # For many rows of few keys, as a classifier gives, this is twice as fast.
+        # For many rows of few keys, as a classifier gives, this is up to twice as fast.
         template = dict.fromkeys(keys)
         rows = [template.copy() for _ in range(len(values))]
         for key, column in zip(keys, values.T.tolist()):

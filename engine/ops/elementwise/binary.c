@@ -1,6 +1,6 @@
 /* Arithmetic, comparisons and logic on two tensors that broadcast. */
 #include "engine/ops/elementwise/elementwise.h"
-#include "engine/ops/strings/stand_ins.h"
+#include "engine/ops/elementwise/on_strings.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Changes of type, by value or bit for bit. */
 #include "engine/kernels/map/small.h"
 #include "engine/ops/elementwise/elementwise.h"
-#include "engine/ops/strings/stand_ins.h"
+#include "engine/ops/elementwise/on_strings.h"
 
 /* For a small float: its kernel's alpha and beta. */
 static status *parse_rounding(const struct node *node, void *params)

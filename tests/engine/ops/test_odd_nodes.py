@@ -31,6 +31,8 @@ def single_node_cases():
 
 def spoil_array(draw, array):
     form, shape = draw.integer(0, 4), list(array.shape)
+    if draw.chance(0.1) or (array.dtype == object and form in (0, 3, 4)):
+        return np.resize(np.array(["1", "", "é b", "-2.5"], object), shape)
     if form == 0:
         return array.astype(np.float64).astype(draw.choice(TYPES))
     if form == 1 and shape:
@@ -80,8 +82,6 @@ def test_a_spoiled_node_harms_only_its_own_request(start_daemon):
         for draw in draws(ROUNDS):
             name = draw.choice(draw.choice(cases))
             model, feeds = CASES[name].model(), dict(CASES[name].inputs)
-            if any(array.dtype.kind in "OU" for array in feeds.values()):
-                continue
             spoil(draw, model, feeds)
             try:
                 with loaded(client, model) as served:

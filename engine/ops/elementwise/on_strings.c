@@ -1,4 +1,4 @@
-#include "engine/ops/strings/stand_ins.h"
+#include "engine/ops/elementwise/on_strings.h"
 
 #include "engine/kernels/map/convert.h"
 #include "engine/ops/elementwise/elementwise.h"
