@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import charts, forests, latency, memory, overheads, peers, scale, throughput
+from bench import charts, forests, latency, memory, overheads, peers, real_text, scale, throughput
 from bench.report import Settings, Table
 from support.daemon_process import BUILD
 from zoo import MODELS
@@ -26,7 +26,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         *(memory.workers, memory.unload, memory.shapes, scale.ten_times),
-        forests.forests,
+        *(real_text.text, forests.forests),
     )
 }
 
@@ -47,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--model", action="append", default=[], choices=MODELS, metavar="NAME", help="race only these"
     )
+    parser.add_argument("--sentences", type=Path, metavar="FILE", help="for `text`: one a line, or a .csv")
     parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--against", type=Path, metavar="BUILD", help="race another build folder as well")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE")
@@ -83,7 +84,7 @@ def main() -> int:
     arguments = parse_arguments()
     against = arguments.against and arguments.against.resolve()
     settings = Settings(
-        arguments.build.resolve(), against, arguments.threads, arguments.seconds, arguments.model
+        arguments.build.resolve(), against, arguments.threads, arguments.seconds, arguments.model, arguments.sentences
     )
     machine = describe_machine(settings)
     print(*(f"{name}: {value}" for name, value in machine.items()), "", sep="\n", flush=True)

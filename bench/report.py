@@ -18,6 +18,7 @@ class Settings:
     threads: int
     seconds: float  # For one case of the suite. Other scenarios take a share of it.
     models: list[str]
+    sentences: Path | None = None
 
     def daemon(self, threads: bool = True, **options: Any) -> Daemon:
         flags = ["--threads", self.threads] if threads else []
