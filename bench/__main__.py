@@ -84,7 +84,12 @@ def main() -> int:
     arguments = parse_arguments()
     against = arguments.against and arguments.against.resolve()
     settings = Settings(
-        arguments.build.resolve(), against, arguments.threads, arguments.seconds, arguments.model, arguments.sentences
+        arguments.build.resolve(),
+        against,
+        arguments.threads,
+        arguments.seconds,
+        arguments.model,
+        arguments.sentences,
     )
     machine = describe_machine(settings)
     print(*(f"{name}: {value}" for name, value in machine.items()), "", sep="\n", flush=True)

@@ -2,6 +2,7 @@
  * scores ever exist. */
 #pragma once
 
+#include "base/arithmetic.h"
 #include "engine/kernels/gemm/sgemm.h"
 
 #include <math.h>
@@ -72,9 +73,10 @@ static inline bool attention_zeroes_weights(const struct attention_head *head, i
 static inline size_t attention_scratch_bytes(int64_t key_count, int64_t depth, int64_t value_depth)
 {
     int64_t lines = key_count + depth + value_depth + 3 * (int64_t)ATTENTION_MAX_BLOCK;
+    int64_t gathered =
+        round_up(depth, ATTENTION_MAX_BLOCK / 2) + round_up(value_depth, ATTENTION_MAX_BLOCK / 2);
 
-    return GEMM_SCRATCH_BYTES +
-           (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * (depth + value_depth)) * sizeof(float);
+    return GEMM_SCRATCH_BYTES + (size_t)(lines * ATTENTION_MAX_BLOCK + key_count * gathered) * sizeof(float);
 }
 
 /* Does `count` queries from `first` on. `scratch` is aligned to 64 bytes. A query's peak is its highest

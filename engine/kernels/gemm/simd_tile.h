@@ -61,7 +61,11 @@ SIMD_INLINE void multiply_tiles(const struct tile_operands *operands, int64_t co
         multiply_tile(operands, first, tall, vectors);
     for (; count - first >= 4; first += 4)
         multiply_tile(operands, first, 4, vectors);
-    for (; first < count; first++)
+    if (count - first == 3)
+        multiply_tile(operands, first, 3, vectors);
+    else if (count - first == 2)
+        multiply_tile(operands, first, 2, vectors);
+    else if (count - first == 1)
         multiply_tile(operands, first, 1, vectors);
 }
 
