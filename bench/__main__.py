@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import charts, forests, latency, memory, overheads, peers, real_text, scale, throughput
+from bench import charts, decoder, forests, latency, memory, overheads, peers, real_text, scale, throughput
 from bench.report import Settings, Table
 from support.daemon_process import BUILD
 from zoo import MODELS
@@ -25,6 +25,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
         *(latency.f32, latency.bf16, latency.int8, latency.avx2, latency.zoo, latency.load),
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
+        *(decoder.decoder, decoder.generators),
         *(memory.workers, memory.unload, memory.shapes, scale.ten_times),
         *(real_text.text, forests.forests),
     )

@@ -107,6 +107,15 @@ enum precision model_precision(const struct model *model);
 /* The weights that the model refers to, whether or not other models share them. */
 size_t model_weight_bytes(const struct model *model);
 
+/* A decoder's keys or values of one layer: an input [batch, heads, length, size] that comes out again with more
+ * tokens. No plan depends on the length. */
+struct model_cache {
+    size_t input;
+    size_t output;
+};
+
+const struct model_cache *model_caches(const struct model *model, size_t *out_count);
+
 /* The optimised graph, a node a line, stable enough to diff. */
 status *model_dump(const struct model *model, struct text *out_text);
 
@@ -122,12 +131,21 @@ struct run;
 typedef status *run_place_output(void *context, size_t index, enum dtype dtype, const struct shape *shape,
                                  struct view *out_view);
 
+/* Supplies one f32 tensor for all the caches' outputs, which run_output() then does not give. `shape` is
+ * [cache, batch, heads, length, size]; the view may have room for more than that length. With `appends` the run
+ * only adds tokens after the past, so the view may be the one that the past lies in. Leaving it zeroed has each
+ * output placed by itself. It is called inside run_advance(), if all caches are wanted and of one shape. */
+typedef void run_place_slab(void *context, const struct shape *shape, bool appends, struct view *out_view);
+
 struct run_options {
     const struct view *inputs; /* One for each input of the model, in its order. The run takes references. */
     const bool *wanted;        /* One for each output of the model, or NULL for all. Copied. */
     run_place_output *place_output; /* Optional. */
     void *context;
     bool trace; /* Records each step for run_trace_json(). */
+
+    run_place_slab *place_slab; /* Optional. */
+    int64_t past_capacity; /* Unless it is 0, the heads of each cache's input lie this many tokens apart. */
 };
 
 /* Checks the inputs against what the model declares; a zeroed view is an omitted input. It neither plans

@@ -41,6 +41,7 @@ struct shared_buffer {
     struct shared_pool *pool;
     uint64_t number;
     int fd;
+    bool is_slab;
     atomic_bool is_discarded;
     struct list pool_link;
 };
@@ -198,7 +199,7 @@ void shared_pool_close(struct shared_pool *pool)
 }
 
 /* The tightest fit that wastes at most half of itself. */
-static struct buffer *take_idle(struct shared_pool *pool, size_t bytes)
+static struct buffer *take_idle(struct shared_pool *pool, size_t bytes, bool is_slab)
 {
     struct shared_buffer *best = NULL;
 
@@ -206,7 +207,7 @@ static struct buffer *take_idle(struct shared_pool *pool, size_t bytes)
     LIST_FOR_EACH(struct shared_buffer, shared, &pool->idle.buffers, pool_link) {
         size_t offered = shared->buffer.bytes;
 
-        if (offered >= bytes && offered / 2 <= bytes && (!best || offered < best->buffer.bytes))
+        if (shared->is_slab == is_slab && offered >= bytes && offered / 2 <= bytes && (!best || offered < best->buffer.bytes))
             best = shared;
     }
     if (best)
@@ -282,10 +283,10 @@ static void evict_idle_of(const void *owner_context)
     unlock_and_free(&evicted);
 }
 
-status *shared_pool_acquire(struct shared_pool *pool, size_t bytes, bool zeroed, struct buffer **out_buffer)
+static status *acquire(struct shared_pool *pool, size_t bytes, bool zeroed, bool is_slab, struct buffer **out_buffer)
 {
     size_t exact_bytes = align_up(MAX(bytes, 1), page_bytes());
-    struct buffer *buffer = zeroed && bytes > MAX_CLEARED_BYTES ? NULL : take_idle(pool, exact_bytes);
+    struct buffer *buffer = zeroed && bytes > MAX_CLEARED_BYTES ? NULL : take_idle(pool, exact_bytes, is_slab);
 
     if (buffer) {
         budget_transfer(MEMORY_POOLED, MEMORY_SHARED, buffer->bytes);
@@ -299,6 +300,18 @@ status *shared_pool_acquire(struct shared_pool *pool, size_t bytes, bool zeroed,
         return NULL;
     evict_idle_of(pool->owner.context);
     return create(pool, exact_bytes, out_buffer);
+}
+
+status *shared_pool_acquire(struct shared_pool *pool, size_t bytes, bool zeroed, struct buffer **out_buffer)
+{
+    return acquire(pool, bytes, zeroed, false, out_buffer);
+}
+
+status *shared_pool_acquire_slab(struct shared_pool *pool, size_t bytes, struct buffer **out_buffer)
+{
+    TRY(acquire(pool, bytes, false, true, out_buffer));
+    shared_of(*out_buffer)->is_slab = true;
+    return NULL;
 }
 
 size_t shared_pool_take_retired(struct shared_pool *pool, uint64_t *out_numbers, size_t capacity)

@@ -1,5 +1,6 @@
 /* A turn: moves one run, or several in step, forward until one ends or the caller wants its thread back. */
 #include "engine/core/team.h"
+#include "engine/exec/caches.h"
 #include "engine/exec/run.h"
 
 /* Waking the team takes as long as so many of the shortest steps that are worth spreading. */
@@ -13,16 +14,24 @@ static void fail(struct run *run, status *failure)
     run->state = RUN_FAILED;
 }
 
-static status *bind_or_wait(struct run *run)
+static status *wait_if_short(struct run *run, status *failure)
 {
-    status *failure = segment_bind(run);
-
     if (status_code(failure) != STATUS_OVERLOADED)
         return failure;
     op_scratch_fini(&run->scratch);
     run->error = failure;
     run->state = RUN_NEEDS_MEMORY;
     return NULL;
+}
+
+/* A run that waits holds no workspace, so it starts the segment again. */
+static status *open_caches(struct run *run)
+{
+    status *failure = caches_open(run);
+
+    if (failure)
+        segment_release(run->top);
+    return wait_if_short(run, failure);
 }
 
 static status *next_action(struct run *run, int width)
@@ -32,10 +41,12 @@ static status *next_action(struct run *run, int width)
 
     if (frame->bound && !run_step(run))
         return segment_finish(run);
+    if (caches_are_due(run))
+        return open_caches(run);
     if (frame->bound)
         return brief_is_on_trial(run) ? brief_try(run) : step_advance(run, width);
     if (frame->plan)
-        return bind_or_wait(run);
+        return wait_if_short(run, segment_bind(run));
     if (frame->position < program->count && program->instructions[frame->position].node->op->eval)
         return eval_advance(run);
     return frame->position == program->count && !program->delivers ? eval_return(run) : segment_plan(run);

@@ -16,7 +16,7 @@ bool brief_is_on_trial(const struct run *run)
     const struct frame *frame = run->top;
     const struct plan *plan = frame->plan;
 
-    return plan->delivers && plan->key.position == 0 && plan->cost_ns <= BRIEF_ESTIMATE_NS &&
+    return !run->caches && plan->delivers && plan->key.position == 0 && plan->cost_ns <= BRIEF_ESTIMATE_NS &&
            plan->step_count <= BRIEF_STEPS && plan->workspace_bytes <= MIB && !plan->brief &&
            frame->step == 0;
 }

@@ -1,5 +1,6 @@
 /* Decides which runs gain from sharing their weight products. */
 #include "engine/exec/run.h"
+#include "engine/ops/attention/cached.h"
 
 /* A product reads each weight once for all its rows, so it is bound by memory until it has about a hundred
  * of them. Past this many, a batch only adds latency and outgrows the L2 cache. See the scenario
@@ -11,6 +12,11 @@ enum {
 
 /* Below this, weights stay in a core's own cache from one run to the next. */
 #define STREAMED_WEIGHT_BYTES (512 * KIB)
+
+size_t merge_start(const struct program *program)
+{
+    return program->count > 1 && program->instructions[0].node->op == &op_mask_lengths;
+}
 
 void merge_learn(struct program *program, const struct plan *plan, int64_t first_input_count)
 {
@@ -29,7 +35,7 @@ void merge_learn(struct program *program, const struct plan *plan, int64_t first
             heaviest = step;
     }
     /* Runs in step wait for each other, so none may have a loop, or much else to do. */
-    bool gains = heaviest && first_input_count > 0 && program->instructions[0].next_eval == program->count &&
+    bool gains = heaviest && first_input_count > 0 && program->instructions[plan->key.position].next_eval == program->count &&
                  shared_ns >= plan->cost_ns / 2 && weights * sizeof(float) >= STREAMED_WEIGHT_BYTES;
     program->rows_per_element = gains ? (float)heaviest->call.merge_rows / (float)first_input_count : 0;
 }

@@ -19,4 +19,6 @@ struct model {
     struct model_info info;
     struct model_source *source; /* Without its tensors. `info` and the graph's names point into it. */
     size_t weight_bytes;
+    struct model_cache *caches; /* The keys and the values of each layer in turn. */
+    size_t cache_count;
 };

@@ -1,5 +1,6 @@
 #include "engine/exec/run.h"
 
+#include "engine/exec/caches.h"
 #include "engine/exec/inputs.h"
 
 status *run_new(struct model *model, const struct run_options *options, struct run **out_run)
@@ -20,6 +21,8 @@ status *run_new(struct model *model, const struct run_options *options, struct r
     run->first_input_count = info->input_count ? shape_count(&options->inputs[0].shape) : 0;
     for (size_t index = 0; index < info->output_count; index++)
         run->wanted[index] = !options->wanted || options->wanted[index];
+    if (model->cache_count)
+        TRY(caches_new(run, options));
     if (options->trace)
         TRY_ALLOC(run->trace = calloc(1, sizeof *run->trace));
     for (size_t index = 0; index < info->input_count; index++) {
@@ -41,6 +44,7 @@ void run_release_work(struct run *run)
         free(frame);
     }
     frame_fini(&run->root);
+    caches_free(TAKE(run->caches));
     op_scratch_fini(&run->scratch);
     string_store_fini(&run->strings);
 }

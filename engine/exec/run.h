@@ -59,6 +59,7 @@ struct run {
     double work_ns;            /* Of its steps so far, on one thread. */
     double span_ns;            /* The same, on as many threads as they can use. */
     struct trace *trace;
+    struct run_caches *caches; /* NULL unless the model has some. */
 
     run_place_output *place_output;
     void *context;
@@ -159,6 +160,9 @@ status *eval_return(struct run *run);
 void eval_release(struct frame *frame);
 
 /* ---- Merging (merge.c) ---- */
+
+/* The position of the plan that merge_learn() goes by. */
+size_t merge_start(const struct program *program);
 
 void merge_learn(struct program *program, const struct plan *plan, int64_t first_input_count);
 

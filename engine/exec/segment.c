@@ -11,7 +11,7 @@ status *segment_plan(struct run *run)
 
     TRY(plan_key_init(&key, frame->program, frame->position, frame->live, frame->live_count));
     TRY(plan_cache_acquire(frame->program->cache, &key, &frame->plan));
-    if (frame == &run->root && frame->position == 0)
+    if (frame == &run->root && frame->position == merge_start(frame->program))
         merge_learn(frame->program, frame->plan, run->first_input_count);
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* Runs a plan's steps, a slice at a time. */
 #include "base/clock.h"
 #include "engine/core/team.h"
+#include "engine/exec/caches.h"
 #include "engine/exec/run.h"
 #include "engine/plan/demand.h"
 
@@ -100,6 +101,9 @@ status *step_advance(struct run *run, int width)
         return advance_stack(run, step, width);
 
     struct op_call call = step_bind_call(run, step);
+    if (step->op == &op_cached_attention)
+        TRY(caches_bind(run, &call));
+
     struct row_filter filter;
     const struct op *op = rows_filter(frame, step, &call, &filter);
     const struct op_phase *phase = &call.phases[frame->phase];

@@ -1,6 +1,7 @@
 /* From a source to a model that can run, and the life of that model. */
 #include "engine/exec/model.h"
 
+#include "engine/exec/caches.h"
 #include "engine/ir/dump.h"
 #include "engine/load/prepare.h"
 #include "engine/load/source.h"
@@ -43,6 +44,7 @@ status *model_load_take(struct engine *engine, struct model_source *source,
     TRY(import_graph(model));
     TRY(passes_run(model->graph, &model->env, options->cancel));
     TRY(prepare_graph(model->graph, &model->env, options->cancel, &model->weight_bytes));
+    TRY(caches_list(model));
     TRY(program_new(model->graph, &model->env, engine->plan_cache, &model->program));
     *out_model = TAKE(model);
     return NULL;

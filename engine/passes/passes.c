@@ -9,6 +9,7 @@ struct pass {
     status *(*run)(struct graph *graph, const struct op_env *env); /* NULL for constant folding. */
     bool required;                                                 /* It runs without optimisation too. */
     bool dequantizes;
+    bool skips_subgraphs;
 };
 
 /* clang-format off */
@@ -21,6 +22,7 @@ static const struct pass passes[] = {
     REQUIRED_PASS(drop_identity),
     FOLD_CONSTANTS(),
     PASS(drop_identity),
+    { "hold_caches", pass_hold_caches, .skips_subgraphs = true },
     PASS(merge_twins),
 
     /* Operators that exporters spell out. */
@@ -76,17 +78,17 @@ static status *run_pass(const struct pass *pass, struct graph *graph, const stru
     return failure;
 }
 
-static status *run_all(struct graph *graph, const struct op_env *env, struct fold_allowance *allowance)
+static status *run_all(struct graph *graph, bool is_subgraph, const struct op_env *env, struct fold_allowance *allowance)
 {
     TRY(settle_graph(graph));
     for (size_t index = 0; index < ARRAY_COUNT(passes); index++) {
         TRY(passes_check_cancel(allowance->cancel));
-        if (env->optimize || passes[index].required)
+        if ((env->optimize || passes[index].required) && !(is_subgraph && passes[index].skips_subgraphs))
             TRY(run_pass(&passes[index], graph, env, allowance));
     }
     GRAPH_FOR_EACH_NODE(node, graph) {
         for (size_t index = 0; index < node->subgraph_count; index++)
-            TRY(node_context(run_all(node->subgraphs[index], env, allowance), node));
+            TRY(node_context(run_all(node->subgraphs[index], true, env, allowance), node));
     }
     return NULL;
 }
@@ -95,5 +97,5 @@ status *passes_run(struct graph *graph, const struct op_env *env, const atomic_b
 {
     struct fold_allowance allowance = fold_allowance_new(cancel);
 
-    return run_all(graph, env, &allowance);
+    return run_all(graph, false, env, &allowance);
 }

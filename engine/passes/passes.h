@@ -18,6 +18,7 @@ status *pass_merge_twins(struct graph *graph, const struct op_env *env);
 
 /* ---- Fusions ---- */
 
+status *pass_hold_caches(struct graph *graph, const struct op_env *env);
 status *pass_fuse_gated(struct graph *graph, const struct op_env *env);
 status *pass_fuse_layer_norm(struct graph *graph, const struct op_env *env);
 status *pass_fuse_quantized_dense(struct graph *graph, const struct op_env *env);

@@ -97,7 +97,7 @@ static status *read_tensor(const struct reader *reader, struct native_tensor *te
 
     REQUIRE(reader->value_bytes >= sizeof wire, "a tensor is cut short");
     memcpy(&wire, reader->value, sizeof wire);
-    REQUIRE(wire.place <= NATIVE_PLACE_SHARED, "%d is not a place", wire.place);
+    REQUIRE(wire.place <= NATIVE_PLACE_SLAB, "%d is not a place", wire.place);
 
     const char *dims = reader->value + sizeof wire;
     size_t dims_bytes = wire.rank * sizeof(int64_t);

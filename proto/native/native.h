@@ -85,6 +85,7 @@ enum native_place {
     NATIVE_PLACE_INLINE, /* At `data`. */
     NATIVE_PLACE_HANDLE, /* A handle that the client has: whole with DTYPE_NONE, else from `offset_bytes`. */
     NATIVE_PLACE_SHARED, /* A new handle, on `offset_bytes` of `buffer`. Only the daemon sends this. */
+    NATIVE_PLACE_SLAB,   /* The same, for a decoder's caches. */
 };
 
 struct native_tensor {
@@ -137,10 +138,14 @@ struct native_message {
     uint64_t timeout_ns;
     uint64_t queue_ns;
     uint64_t compute_ns;
+    uint64_t takes_slab;
+    uint64_t past; /* The handle of a slab. */
+    uint64_t cache_length;
 
     const char *name; /* Of the model. */
     const char *text;
     const char *json;
+    const char *caches;
     const uint8_t *identity; /* NATIVE_IDENTITY_BYTES */
 
     struct native_tensors tensors;

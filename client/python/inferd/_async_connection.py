@@ -56,8 +56,8 @@ class AsyncConnection(Channel):
             await self._exchange(request_id, wire.frame(kind, request_id, fields + self.take_releases()))
         ).checked()
 
-    async def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> Reply:
-        inference = Inference(self, fields, varying, inputs)
+    async def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], continues: bool = True) -> Reply:
+        inference = Inference(self, fields, varying, inputs, continues)
         if inference.lacks_stage():
             try:
                 inference.use_stage(await self.call(wire.TENSOR_CREATE, inference.stage_fields()))
@@ -67,6 +67,8 @@ class AsyncConnection(Channel):
         reply = await self._exchange(request_id, inference.frame(request_id))
         if inference.stage:
             inference.return_stage(inference.stage)
+        if inference.must_send_past(reply):
+            return await self.infer(fields, varying, inputs, continues=False)
         return reply.checked()
 
     async def load(self, fields: bytes, files: ModelFiles) -> Reply:

@@ -20,6 +20,7 @@ from ._dtypes import PACKED_VALUE, Array, dtype_of
 from ._errors import CODES, ConnectionLost, Error, from_os_error
 from ._files import close_all
 from ._memory import Lease, Ledger, Mapping
+from ._slab import Extent, SlabFile, ports_of
 from ._wire import DIMS
 
 HELLO_ID = 1
@@ -77,6 +78,7 @@ class Reply:
     # Defaults, so that a reply costs only what it holds.
     queue_ns = compute_ns = 0
     fields: dict[int, bytearray] = {}  # noqa: RUF012
+    extent: Extent | None = None
     files: tuple[str, ...] = ()
     leases: tuple[tuple[str, Lease], ...] = ()
     packed: tuple[str, ...] = ()  # The names of those that are no plain tensors.
@@ -116,6 +118,7 @@ class Channel:
         self.ledger = Ledger()
         self.idle_stages: list[tuple[Lease, Array]] = []
         self._mappings: dict[int, Mapping] = {}
+        self._slabs: dict[int, SlabFile] = {}
         self._fds: list[int] = []
         self._incoming = bytearray(_READ_BYTES)
         self._filled = 0
@@ -138,6 +141,7 @@ class Channel:
         self.failure = self.failure or (message, code)
         self.idle_stages = []
         self._mappings = {}
+        self._slabs = {}
         if self.pid == os.getpid():
             with contextlib.suppress(OSError):
                 self.socket.shutdown(socket.SHUT_RDWR)
@@ -247,6 +251,9 @@ class Channel:
             else:
                 break
             position += size + 7 & -8
+        if reply.extent:
+            ports = ports_of(bytes(reply.fields[wire.TAG_CACHES]))
+            reply.tensors = reply.extent.lend(ports, reply.number(wire.TAG_CACHE_LENGTH), reply.tensors)
         return reply
 
     def _decode_tensor(self, reply: Reply, start: int, position: int) -> None:
@@ -261,6 +268,13 @@ class Channel:
         if place == wire.PLACE_INLINE:
             reply.tensors[name] = np.ndarray(shape, dtype_of(dtype), data, start + offset).copy()
             return
+        if place == wire.PLACE_SLAB:
+            if buffer_size:
+                self._slabs[buffer] = SlabFile(self._fds.pop(0))
+            if not (file := self._slabs.get(buffer)):
+                raise Error("inferd named a slab that it never sent")
+            reply.extent = Extent(self.ledger, handle, buffer, file, shape)
+            return
         reply.tensors[name] = None
         if place == wire.PLACE_SHARED:
             mapping = self._map(buffer, buffer_size) if buffer_size else self._mappings.get(buffer)
@@ -274,6 +288,7 @@ class Channel:
         elif tag == wire.TAG_RETIRED:
             for buffer in array.array("Q", value):
                 self._mappings.pop(buffer, None)
+                self._slabs.pop(buffer, None)
         else:
             reply.fields = {**reply.fields, tag: value}
 

@@ -57,8 +57,8 @@ class Connection(Channel):
         frame = wire.frame(kind, request_id, fields + self.take_releases())
         return self._exchange(request_id, frame, (), watch).checked()
 
-    def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], watch: Watch = None) -> Reply:
-        inference = Inference(self, fields, varying, inputs)
+    def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], watch: Watch = None, continues: bool = True) -> Reply:
+        inference = Inference(self, fields, varying, inputs, continues)
         if inference.lacks_stage():
             try:
                 inference.use_stage(self.call(wire.TENSOR_CREATE, inference.stage_fields(), watch))
@@ -68,6 +68,8 @@ class Connection(Channel):
         reply = self._exchange(request_id, inference.frame(request_id), (), watch)
         if inference.stage:
             inference.return_stage(inference.stage)
+        if inference.must_send_past(reply):
+            return self.infer(fields, varying, inputs, watch, continues=False)
         return reply.checked()
 
     def load(self, fields: bytes, files: ModelFiles) -> Reply:

@@ -18,6 +18,7 @@ from ._errors import ConnectionLost, Error, invalid
 from ._handle import Handle
 from ._memory import Lease
 from ._packed import to_tensor
+from ._slab import find_past, is_hoarding
 
 # Room in each frame for what changes from call to call: a timeout, handles and releases.
 _USUAL_ROOM = 128
@@ -103,11 +104,20 @@ class Inference:
     """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on
     to its tensors, so that another thread cannot release them under it."""
 
-    __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "stage")
+    __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "past", "stage")
 
-    def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any], continues: bool = True) -> None:
         if len(inputs) > wire.MAX_TENSORS:
             raise Error(f"{len(inputs)} inputs are over the limit of {wire.MAX_TENSORS}", "too_large")
+        self.past = None
+        if channel.ledger.extents:
+            if is_hoarding(channel.ledger):
+                varying += wire.TAKES_NO_SLAB
+            if continues and (past := find_past(channel.ledger, inputs)):
+                self.past, inputs = past, dict(inputs)
+                varying += wire.number_field(wire.TAG_PAST, past.handle)
+                for name in past.inputs:
+                    del inputs[name]
         signature: list[Any] = []
         arrays: list[Array] = []
         in_place: list[object] = []
@@ -183,6 +193,10 @@ class Inference:
         fields = wire.NUMBER.pack(stage[0].handle).join(layout.pieces)
         inline = [arrays[index].tobytes() for index in layout.inline]
         return layout.pack(layout.head, request_id, fields, varying, *inline)
+
+    def must_send_past(self, reply: Reply) -> bool:
+        """Whether the model is another than the one that made the past, and so needs it as ordinary inputs."""
+        return bool(reply.code and self.past) and reply.error().code == "not_found"
 
     def return_stage(self, stage: Stage) -> None:
         """Only once the reply has come: until then the daemon may be reading the stage."""

@@ -23,6 +23,7 @@ _libc.mremap.argtypes = [_POINTER, _SIZE, _SIZE, _INT, _POINTER]
 _libc.munmap.argtypes = [_POINTER, _SIZE]
 _libc.mmap.restype = _libc.mremap.restype = ctypes.c_ssize_t
 _MREMAP_MAYMOVE_FIXED = 3
+_MAP_NORESERVE = 0x4000
 
 
 def _map(size: int, flags: int, fd: int) -> int:
@@ -39,9 +40,9 @@ class Mapping:
     address = 0
     _unmap = _libc.munmap  # The module's globals can be gone when the last one dies.
 
-    def __init__(self, fd: int, size: int) -> None:
+    def __init__(self, fd: int, size: int, private: bool = False) -> None:
         self.size = size
-        self.address = _map(size, mmap.MAP_SHARED, fd)
+        self.address = _map(size, mmap.MAP_PRIVATE | _MAP_NORESERVE if private else mmap.MAP_SHARED, fd)
 
     def __del__(self) -> None:
         if self.address:
@@ -55,6 +56,9 @@ class Ledger:
         self.ended: deque[tuple[int, bool]] = deque()  # Each handle, and whether to discard its buffer.
         # The size and handle of each output that was returned as a plain array, by its address.
         self.lent: dict[int, tuple[int, int]] = {}
+        # The extents of slabs by their address, and the name of the first input of each kind of slab.
+        self.extents: dict[int, weakref.ref[Any]] = {}
+        self.first_caches: frozenset[str] = frozenset()
 
 
 class Lease:

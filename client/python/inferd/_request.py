@@ -28,7 +28,7 @@ class Outputs(dict[str, Any]):
 
 @functools.lru_cache(maxsize=256)
 def _plain_fields(model: str, version: int | None, outputs: tuple[str, ...], keep: bool) -> bytes:
-    flags = wire.number_field(wire.TAG_FLAGS, wire.FLAG_KEEP if keep else 0)
+    flags = wire.number_field(wire.TAG_FLAGS, wire.FLAG_KEEP) if keep else wire.TAKES_SLAB
     return wire.model_fields(model, version) + flags + output_fields(outputs)
 
 

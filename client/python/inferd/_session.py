@@ -40,6 +40,10 @@ _PRIVATE: dict[str, Callable[[Any], Any]] = {
 }
 
 
+class _OrtValueFeed(dict[str, Any]):
+    """The inputs of a run whose outputs become OrtValues."""
+
+
 def _stop_if_terminated(run_options: Any) -> None:
     if getattr(run_options, "terminate", False):
         raise Error("the run was terminated through its RunOptions", "cancelled")
@@ -188,6 +192,9 @@ class InferenceSession:
                 watch()
                 check_run_options(run_options)
             fields = self._priority_field + _cached_output_fields(names) if names else self._priority_field
+            # An OrtValue is dense, and a slab's arrays are not.
+            if type(input_feed) is not _OrtValueFeed:
+                fields += wire.TAKES_SLAB
             model = self._shared_model
             if self._defaults and not self._defaults.keys().isdisjoint(feed):
                 model = model.with_defaults_open()
@@ -241,7 +248,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[Any]:
-        arrays = InferenceSession.run(self, output_names, input_dict_ort_values, run_options)
+        arrays = InferenceSession.run(self, output_names, _OrtValueFeed(input_dict_ort_values), run_options)
         return [self._as_ort_value(array) for array in arrays]
 
     def run_async(
@@ -273,7 +280,8 @@ class InferenceSession:
         if not isinstance(iobinding, IOBinding):
             raise also(invalid("the IOBinding belongs to another session"), ValueError)
         try:
-            iobinding._store(self._run_arrays(*iobinding._request(), run_options))
+            names, feed = iobinding._request()
+            iobinding._store(self._run_arrays(names, _OrtValueFeed(feed), run_options))
         except Error as error:
             raise also(error, RuntimeError) from None
 

@@ -1,6 +1,7 @@
 #include "daemon/api/native/handles.h"
 
 #include "base/hash.h"
+#include "daemon/api/native/slab.h"
 
 #include <inttypes.h>
 
@@ -15,6 +16,7 @@ struct disposal {
 struct handle {
     uint64_t number;
     struct view view;
+    struct extent *extent; /* If the view is a slab. */
 };
 
 static uint64_t hash_number(uint64_t number)
@@ -39,6 +41,7 @@ static void handle_free(struct handles *handles, struct handle *handle)
 {
     user_release(handles->user, QUOTA_HANDLES, 1);
     view_fini(&handle->view);
+    extent_unref(handle->extent);
     free(handle);
 }
 
@@ -121,7 +124,7 @@ status *handles_allocate(const struct handles *handles, enum dtype dtype, const 
 
 status *handles_add(struct handles *handles, const struct view *view, struct native_tensor *out_tensor)
 {
-    SCOPED(free) struct handle *handle = malloc(sizeof *handle);
+    SCOPED(free) struct handle *handle = calloc(1, sizeof *handle);
 
     TRY_ALLOC(handle);
     TRY(user_charge(handles->user, QUOTA_HANDLES, 1));
@@ -168,6 +171,25 @@ status *handles_find(const struct handles *handles, uint64_t number, const struc
     return NULL;
 }
 
+status *handles_add_extent(struct handles *handles, struct extent *extent, struct native_tensor *out_tensor)
+{
+    TRY(handles_add(handles, extent_slab(extent), out_tensor));
+    find(handles, out_tensor->handle)->extent = extent_ref(extent);
+    out_tensor->place = NATIVE_PLACE_SLAB;
+    return NULL;
+}
+
+status *handles_acquire_extent(const struct handles *handles, uint64_t number, struct extent **out_extent)
+{
+    const struct handle *handle = find(handles, number);
+
+    if (!handle)
+        return no_such_handle(number);
+    REQUIRE(handle->extent, "handle %" PRIu64 " is not that of a slab", number);
+    *out_extent = extent_ref(handle->extent);
+    return NULL;
+}
+
 status *handles_resolve(const struct handles *handles, const struct native_tensor *tensor,
                         struct view *out_view)
 {
@@ -201,6 +223,8 @@ status *handles_release(struct handles *handles, const uint64_t *numbers, size_t
         }
         if (discard)
             shared_buffer_discard(handle->view.buffer);
+        if (discard && handle->extent)
+            extent_make_permanent(handle->extent);
         table_remove(&handles->table, hash_number(handle->number), handle);
         handle_free(handles, handle);
     }

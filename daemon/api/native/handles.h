@@ -7,6 +7,8 @@
 #include "mem/shared.h"
 #include "proto/native/native.h"
 
+struct extent;
+
 struct handles {
     struct user *user; /* Borrowed. */
     struct table table;
@@ -29,6 +31,11 @@ status *handles_allocate(const struct handles *handles, enum dtype dtype, const 
 /* Gives a shared view a new handle, and describes it for a reply. If `buffer_bytes` is set there, the reply
  * must bring the buffer's descriptor. */
 status *handles_add(struct handles *handles, const struct view *view, struct native_tensor *out_tensor);
+
+/* The same for an extent of a slab. */
+status *handles_add_extent(struct handles *handles, struct extent *extent, struct native_tensor *out_tensor);
+
+status *handles_acquire_extent(const struct handles *handles, uint64_t number, struct extent **out_extent);
 
 /* Borrowed. */
 status *handles_find(const struct handles *handles, uint64_t number, const struct view **out_view);

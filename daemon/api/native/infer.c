@@ -1,5 +1,6 @@
 /* INFER: from a frame's tensors to a call, and from the run's outputs to the reply. */
 #include "daemon/api/native/handlers.h"
+#include "daemon/api/native/slab.h"
 #include "daemon/api/native/tensors.h"
 #include "daemon/call/binding.h"
 #include "mem/pool.h"
@@ -20,6 +21,10 @@ struct inference {
     struct binding binding; /* Workers read it. */
     uint64_t flags;
     struct buffer *frame; /* Holds the names and the inline inputs. */
+
+    bool takes_slab;
+    struct extent *past;
+    struct extent *present;
 
     size_t input_count;
     size_t output_count;
@@ -83,6 +88,9 @@ static status *capture_all(struct inference *inference, const struct native_fram
         TRY_CONTEXT(capture(inference, frame, tensor, is_input, &inference->operands[i]), "%s \"%.200s\"",
                     is_input ? "input" : "output", tensor->name);
     }
+    if (frame->message.past)
+        TRY_CONTEXT(handles_acquire_extent(&inference->request.client->handles, frame->message.past, &inference->past),
+                    "the past");
     return handles_open_pool(&inference->request.client->handles);
 }
 
@@ -120,11 +128,22 @@ static status *place_output(void *context, size_t index, enum dtype dtype, const
     return NULL;
 }
 
+/* On a worker. Past the user's limits, each output finds its own place. */
+static void place_slab(void *context, const struct shape *shape, bool appends, struct view *out_view)
+{
+    struct inference *inference = context;
+
+    if (status_consume(extent_new(appends ? inference->past : NULL, inference->request.client->handles.pool,
+                                  inference->call.served->model, shape, &inference->present)))
+        *out_view = view_clone(extent_slab(inference->present));
+}
+
 static status *bind_output(struct inference *inference, const struct operand *output)
 {
     TRY(binding_add_output(&inference->binding, output->name));
     if (!output->view.buffer)
         return NULL;
+    inference->takes_slab = false;
     for (const struct operand *other = inference->operands; other < output; other++)
         REQUIRE(!other->view.buffer || !view_overlaps(&other->view, &output->view),
                 "the tensor that is to receive output \"%s\" overlaps that of \"%s\"", output->name,
@@ -145,6 +164,11 @@ static status *prepare(struct call *call, size_t index, struct run_options *out_
     *out_options = binding_options(&inference->binding);
     out_options->place_output = place_output;
     out_options->context = inference;
+    out_options->place_slab = inference->takes_slab ? place_slab : NULL;
+    if (inference->past) {
+        TRY(extent_bind(inference->past, call->served->model, &inference->binding));
+        out_options->past_capacity = extent_slab(inference->past)->shape.dims[3];
+    }
     out_options->trace = inference->flags & NATIVE_FLAG_TRACE;
     return NULL;
 }
@@ -180,20 +204,32 @@ static status *send_reply(struct inference *inference, const struct run *run, st
 {
     const struct binding *binding = &inference->binding;
     SCOPED_FINI(text_fini) struct text trace = { 0 };
+    SCOPED_FINI(text_fini) struct text caches = { 0 };
     size_t descriptors = 0;
 
+    if (inference->present) {
+        TRY(slab_describe(inference->call.served->model, binding, &caches));
+        TRY(handles_add_extent(&inference->request.client->handles, inference->present, results));
+        reply->caches = caches.data;
+        reply->cache_length = (uint64_t)extent_length(inference->present);
+        reply->tensors.count = descriptors = 1;
+    }
     if (inference->flags & NATIVE_FLAG_TRACE)
         TRY(run_trace_json(run, &trace));
     reply->json = trace.data;
     for (size_t i = 0; i < count; i++) {
         size_t port = binding->output_count ? binding->outputs[i] : i;
+        struct native_tensor *result = &results[reply->tensors.count];
 
+        /* It is in the slab. */
+        if (!run_output(run, port)->buffer)
+            continue;
         if (run_output(run, port)->dtype == DTYPE_PACKED && !inference->request.client->takes_packed_values)
             return UNSUPPORTED("output \"%s\" is %s, which this client is too old to receive; upgrade it",
                                binding->info->outputs[port].name,
                                port_type_text(&binding->info->outputs[port]).text);
-        TRY(describe_output(inference, run_output(run, port), port, &descriptors, &results[i]));
-        results[i].name = binding->info->outputs[port].name;
+        TRY(describe_output(inference, run_output(run, port), port, &descriptors, result));
+        result->name = binding->info->outputs[port].name;
         reply->tensors.count++;
     }
     return tensors_send(inference->request.client, inference->request.id, reply);
@@ -228,6 +264,8 @@ static void finish_take(struct call *call, status *failure)
     for (size_t i = 0; i < inference->input_count + inference->output_count; i++)
         view_fini(&inference->operands[i].view);
     buffer_unref(inference->frame);
+    extent_unref(inference->present);
+    extent_unref(inference->past);
     if (failure)
         request_finish_take(&inference->request, failure);
     else
@@ -257,6 +295,7 @@ status *handle_infer(struct native_client *client, struct native_frame *frame)
 
     request->cancel = cancel;
     inference->flags = message->flags;
+    inference->takes_slab = message->takes_slab && !(message->flags & NATIVE_FLAG_KEEP);
     inference->input_count = message->tensors.count;
     inference->output_count = message->outputs.count;
     call_init(call, client->api->calls, client->peer, &ops);

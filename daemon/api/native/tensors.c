@@ -29,7 +29,7 @@ status *tensors_send(struct native_client *client, uint64_t id, struct native_me
 void tensors_take_back(struct native_client *client, const struct native_tensors *tensors)
 {
     for (size_t i = 0; i < tensors->count; i++)
-        if (tensors->items[i].place == NATIVE_PLACE_SHARED)
+        if (tensors->items[i].place >= NATIVE_PLACE_SHARED)
             status_free(handles_release(&client->handles, &tensors->items[i].handle, 1, false));
 }
 

@@ -19,18 +19,24 @@ enum {
     MAX_HEADS = 1 << 20,
 };
 
+static status *check_total(int64_t total, int64_t queries)
+{
+    REQUIRE(total >= queries, "total_sequence_length is %" PRId64 ", but there are %" PRId64 " queries", total,
+            queries);
+    return NULL;
+}
+
 /* CachePositions(queries, last positions, total length): where each token stands, [batch, length]. */
 static status *infer_positions(struct op_call *call)
 {
     const struct tensor *queries = &call->inputs[0];
-    int64_t total = 0;
 
     TRY(expect_index_dtype(&call->inputs[1], "seqlens_k"));
     TRY(expect_count(&call->inputs[1], "seqlens_k", queries->shape.dims[0]));
-    TRY(expect_integer(&call->inputs[2], "total_sequence_length", 0, &total));
-    REQUIRE(total >= queries->shape.dims[2],
-            "total_sequence_length is %" PRId64 ", but there are %" PRId64 " queries", total,
-            queries->shape.dims[2]);
+    TRY(expect_index_dtype(&call->inputs[2], "total_sequence_length"));
+    TRY(expect_count(&call->inputs[2], "total_sequence_length", 1));
+    if (call->inputs[2].data)
+        TRY(check_total(tensor_int(&call->inputs[2], 0), queries->shape.dims[2]));
     op_set_output(call, 0, DTYPE_I64, &SHAPE(queries->shape.dims[0], queries->shape.dims[2]));
     return NULL;
 }
@@ -42,6 +48,7 @@ static status *run_positions(const struct op_call *call, const struct op_work *w
     int64_t length = positions->shape.dims[1];
     int64_t total = tensor_int(&call->inputs[2], 0);
 
+    TRY(check_total(total, length));
     for (int64_t sequence = 0; sequence < positions->shape.dims[0]; sequence++) {
         int64_t last = total == length ? length - 1 : tensor_int(&call->inputs[1], sequence);
         int64_t *row = tensor_at(positions, sequence * length);
@@ -251,7 +258,6 @@ static status *expand(struct node *node)
 static const struct op op_positions = {
     .min_inputs = 3,
     .max_inputs = 3,
-    .value_inputs = OP_INPUT(2),
     .shape_inputs = OP_INPUT(0),
     .strided_inputs = OP_INPUT(0),
     .bf16_inputs = OP_INPUT(0),
@@ -264,7 +270,6 @@ static const struct op op_rotary_positions = {
     .min_inputs = 3,
     .max_inputs = 3,
     .shape_inputs = OP_INPUT(0),
-    .value_inputs = OP_INPUT(1),
     .infer = infer_rotary_positions,
     .run = run_rotary_positions,
 };
