@@ -64,7 +64,9 @@ def race_model(settings: Settings, model: Model, table: Table) -> list[float]:
             table.at_most(f"Memory of {model.name} over its files", added / file_bytes, 1.3)
         sessions["ONNX Runtime"] = onnxruntime_session(model.path, settings.threads)
         for length in PROMPTS:
-            loops = {name: Generation(each, model.cases()[f"1x{length}+0"]) for name, each in sessions.items()}
+            loops = {
+                name: Generation(each, model.cases()[f"1x{length}+0"]) for name, each in sessions.items()
+            }
             ours, theirs = loops.values()
             matches, figure = judge(ours.step(theirs.start)[:1], theirs.step(theirs.start)[:1], model.storage)
             cases: dict[str, Callable[[Generation], float]] = {
@@ -72,7 +74,9 @@ def race_model(settings: Settings, model: Model, table: Table) -> list[float]:
                 f"token after {length}": Generation.generate,
             }
             for case, trial in cases.items():
-                times = alternate({name: partial(trial, loop) for name, loop in loops.items()}, settings.seconds / 4)
+                times = alternate(
+                    {name: partial(trial, loop) for name, loop in loops.items()}, settings.seconds / 4
+                )
                 speedups.append(times["ONNX Runtime"] / times["inferd"])
                 table.rows.append({"model": model.name, "case": case, **times, "speed-up": speedups[-1]})
             table.rows[-1]["answer"] = figure if matches else f"WRONG: {figure}"
@@ -82,7 +86,11 @@ def race_model(settings: Settings, model: Model, table: Table) -> list[float]:
 def decoder(settings: Settings) -> Table:
     """SmolLM2-135M in f32 and int4 against ONNX Runtime: prompts, and each further token"""
     table = Table("A decoder in a Python loop (median ms)")
-    speedups = [each for name in filter(settings.wants, DECODERS) for each in race_model(settings, MODELS[name], table)]
+    speedups = [
+        each
+        for name in filter(settings.wants, DECODERS)
+        for each in race_model(settings, MODELS[name], table)
+    ]
     if speedups:
         table.at_least("Geometric mean", geometric_mean(speedups), 1.15)
         table.at_least("Lowest", min(speedups), 0.97)
@@ -117,7 +125,11 @@ def generators(settings: Settings) -> Table:
     for model in map(MODELS.__getitem__, filter(settings.wants, DECODERS)):
         with settings.daemon() as daemon:
             held = inferd.InferenceSession(model.path, socket=daemon.socket)
-            one, many = (tokens_per_second(model, daemon.socket, count, settings.seconds / 4) for count in (1, CALLERS))
+            one, many = (
+                tokens_per_second(model, daemon.socket, count, settings.seconds / 4) for count in (1, CALLERS)
+            )
             held.close()
-        table.rows.append({"model": model.name, "1 caller": one, f"{CALLERS} callers": many, "gain": many / one})
+        table.rows.append(
+            {"model": model.name, "1 caller": one, f"{CALLERS} callers": many, "gain": many / one}
+        )
     return table

@@ -5,20 +5,28 @@ from __future__ import annotations
 import json
 import os
 import random
+import socket
 import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPConnection
+from pathlib import Path
 from statistics import median
 
+import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+import inferd
 from bench.method import elapsed_ms, race, shuffled_rounds
 from bench.report import Settings, Table
 from bench.texts import text
+from support.daemon_process import Daemon
 from zoo import MODELS
+
+ECHO_SERVER = "import os\nwhile message := os.read(0, 128): os.write(0, message)"
 
 ENVIRONMENTS = {
     "clean": "",
@@ -71,8 +79,31 @@ def openmp(settings: Settings) -> Table:
     return table
 
 
+def python_round_trips(daemon: Daemon, path: Path, seconds: float) -> dict[str, float]:
+    feed, message = {"x": np.zeros(32, np.float32)}, bytes(128)
+    near, far = socket.socketpair()
+    session = inferd.InferenceSession(path, socket=daemon.socket)
+
+    def echo() -> None:
+        near.send(message)
+        near.recv(len(message))
+
+    with (
+        subprocess.Popen([sys.executable, "-c", ECHO_SERVER], stdin=far.fileno()),
+        near,
+        far,
+        daemon.client() as client,
+    ):
+        calls: dict[str, Callable[[], object]] = {
+            "Client": partial(client.infer, "one", feed),
+            "InferenceSession": partial(session.run, None, feed),
+            "echo": echo,
+        }
+        return {name: 1e3 * ms for name, ms in race(calls, seconds).items()}
+
+
 def round_trip(settings: Settings) -> Table:
-    """A one-node model from the C client, against a bare Unix-socket echo"""
+    """A one-node model from C and from Python, each against a bare Unix-socket echo"""
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [32])] for name in "xy"]
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "one", ends[0], ends[1])
     with settings.daemon() as daemon, daemon.client() as client:
@@ -83,10 +114,15 @@ def round_trip(settings: Settings) -> Table:
         ours, echo = map(
             float, subprocess.check_output(command, env={"INFERD_SOCKET": daemon.socket}).split()
         )
-    table = Table(
-        "Round trip of 128 bytes (median microseconds)", [{"one-node model": ours, "bare echo": echo}]
-    )
-    table.at_most("Over the echo", ours / echo, 2.5)
+        python = python_round_trips(daemon, path, settings.seconds / 3)
+    table = Table("Round trip of 128 bytes (median microseconds)")
+    table.rows.append({"from": "C", "one-node model": ours, "bare echo": echo})
+    table.at_most("From C, over the echo", ours / echo, 2.5)
+    for name in ("Client", "InferenceSession"):
+        table.rows.append(
+            {"from": f"Python's {name}", "one-node model": python[name], "bare echo": python["echo"]}
+        )
+        table.at_most(f"From Python's {name}, over the echo", python[name] / python["echo"], 2)
     return table
 
 

@@ -107,8 +107,8 @@ enum precision model_precision(const struct model *model);
 /* The weights that the model refers to, whether or not other models share them. */
 size_t model_weight_bytes(const struct model *model);
 
-/* A decoder's keys or values of one layer: an input [batch, heads, length, size] that comes out again with more
- * tokens. No plan depends on the length. */
+/* A decoder's keys or values of one layer: an input [batch, heads, length, size] that comes out again with
+ * more tokens. No plan depends on the length. */
 struct model_cache {
     size_t input;
     size_t output;
@@ -132,9 +132,10 @@ typedef status *run_place_output(void *context, size_t index, enum dtype dtype, 
                                  struct view *out_view);
 
 /* Supplies one f32 tensor for all the caches' outputs, which run_output() then does not give. `shape` is
- * [cache, batch, heads, length, size]; the view may have room for more than that length. With `appends` the run
- * only adds tokens after the past, so the view may be the one that the past lies in. Leaving it zeroed has each
- * output placed by itself. It is called inside run_advance(), if all caches are wanted and of one shape. */
+ * [cache, batch, heads, length, size]; the view may have room for more than that length. With `appends` the
+ * run only adds tokens after the past, so the view may be the one that the past lies in. Leaving it zeroed
+ * has each output placed by itself. It is called inside run_advance(), if all caches are wanted and of one
+ * shape. */
 typedef void run_place_slab(void *context, const struct shape *shape, bool appends, struct view *out_view);
 
 struct run_options {

@@ -207,7 +207,8 @@ static struct buffer *take_idle(struct shared_pool *pool, size_t bytes, bool is_
     LIST_FOR_EACH(struct shared_buffer, shared, &pool->idle.buffers, pool_link) {
         size_t offered = shared->buffer.bytes;
 
-        if (shared->is_slab == is_slab && offered >= bytes && offered / 2 <= bytes && (!best || offered < best->buffer.bytes))
+        if (shared->is_slab == is_slab && offered >= bytes && offered / 2 <= bytes &&
+            (!best || offered < best->buffer.bytes))
             best = shared;
     }
     if (best)
@@ -283,10 +284,12 @@ static void evict_idle_of(const void *owner_context)
     unlock_and_free(&evicted);
 }
 
-static status *acquire(struct shared_pool *pool, size_t bytes, bool zeroed, bool is_slab, struct buffer **out_buffer)
+static status *acquire(struct shared_pool *pool, size_t bytes, bool zeroed, bool is_slab,
+                       struct buffer **out_buffer)
 {
     size_t exact_bytes = align_up(MAX(bytes, 1), page_bytes());
-    struct buffer *buffer = zeroed && bytes > MAX_CLEARED_BYTES ? NULL : take_idle(pool, exact_bytes, is_slab);
+    struct buffer *buffer =
+        zeroed && bytes > MAX_CLEARED_BYTES ? NULL : take_idle(pool, exact_bytes, is_slab);
 
     if (buffer) {
         budget_transfer(MEMORY_POOLED, MEMORY_SHARED, buffer->bytes);

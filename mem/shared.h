@@ -31,7 +31,8 @@ void shared_pool_close(struct shared_pool *pool);
 /* At least `bytes`, which hold zeros or what this pool's client has seen before. */
 status *shared_pool_acquire(struct shared_pool *pool, size_t bytes, bool zeroed, struct buffer **out_buffer);
 
-/* The same for a slab, whose descriptor the client keeps. Slabs and other buffers never stand in for each other. */
+/* The same for a slab, whose descriptor the client keeps. Slabs and other buffers never stand in for each
+ * other. */
 status *shared_pool_acquire_slab(struct shared_pool *pool, size_t bytes, struct buffer **out_buffer);
 
 /* Takes the numbers of buffers that the client was given and that are gone. Returns how many it wrote. */

@@ -59,7 +59,8 @@ status *caches_new(struct run *run, const struct run_options *options)
         REQUIRE(past->shape.rank == 4, "input \"%s\": the past has shape %s, but needs four axes",
                 model->info.inputs[ports.input].name, shape_text(&past->shape).text);
         caches->held[index] = (struct held_cache){ view_clone(past), .wanted = run->wanted[ports.output] };
-        caches->memories[index] = (struct cache_memory){ past->shape, view_data(past), options->past_capacity ?: past->shape.dims[2] };
+        caches->memories[index] = (struct cache_memory){ past->shape, view_data(past),
+                                                         options->past_capacity ?: past->shape.dims[2] };
         if (!run->wanted[ports.output] || !shape_equal(&past->shape, &caches->held[0].past.shape))
             caches->place_slab = NULL;
         run->wanted[ports.output] = false;
@@ -124,7 +125,7 @@ static status *place_in_slab(struct run *run, bool appends)
     struct shape shape = SHAPE((int64_t)caches->count, dims[0], dims[1], caches->memories->length, dims[3]);
 
     TRY(shape_check(&shape));
-        caches->place_slab(run->context, &shape, appends, &caches->slab);
+    caches->place_slab(run->context, &shape, appends, &caches->slab);
     for (size_t index = 0; caches->slab.buffer && index < caches->count; index++) {
         caches->memories[index].present =
             (float *)view_data(&caches->slab) + (int64_t)index * shape_product(&caches->slab.shape, 1, 5);

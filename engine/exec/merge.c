@@ -35,7 +35,8 @@ void merge_learn(struct program *program, const struct plan *plan, int64_t first
             heaviest = step;
     }
     /* Runs in step wait for each other, so none may have a loop, or much else to do. */
-    bool gains = heaviest && first_input_count > 0 && program->instructions[plan->key.position].next_eval == program->count &&
+    bool gains = heaviest && first_input_count > 0 &&
+                 program->instructions[plan->key.position].next_eval == program->count &&
                  shared_ns >= plan->cost_ns / 2 && weights * sizeof(float) >= STREAMED_WEIGHT_BYTES;
     program->rows_per_element = gains ? (float)heaviest->call.merge_rows / (float)first_input_count : 0;
 }

@@ -5,8 +5,8 @@
 #include "engine/passes/passes.h"
 
 struct layer {
-    struct node *window;  /* WindowBias */
-    struct node *scale;   /* AttentionScale */
+    struct node *window; /* WindowBias */
+    struct node *scale;  /* AttentionScale */
     struct node *appends[2];
     struct node *merge;
     int64_t ports[4];
@@ -43,8 +43,8 @@ static bool match_ports(const struct node *append, size_t formula_uses, int64_t 
     const struct value *present = append->outputs[0];
     const struct port *port = plain_input(graph, past);
 
-    if (!port || port->dtype != DTYPE_F32 || value_sole_consumer(past) != append || present->output_uses != 1 ||
-        present->node_uses != formula_uses || node_int(append, "windowed", 0))
+    if (!port || port->dtype != DTYPE_F32 || value_sole_consumer(past) != append ||
+        present->output_uses != 1 || present->node_uses != formula_uses || node_int(append, "windowed", 0))
         return false;
     out_ports[0] = find_value(graph->inputs, graph->input_count, past);
     out_ports[1] = find_value(graph->outputs, graph->output_count, present);
@@ -65,8 +65,8 @@ static bool match_layer(struct node *merge, struct layer *out_layer)
 
     layer.appends[0] = source(layer.window, 1, "CacheAppend");
     /* The keys give their shape to four GroupHeads and to the bias, and their content to one of the four. */
-    if (!layer.scale || !layer.appends[0] || !layer.appends[1] || !match_ports(layer.appends[0], 6, layer.ports) ||
-        !match_ports(layer.appends[1], 1, layer.ports + 2))
+    if (!layer.scale || !layer.appends[0] || !layer.appends[1] ||
+        !match_ports(layer.appends[0], 6, layer.ports) || !match_ports(layer.appends[1], 1, layer.ports + 2))
         return false;
     *out_layer = layer;
     return true;
@@ -80,8 +80,9 @@ static struct value *total_length(const struct layer *layer)
 static status *replace_layer(const struct layer *layer, int64_t index, struct value *positions)
 {
     struct builder builder = builder_at(layer->merge);
-    struct value *result = BUILD(&builder, "CachedAttention", layer->window->inputs[0], layer->appends[0]->inputs[0],
-                                 layer->appends[1]->inputs[0], positions, layer->window->inputs[3], total_length(layer));
+    struct value *result =
+        BUILD(&builder, "CachedAttention", layer->window->inputs[0], layer->appends[0]->inputs[0],
+              layer->appends[1]->inputs[0], positions, layer->window->inputs[3], total_length(layer));
     SCOPED(constant_unref) struct constant *empty = NULL;
 
     build_set_int(&builder, "layer", index);
@@ -117,7 +118,8 @@ static struct node *behind_cast(const struct value *value, const char *kind)
 }
 
 /* seqlens_k = sum(mask, 1) - 1 and total_sequence_length = shape(mask)[1], as exporters write them. */
-static struct value *match_mask(const struct graph *graph, const struct value *last, const struct value *total)
+static struct value *match_mask(const struct graph *graph, const struct value *last,
+                                const struct value *total)
 {
     struct node *subtract = behind_cast(last, "Sub");
     struct node *sum = source(subtract, 0, "ReduceSum");
@@ -125,10 +127,12 @@ static struct value *match_mask(const struct graph *graph, const struct value *l
     struct node *shape = source(gather, 0, "Shape");
     const struct port *port = sum && shape ? plain_input(graph, sum->inputs[0]) : NULL;
 
-    if (!port || !port->has_shape || port->shape.rank != 2 || (port->dtype != DTYPE_I64 && port->dtype != DTYPE_I32))
+    if (!port || !port->has_shape || port->shape.rank != 2 ||
+        (port->dtype != DTYPE_I64 && port->dtype != DTYPE_I32))
         return NULL;
-    return shape->inputs[0] == sum->inputs[0] && shape->attribute_count == 0 && is_number(node_input(sum, 1), 1) &&
-                   is_number(subtract->inputs[1], 1) && is_number(gather->inputs[1], 1)
+    return shape->inputs[0] == sum->inputs[0] && shape->attribute_count == 0 &&
+                   is_number(node_input(sum, 1), 1) && is_number(subtract->inputs[1], 1) &&
+                   is_number(gather->inputs[1], 1)
                ? sum->inputs[0]
                : NULL;
 }
@@ -144,7 +148,8 @@ static status *measure_mask_first(struct graph *graph, struct value *last, struc
     build_node(&builder, "MaskLengths", VALUES(mask), 2);
     TRY(builder_finish(&builder));
     GRAPH_FOR_EACH_NODE(node, graph) {
-        if (!node_is(node, "CachedAttention") && !node_is(node, "CachePositions") && !node_is(node, "RotaryPositions"))
+        if (!node_is(node, "CachedAttention") && !node_is(node, "CachePositions") &&
+            !node_is(node, "RotaryPositions"))
             continue;
         for (size_t input = 0; input < node->input_count; input++) {
             if (node->inputs[input] == last || node->inputs[input] == total)
@@ -166,7 +171,8 @@ status *pass_hold_caches(struct graph *graph, const struct op_env *env)
             continue;
         if (count == 0)
             first = layer;
-        if (layer.window->inputs[3] == first.window->inputs[3] && total_length(&layer) == total_length(&first))
+        if (layer.window->inputs[3] == first.window->inputs[3] &&
+            total_length(&layer) == total_length(&first))
             TRY(replace_layer(&layer, count++, first.window->inputs[2]));
     }
     return count ? measure_mask_first(graph, first.window->inputs[3], total_length(&first)) : NULL;

@@ -78,7 +78,8 @@ static status *run_pass(const struct pass *pass, struct graph *graph, const stru
     return failure;
 }
 
-static status *run_all(struct graph *graph, bool is_subgraph, const struct op_env *env, struct fold_allowance *allowance)
+static status *run_all(struct graph *graph, bool is_subgraph, const struct op_env *env,
+                       struct fold_allowance *allowance)
 {
     TRY(settle_graph(graph));
     for (size_t index = 0; index < ARRAY_COUNT(passes); index++) {

@@ -84,10 +84,10 @@ static const struct field native_fields[] = {
     [20] = FIELD(retired, FIELD_NUMBERS, UINT32_MAX),
     [21] = FIELD(kernels, FIELD_NUMBER, NATIVE_KERNELS_OWN),
     [22] = FIELD(padding, FIELD_NUMBER, NATIVE_PADDING_SKIP),
-    [24] = FIELD(takes_slab, FIELD_NUMBER, 1),
-    [25] = FIELD(past, FIELD_NUMBER, UINT64_MAX),
-    [26] = FIELD(cache_length, FIELD_NUMBER, INT64_MAX),
-    [27] = FIELD(caches, FIELD_STRING, UINT32_MAX),
+    [23] = FIELD(takes_slab, FIELD_NUMBER, 1),
+    [24] = FIELD(past, FIELD_NUMBER, UINT64_MAX),
+    [25] = FIELD(cache_length, FIELD_NUMBER, INT64_MAX),
+    [26] = FIELD(caches, FIELD_STRING, UINT32_MAX),
 };
 
 #undef FIELD

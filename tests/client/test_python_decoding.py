@@ -49,7 +49,8 @@ def assert_same(arrays, others):
 
 @pytest.mark.engine
 @pytest.mark.parametrize(
-    "options", [{}, {"heads": 3, "key_heads": 3, "size": 64}, {"heads": 5, "key_heads": 1, "size": 144}, {"window": 40}]
+    "options",
+    [{}, {"heads": 3, "key_heads": 3, "size": 64}, {"heads": 5, "key_heads": 1, "size": 144}, {"window": 40}],
 )
 def test_prompts_and_tokens_match_onnxruntime(daemon, options):
     step = Checked(daemon, Decoder(**options))
@@ -131,7 +132,9 @@ def test_a_step_that_writes_inside_the_past_leaves_the_past_alone(step):
     feed["mask"][1, -4:] = 0
     present = step.session.run(None, feed)[1:]
     assert_same(past, saved)
-    assert_same(present, step.session.run(None, feed | DECODER.feed([[1], [2]], saved) | {"mask": feed["mask"]})[1:])
+    assert_same(
+        present, step.session.run(None, feed | DECODER.feed([[1], [2]], saved) | {"mask": feed["mask"]})[1:]
+    )
     assert not present[0][1, :, 7:].any() and present[0][1, :, 6].all()
 
 

@@ -59,6 +59,8 @@ class Decoder:
 
     def feed(self, ids, past=None):
         ids = np.atleast_2d(ids) % VOCABULARY
-        past = past or [np.zeros([len(ids), self.shape[0], 0, self.shape[1]], np.float32) for _ in self.caches]
+        past = past or [
+            np.zeros([len(ids), self.shape[0], 0, self.shape[1]], np.float32) for _ in self.caches
+        ]
         mask = np.ones([len(ids), past[0].shape[2] + ids.shape[1]], np.int64)
         return {"ids": ids, "mask": mask} | {f"past.{name}": each for name, each in zip(self.caches, past)}

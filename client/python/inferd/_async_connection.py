@@ -56,7 +56,9 @@ class AsyncConnection(Channel):
             await self._exchange(request_id, wire.frame(kind, request_id, fields + self.take_releases()))
         ).checked()
 
-    async def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], continues: bool = True) -> Reply:
+    async def infer(
+        self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], continues: bool = True
+    ) -> Reply:
         inference = Inference(self, fields, varying, inputs, continues)
         if inference.lacks_stage():
             try:
@@ -69,6 +71,7 @@ class AsyncConnection(Channel):
             inference.return_stage(inference.stage)
         if inference.must_send_past(reply):
             return await self.infer(fields, varying, inputs, continues=False)
+        reply.fed_back = inference.fed_back
         return reply.checked()
 
     async def load(self, fields: bytes, files: ModelFiles) -> Reply:

@@ -9,9 +9,10 @@ import itertools
 import json
 import os
 import socket
+import struct
 import weakref
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,10 @@ _TRUNCATED = int(socket.MSG_CTRUNC)
 _HEADER_BYTES, _read_header = wire.HEADER.size, wire.HEADER.unpack_from
 _NUMBER_FIELD_BYTES, _read_number_field = wire.NUMBER_FIELD.size, wire.NUMBER_FIELD.unpack_from
 _TENSOR_BYTES, _read_tensor = wire.TENSOR.size, wire.TENSOR.unpack_from
+# A usual reply starts with its header and its two times. The numbers between these marks are all that varies.
+_USUAL_START = struct.Struct("<8sQ8sQ8sQ")
+_USUAL_MARKS = wire.FIELD.pack(wire.TAG_QUEUE_NS, 8), wire.FIELD.pack(wire.TAG_COMPUTE_NS, 8)
+_MAX_USUAL_REPLIES = 64
 
 SocketPath = str | os.PathLike[str] | None
 
@@ -79,6 +84,7 @@ class Reply:
     queue_ns = compute_ns = 0
     fields: dict[int, bytearray] = {}  # noqa: RUF012
     extent: Extent | None = None
+    fed_back: Sequence[int] = ()  # The sizes of the earlier outputs that its request read in place.
     files: tuple[str, ...] = ()
     leases: tuple[tuple[str, Lease], ...] = ()
     packed: tuple[str, ...] = ()  # The names of those that are no plain tensors.
@@ -107,6 +113,14 @@ class Reply:
         return self.leases[0][1]
 
 
+class _Usual(NamedTuple):
+    """A reply of inline tensors, as it lay at the start of the buffer. The next like it needs no decoding."""
+
+    head: bytes
+    fields: bytes
+    views: list[tuple[str, Array]]
+
+
 class Channel:
     alive: ClassVar[dict[int, weakref.ref[Channel]]] = {}
 
@@ -121,6 +135,7 @@ class Channel:
         self._slabs: dict[int, SlabFile] = {}
         self._fds: list[int] = []
         self._incoming = bytearray(_READ_BYTES)
+        self._usual: dict[int, _Usual] = {}  # By the length of the frame.
         self._filled = 0
         self.alive[id(self)] = weakref.ref(self)
         # A refusal of the hello ends the connection, and so reaches the first real request.
@@ -178,24 +193,46 @@ class Channel:
         raise NotImplementedError
 
     def read(self) -> None:
-        """Reads once from a readable socket, and delivers the whole frames. One caller at a time."""
+        """Reads once, and delivers the whole frames. One caller at a time. Between two frames, an interrupt may
+        end a read that blocks with the stream intact."""
+        data, filled = self._incoming, self._filled
+        if not filled:
+            data[0] = 0  # No frame starts so.
         try:
-            room = memoryview(self._incoming)[self._filled :] if self._filled else self._incoming
+            room = memoryview(data)[filled:] if filled else data
             count, ancillary, flags, _ = self.socket.recvmsg_into((room,), _ANCILLARY_BYTES, _RECEIVE_FLAGS)
             if ancillary or flags & _TRUNCATED:
                 self._keep_descriptors(ancillary, flags)
             if not count:
-                raise ConnectionResetError
-            self._deliver_frames(self._filled + count)
+                raise ConnectionResetError(errno.ECONNRESET, LOST)
+            if (
+                not filled
+                and (usual := self._usual.get(count))
+                and data.startswith(usual.fields, _USUAL_START.size)
+            ):
+                head, request_id, queue_mark, queue_ns, compute_mark, compute_ns = _USUAL_START.unpack_from(
+                    data
+                )
+                if head == usual.head and (queue_mark, compute_mark) == _USUAL_MARKS:
+                    reply = Reply(wire.REPLY, 0)
+                    reply.queue_ns, reply.compute_ns = queue_ns, compute_ns
+                    for name, view in usual.views:
+                        reply.tensors[name] = view.copy()
+                    self.deliver(request_id, reply)
+                    return
+            self._deliver_frames(filled + count)
         except BlockingIOError:
             return
-        except OSError:
+        except OSError as error:
+            if error.errno is None and not (filled or data[0]):
+                raise  # A signal's handler raised it, as with TimeoutError.
             self.fail()
         except Error as error:
             self.fail(str(error), error.code)
         except BaseException as error:
-            # Whatever it was, we no longer know where the next frame starts.
-            self.fail(f"{LOST} while reading a reply: {error!r}")
+            # Whatever it was, once bytes have come we no longer know where the next frame starts.
+            if filled or data[0]:
+                self.fail(f"{LOST} while reading a reply: {error!r}")
             raise
         finally:
             if self.failure:
@@ -231,12 +268,15 @@ class Channel:
         data = self._incoming
         if frame_size > len(data) or (start and len(data) > _READ_BYTES):
             self._incoming = bytearray(max(frame_size, _READ_BYTES))
+            self._usual = {}
         if start or self._incoming is not data:
             self._incoming[: end - start] = data[start:end]
 
     def _decode(self, reply: Reply, start: int, end: int) -> Reply:
         data = self._incoming
         position = start + _HEADER_BYTES
+        views: list[tuple[str, Array]] = []
+        is_usual = start == 0 and len(data) == _READ_BYTES
         while end - position >= _NUMBER_FIELD_BYTES:
             tag, size, number = _read_number_field(data, position)
             position += 8
@@ -245,18 +285,29 @@ class Channel:
             elif tag == wire.TAG_COMPUTE_NS:
                 reply.compute_ns = number
             elif tag == wire.TAG_TENSORS:
-                self._decode_tensor(reply, start, position)
+                self._decode_tensor(reply, start, position, views)
             elif tag:
                 self._decode_rare(reply, tag, data[position : position + size])
+                is_usual = False
             else:
                 break
             position += size + 7 & -8
+        if (
+            is_usual
+            and reply.queue_ns
+            and reply.compute_ns
+            and len(views) == len(reply.tensors)
+            and not reply.packed
+        ):
+            if len(self._usual) >= _MAX_USUAL_REPLIES:
+                self._usual = {}
+            self._usual[end] = _Usual(bytes(data[:8]), bytes(data[_USUAL_START.size : position]), views)
         if reply.extent:
             ports = ports_of(bytes(reply.fields[wire.TAG_CACHES]))
             reply.tensors = reply.extent.lend(ports, reply.number(wire.TAG_CACHE_LENGTH), reply.tensors)
         return reply
 
-    def _decode_tensor(self, reply: Reply, start: int, position: int) -> None:
+    def _decode_tensor(self, reply: Reply, start: int, position: int, views: list[tuple[str, Array]]) -> None:
         data = self._incoming
         place, dtype, rank, name_size, handle, offset, buffer, buffer_size = _read_tensor(data, position)
         position += _TENSOR_BYTES
@@ -266,7 +317,8 @@ class Channel:
         if dtype == PACKED_VALUE:
             reply.packed += (name,)
         if place == wire.PLACE_INLINE:
-            reply.tensors[name] = np.ndarray(shape, dtype_of(dtype), data, start + offset).copy()
+            views.append((name, np.ndarray(shape, dtype_of(dtype), data, start + offset)))
+            reply.tensors[name] = views[-1][1].copy()
             return
         if place == wire.PLACE_SLAB:
             if buffer_size:

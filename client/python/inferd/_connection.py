@@ -14,7 +14,7 @@ from . import _wire as wire
 from ._channel import Channel, Reply
 from ._errors import Error, from_os_error
 from ._files import ModelFiles, close_all
-from ._infer import Inference
+from ._infer import Inference, small_frame
 
 # Asked this often whether to go on waiting; it gives up by raising.
 Watch = Callable[[], None] | None
@@ -57,19 +57,34 @@ class Connection(Channel):
         frame = wire.frame(kind, request_id, fields + self.take_releases())
         return self._exchange(request_id, frame, (), watch).checked()
 
-    def infer(self, fields: bytes, varying: bytes, inputs: Mapping[str, Any], watch: Watch = None, continues: bool = True) -> Reply:
+    def infer(
+        self,
+        fields: bytes,
+        varying: bytes,
+        inputs: Mapping[str, Any],
+        watch: Watch = None,
+        continues: bool = True,
+    ) -> Reply:
+        request_id = next(self.ids)
+        if not (varying or self.ledger.ended or self.ledger.extents) and (
+            frame := small_frame(fields, inputs, request_id)
+        ):
+            reply = self._exchange(request_id, frame, (), watch)
+            if reply.code:
+                raise reply.error()
+            return reply
         inference = Inference(self, fields, varying, inputs, continues)
         if inference.lacks_stage():
             try:
                 inference.use_stage(self.call(wire.TENSOR_CREATE, inference.stage_fields(), watch))
             except Error as error:
                 inference.do_without_stage(error)
-        request_id = next(self.ids)
         reply = self._exchange(request_id, inference.frame(request_id), (), watch)
         if inference.stage:
             inference.return_stage(inference.stage)
         if inference.must_send_past(reply):
             return self.infer(fields, varying, inputs, watch, continues=False)
+        reply.fed_back = inference.fed_back
         return reply.checked()
 
     def load(self, fields: bytes, files: ModelFiles) -> Reply:
@@ -144,9 +159,10 @@ class Connection(Channel):
                 self._sleep(request_id, _WATCH_INTERVAL_S if watch else -1)
                 continue
             try:
-                # Waiting apart from reading lets KeyboardInterrupt end the wait with the stream intact.
-                if replies[request_id] is None and self._poll.poll(
-                    _WATCH_INTERVAL_S * 1000 if watch else None
+                # Within a frame, waiting apart from reading lets KeyboardInterrupt leave the stream intact.
+                if replies[request_id] is None and (
+                    not (watch or self._filled)
+                    or self._poll.poll(_WATCH_INTERVAL_S * 1000 if watch else None)
                 ):
                     self.read()
             finally:

@@ -22,6 +22,7 @@ from ._slab import find_past, is_hoarding
 
 # Room in each frame for what changes from call to call: a timeout, handles and releases.
 _USUAL_ROOM = 128
+_MAX_SMALL_INPUTS = 16
 _MAX_IDLE_STAGES = 16
 _MAX_IDLE_STAGE_BYTES = 256 << 20
 # A caller that hoards results gets copies past these, so that it does not pin the daemon's memory.
@@ -90,6 +91,25 @@ def _as_array(name: str, value: object) -> Array:
     return array.astype(dtype, copy=False)
 
 
+def small_frame(fields: bytes, inputs: Mapping[str, Any], request_id: int) -> bytes | None:
+    """The frame of a request of a few small arrays with nothing else to say, which needs no Inference."""
+    if len(inputs) > _MAX_SMALL_INPUTS:
+        return None
+    signature: list[Any] = []
+    contents = []
+    for name, value in inputs.items():
+        if (
+            type(value) is not np.ndarray
+            or value.nbytes > wire.INLINE_BYTES
+            or value.dtype not in _known_types
+        ):
+            return None
+        signature += name, value.dtype, value.shape
+        contents.append(value.tobytes())
+    layout = _lay_out(fields, 0, wire.INLINE_BYTES, *signature)
+    return layout.pack(layout.head, request_id, layout.pieces[0], b"", *contents)
+
+
 def _field_if_lent(channel: Channel, name: str, array: Array) -> bytes:
     """An earlier output that comes back as an input, such as a decoder's cache, is read where it lies."""
     size, handle = channel.ledger.lent.get(array.ctypes.data, (0, 0))
@@ -104,9 +124,27 @@ class Inference:
     """One request. `fields` are those that many calls have in common, and `varying` the others. It holds on
     to its tensors, so that another thread cannot release them under it."""
 
-    __slots__ = ("_arrays", "_channel", "_fields", "_in_place", "_layout", "_signature", "_varying", "past", "stage")
+    __slots__ = (
+        "_arrays",
+        "_channel",
+        "_fields",
+        "_in_place",
+        "_layout",
+        "_signature",
+        "_varying",
+        "fed_back",
+        "past",
+        "stage",
+    )
 
-    def __init__(self, channel: Channel, fields: bytes, varying: bytes, inputs: Mapping[str, Any], continues: bool = True) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        fields: bytes,
+        varying: bytes,
+        inputs: Mapping[str, Any],
+        continues: bool = True,
+    ) -> None:
         if len(inputs) > wire.MAX_TENSORS:
             raise Error(f"{len(inputs)} inputs are over the limit of {wire.MAX_TENSORS}", "too_large")
         self.past = None
@@ -118,6 +156,7 @@ class Inference:
                 varying += wire.number_field(wire.TAG_PAST, past.handle)
                 for name in past.inputs:
                     del inputs[name]
+        self.fed_back: list[int] = []
         signature: list[Any] = []
         arrays: list[Array] = []
         in_place: list[object] = []
@@ -134,6 +173,7 @@ class Inference:
             if value.nbytes > wire.INLINE_BYTES and (field := _field_if_lent(channel, name, value)):
                 varying += field
                 in_place.append(value)
+                self.fed_back.append(value.nbytes)
                 continue
             signature += name, value.dtype, value.shape
             arrays.append(value)
@@ -212,12 +252,16 @@ def output_fields(names: Sequence[str]) -> bytes:
     )
 
 
-def lend(lease: Lease) -> Array:
-    """An output in shared memory as a plain array, with no copy unless the caller holds many already."""
-    lent = lease.ledger.lent
-    if lent and (
-        len(lent) >= _MAX_LENT_OUTPUTS or sum(size for size, _ in lent.copy().values()) >= _MAX_LENT_BYTES
-    ):
-        return lease.array().copy()
-    lent[lease.address] = lease.size, lease.handle
-    return lease.array()
+def lend(reply: Reply, leases: Sequence[tuple[str, Lease]], outputs: dict[str, Any]) -> None:
+    """Puts outputs that are in shared memory into `outputs` as plain arrays, with no copy unless the caller holds
+    many already. Those that it has just fed back, and their successors, do not count: that is a loop."""
+    lent = leases[0][1].ledger.lent
+    room = _MAX_LENT_OUTPUTS + 2 * len(reply.fed_back) - len(lent)
+    room_bytes = _MAX_LENT_BYTES + 2 * sum(reply.fed_back) - sum(size for size, _ in lent.copy().values())
+    for name, lease in leases:
+        if room > 0 and room_bytes > 0:
+            lent[lease.address] = lease.size, lease.handle
+            outputs[name] = lease.array()
+            room, room_bytes = room - 1, room_bytes - lease.size
+        else:
+            outputs[name] = lease.array().copy()

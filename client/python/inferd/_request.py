@@ -70,8 +70,12 @@ def read_outputs(
     reply: Reply, keep: Callable[[Lease], Handle] | None, into: Mapping[str, Handle] | None
 ) -> Outputs:
     outputs = Outputs(reply.tensors)
-    for name, lease in reply.leases:
-        outputs[name] = keep(lease) if keep and name not in reply.packed else lend(lease)
+    leases: Sequence[tuple[str, Lease]] = reply.leases
+    if keep:
+        outputs.update((name, keep(lease)) for name, lease in leases if name not in reply.packed)
+        leases = [(name, lease) for name, lease in leases if name in reply.packed]
+    if leases:
+        lend(reply, leases, outputs)
     for name in reply.packed:
         outputs[name] = unpack(outputs[name])
     if into:

@@ -202,8 +202,8 @@ class InferenceSession:
         except Error as error:
             raise self._run_error(error, input_feed) from None
         outputs = reply.tensors
-        for name, lease in reply.leases:
-            outputs[name] = lend(lease)
+        if reply.leases:
+            lend(reply, reply.leases, outputs)
         for name in reply.packed:
             outputs[name] = unpack(outputs[name])
         return [outputs[name] for name in names or self._all_outputs]

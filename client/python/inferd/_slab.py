@@ -14,7 +14,7 @@ import mmap
 import os
 import weakref
 from collections.abc import Mapping as AnyMapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def ports_of(text: bytes) -> Ports:
 class SlabFile:
     """Takes over the descriptor."""
 
-    _close = os.close  # The module's globals can be gone when the last one dies.
+    _close = staticmethod(os.close)  # The module's globals can be gone when the last one dies.
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -57,7 +57,9 @@ class SlabFile:
 class Extent(Lease):
     """The first tokens of a slab of the shape [cache, batch, head, capacity, size]."""
 
-    def __init__(self, ledger: Ledger, handle: int, buffer: int, file: SlabFile, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, ledger: Ledger, handle: int, buffer: int, file: SlabFile, shape: tuple[int, ...]
+    ) -> None:
         mapping = Mapping(file.fd, 4 * math.prod(shape), private=True)
         super().__init__(ledger, handle, mapping, 0, np.dtype(np.float32), shape)
         self.buffer = buffer
@@ -86,7 +88,9 @@ class Extent(Lease):
             array = inputs.get(name)
             if type(array) is not np.ndarray or (array.shape, array.strides, array.dtype) != self._form:
                 return False
-            if array is not given() and _address(array) != self.address + index * (self.size // self.shape[0]):
+            if array is not given() and _address(array) != self.address + index * (
+                self.size // self.shape[0]
+            ):
                 return False
         return True
 
@@ -110,7 +114,7 @@ def find_past(ledger: Ledger, inputs: AnyMapping[str, Any]) -> Extent | None:
         array = inputs.get(name)
         reference = ledger.extents.get(_address(array)) if type(array) is np.ndarray else None
         if reference and (extent := reference()) and extent.is_whole_in(inputs) and extent.is_unwritten():
-            return extent
+            return cast(Extent, extent)
     return None
 
 

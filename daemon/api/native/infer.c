@@ -89,7 +89,8 @@ static status *capture_all(struct inference *inference, const struct native_fram
                     is_input ? "input" : "output", tensor->name);
     }
     if (frame->message.past)
-        TRY_CONTEXT(handles_acquire_extent(&inference->request.client->handles, frame->message.past, &inference->past),
+        TRY_CONTEXT(handles_acquire_extent(&inference->request.client->handles, frame->message.past,
+                                           &inference->past),
                     "the past");
     return handles_open_pool(&inference->request.client->handles);
 }

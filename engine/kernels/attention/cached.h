@@ -1,5 +1,6 @@
 /* Attention over one head of a decoder's cache. Each query sees a span of the keys, so there is no mask to
- * read. The softmax is carried along from one run of keys to the next, so no memory grows with their count. */
+ * read. The softmax is carried along from one run of keys to the next, so no memory grows with their count.
+ */
 #pragma once
 
 #include "base/arithmetic.h"
@@ -30,7 +31,8 @@ static inline size_t cached_scratch_bytes(int64_t size)
 
 /* At most attention_block_queries() queries, a lane for each. `scratch` is aligned to 64 bytes. */
 SIMD_DECLARE(void, cached_attend_block,
-             (const struct cached_head *head, const struct cached_query *queries, int64_t count, float *scratch));
+             (const struct cached_head *head, const struct cached_query *queries, int64_t count,
+              float *scratch));
 
 /* What one query has gathered from some of its keys. */
 struct partial_attention {
@@ -49,7 +51,8 @@ static inline struct partial_attention *partial_attention_at(void *partials, int
     return (struct partial_attention *)((char *)partials + index * partial_attention_bytes(size));
 }
 
-/* The queries of one token that share this head, too few to fill lanes. The keys are read from memory once. */
+/* The queries of one token that share this head, too few to fill lanes. The keys are read from memory once.
+ */
 struct token_queries {
     const float *first;
     int64_t count;

@@ -54,7 +54,8 @@ SIMD_INLINE void weigh_run(struct block *block, int64_t count, int64_t size, int
 
     for (int64_t key = 0; key < count; key++) {
         for (int64_t vector = 0; vector < vectors; vector++)
-            peaks[vector] = vf_max(vf_load(block->scores + key * TILE_COLUMNS + vector * LANES), peaks[vector]);
+            peaks[vector] =
+                vf_max(vf_load(block->scores + key * TILE_COLUMNS + vector * LANES), peaks[vector]);
     }
     for (int64_t key = 0; key < count; key++) {
         for (int64_t vector = 0; vector < vectors; vector++) {
@@ -85,7 +86,8 @@ SIMD_INLINE void load_queries(const struct block *block, const struct cached_hea
         vf square[LANES];
 
         for (int64_t lane = 0; lane < LANES; lane++)
-            square[lane] = vf_load_part(queries[MIN(first + lane, count - 1)].query + line, head->size - line);
+            square[lane] =
+                vf_load_part(queries[MIN(first + lane, count - 1)].query + line, head->size - line);
         vf_transpose(square);
         for (int64_t lane = 0; lane < LANES; lane++) {
             vf_store(block->queries + (line + lane) * TILE_COLUMNS + first, square[lane] * head->scale);
@@ -113,8 +115,8 @@ SIMD_INLINE void store_results(const struct block *block, int64_t size, const st
     }
 }
 
-SIMD_INLINE void attend_block(const struct cached_head *head, const struct cached_query *queries, int64_t count,
-                              struct block *block, int vectors)
+SIMD_INLINE void attend_block(const struct cached_head *head, const struct cached_query *queries,
+                              int64_t count, struct block *block, int vectors)
 {
     int64_t size = head->size;
     int64_t seen_first = INT64_MAX;
@@ -136,8 +138,19 @@ SIMD_INLINE void attend_block(const struct cached_head *head, const struct cache
         load_queries(block, head, queries, count, vector * LANES);
     for (int64_t first = seen_first; first < seen_end; first += CACHED_KEY_RUN) {
         int64_t keys = MIN(CACHED_KEY_RUN, seen_end - first);
-        struct tile_operands scoring = { { head->keys + first * size, size, 1 }, block->queries, TILE_COLUMNS, size, block->scores, TILE_COLUMNS };
-        struct tile_operands weighing = { { head->values + first * size, 1, size }, block->scores, TILE_COLUMNS, keys, block->results, TILE_COLUMNS, true };
+        struct tile_operands scoring = { { head->keys + first * size, size, 1 },
+                                         block->queries,
+                                         TILE_COLUMNS,
+                                         size,
+                                         block->scores,
+                                         TILE_COLUMNS };
+        struct tile_operands weighing = { { head->values + first * size, 1, size },
+                                          block->scores,
+                                          TILE_COLUMNS,
+                                          keys,
+                                          block->results,
+                                          TILE_COLUMNS,
+                                          true };
 
         multiply_tiles(&scoring, keys, vectors);
         if (first < common_first || first + keys > common_end)
@@ -194,7 +207,8 @@ SIMD_INLINE vf score_keys(const float *query, const float *keys, int64_t count, 
     if (at < size) {
 #pragma GCC unroll 16
         for (int64_t key = 0; key < LANES; key++)
-            dots[key] += vf_load_part(query + at, size - at) * vf_load_part(keys + MIN(key, count - 1) * size + at, size - at);
+            dots[key] += vf_load_part(query + at, size - at) *
+                         vf_load_part(keys + MIN(key, count - 1) * size + at, size - at);
     }
     vf_transpose(dots);
 #pragma GCC unroll 16
@@ -203,8 +217,8 @@ SIMD_INLINE vf score_keys(const float *query, const float *keys, int64_t count, 
     return vf_select(vi_first(count), scores * scale, vf_splat(-INFINITY));
 }
 
-SIMD_INLINE void add_values(float *sums, float shrink, const float *weights, const float *values, int64_t count,
-                            int64_t size, int64_t left, int vectors, struct fetcher *fetcher)
+SIMD_INLINE void add_values(float *sums, float shrink, const float *weights, const float *values,
+                            int64_t count, int64_t size, int64_t left, int vectors, struct fetcher *fetcher)
 {
     vf parts[SUM_VECTORS] = { 0 };
 
@@ -219,7 +233,8 @@ SIMD_INLINE void add_values(float *sums, float shrink, const float *weights, con
     for (int64_t vector = 0; vector < vectors; vector++) {
         int64_t lanes = vectors > 1 ? LANES : left;
 
-        vf_store_part(sums + vector * LANES, vf_load_part(sums + vector * LANES, lanes) * shrink + parts[vector], lanes);
+        vf_store_part(sums + vector * LANES,
+                      vf_load_part(sums + vector * LANES, lanes) * shrink + parts[vector], lanes);
     }
 }
 
@@ -233,8 +248,9 @@ SIMD_INLINE void attend_run(const struct cached_head *head, const float *query, 
 
     for (int64_t key = 0; key < count; key += LANES) {
         const float *keys = head->keys + (first + key) * size;
-        vf scores = count - key >= LANES ? score_keys(query, keys, LANES, size, head->scale, &fetchers[0])
-                                         : score_keys(query, keys, count - key, size, head->scale, &fetchers[0]);
+        vf scores = count - key >= LANES
+                        ? score_keys(query, keys, LANES, size, head->scale, &fetchers[0])
+                        : score_keys(query, keys, count - key, size, head->scale, &fetchers[0]);
 
         peaks = vf_max(scores, peaks);
         vf_store(weights + key, scores);
@@ -252,14 +268,16 @@ SIMD_INLINE void attend_run(const struct cached_head *head, const float *query, 
     partial->peak = peaks[0];
     partial->total = partial->total * shrink + vf_sum(totals);
     for (; size - at >= SUM_VECTORS * (int64_t)LANES; at += SUM_VECTORS * (int64_t)LANES)
-        add_values(partial->sums + at, shrink, weights, values + at, count, size, size - at, SUM_VECTORS, &fetchers[1]);
+        add_values(partial->sums + at, shrink, weights, values + at, count, size, size - at, SUM_VECTORS,
+                   &fetchers[1]);
     for (; size - at >= 4 * (int64_t)LANES; at += 4 * (int64_t)LANES)
         add_values(partial->sums + at, shrink, weights, values + at, count, size, size - at, 4, &fetchers[1]);
     for (; at < size; at += LANES)
         add_values(partial->sums + at, shrink, weights, values + at, count, size, size - at, 1, &fetchers[1]);
 }
 
-void SIMD_NAME(cached_attend_token)(const struct cached_head *head, const struct token_queries *queries, void *partials)
+void SIMD_NAME(cached_attend_token)(const struct cached_head *head, const struct token_queries *queries,
+                                    void *partials)
 {
     int64_t size = head->size;
     int64_t lines_per_key = divide_up(size, LINE_FLOATS * queries->count);

@@ -13,8 +13,8 @@ enum {
     PHASE_COMBINE,
 };
 
-/* A single token has too few heads to share among threads, so each head's keys are cut into parts. Their count
- * follows from the shapes alone, or the answer would depend on the width. */
+/* A single token has too few heads to share among threads, so each head's keys are cut into parts. Their
+ * count follows from the shapes alone, or the answer would depend on the width. */
 enum {
     TOKEN_UNITS = 32,
     MAX_PARTS = 8,
@@ -33,10 +33,12 @@ struct geometry {
 static struct geometry geometry_of(const struct op_call *call)
 {
     const int64_t *keys = call->inputs[CACHED_KEYS].shape.dims;
-    struct geometry geometry = { keys[0], keys[1], call->inputs[CACHED_QUERIES].shape.dims[1] / keys[1], keys[2], keys[3] };
+    struct geometry geometry = { keys[0], keys[1], call->inputs[CACHED_QUERIES].shape.dims[1] / keys[1],
+                                 keys[2], keys[3] };
 
-    geometry.pieces = geometry.tokens == 1 ? CLAMP(TOKEN_UNITS / (keys[0] * keys[1]), 1, MAX_PARTS)
-                                           : divide_up(geometry.tokens * geometry.group, attention_block_queries());
+    geometry.pieces = geometry.tokens == 1
+                          ? CLAMP(TOKEN_UNITS / (keys[0] * keys[1]), 1, MAX_PARTS)
+                          : divide_up(geometry.tokens * geometry.group, attention_block_queries());
     return geometry;
 }
 
@@ -99,7 +101,8 @@ static status *lower(struct op_call *call)
     op_add_phase(call, OP_PARALLEL, 2 * heads, 0);
     op_add_phase(call, OP_PARALLEL, heads * geometry.pieces, 0);
     if (geometry.tokens == 1) {
-        op_add_phase(call, OP_PARALLEL, heads, 8 * COST_BYTE_NS * (double)(geometry.pieces * geometry.group * geometry.size));
+        op_add_phase(call, OP_PARALLEL, heads,
+                     8 * COST_BYTE_NS * (double)(geometry.pieces * geometry.group * geometry.size));
         call->temporary_bytes =
             (size_t)(heads * geometry.pieces * geometry.group * partial_attention_bytes(geometry.size));
     } else {
@@ -120,13 +123,15 @@ status *cached_attention_bind(struct op_call *call, const struct cached_state *s
         TRY(expect_shape(&past, "the past", SHAPE(keys[0], keys[1], past.shape.dims[2], keys[3])));
     }
     call->state = state;
-    estimate(call, state->caches->length, state->caches->present == state->caches->past ? keys[2] : state->caches->length);
+    estimate(call, state->caches->length,
+             state->caches->present == state->caches->past ? keys[2] : state->caches->length);
     return NULL;
 }
 
 static float *head_of(const struct tensor *tensor, int64_t sequence, int64_t head, int64_t token)
 {
-    return tensor_at(tensor, sequence * tensor->strides[0] + head * tensor->strides[1] + token * tensor->strides[2]);
+    return tensor_at(tensor,
+                     sequence * tensor->strides[0] + head * tensor->strides[1] + token * tensor->strides[2]);
 }
 
 /* The present is the past up to the first new token, the new tokens, and then zeroes. */
@@ -145,12 +150,14 @@ static void append(const struct op_call *call, const struct geometry *geometry, 
     if (cache->present != cache->past && first > 0)
         memcpy(to, cache->past + head * cache->past_capacity * size, (size_t)first * token_bytes);
     for (int64_t token = 0; token < geometry->tokens; token++)
-        memcpy(to + (first + token) * size, head_of(recent, sequence, head % geometry->key_heads, token), token_bytes);
+        memcpy(to + (first + token) * size, head_of(recent, sequence, head % geometry->key_heads, token),
+               token_bytes);
     first += geometry->tokens;
     memset(to + first * size, 0, (size_t)(cache->length - first) * token_bytes);
 }
 
-static struct cached_head cached_head_of(const struct op_call *call, const struct geometry *geometry, int64_t head)
+static struct cached_head cached_head_of(const struct op_call *call, const struct geometry *geometry,
+                                         int64_t head)
 {
     const struct cache_memory *caches = ((const struct cached_state *)call->state)->caches;
     float scale = ((const struct cached_params *)call->params)->scale;
@@ -164,7 +171,8 @@ static struct cached_head cached_head_of(const struct op_call *call, const struc
 }
 
 /* A key head's queries count through its group, then through the tokens. */
-static struct cached_query query_of(const struct op_call *call, const struct geometry *geometry, int64_t head, int64_t index)
+static struct cached_query query_of(const struct op_call *call, const struct geometry *geometry, int64_t head,
+                                    int64_t index)
 {
     int64_t sequence = head / geometry->key_heads;
     int64_t query_head = head % geometry->key_heads * geometry->group + index % geometry->group;
@@ -181,7 +189,8 @@ static struct cached_query query_of(const struct op_call *call, const struct geo
     };
 }
 
-static void attend_block(const struct op_call *call, const struct geometry *geometry, int64_t unit, float *scratch)
+static void attend_block(const struct op_call *call, const struct geometry *geometry, int64_t unit,
+                         float *scratch)
 {
     struct cached_head head = cached_head_of(call, geometry, unit / geometry->pieces);
     struct cached_query queries[ATTENTION_MAX_BLOCK];
@@ -193,7 +202,8 @@ static void attend_block(const struct op_call *call, const struct geometry *geom
     SIMD_PICK(cached_attend_block)(&head, queries, count, scratch);
 }
 
-static void attend_part(const struct op_call *call, const struct geometry *geometry, int64_t unit, void *partials)
+static void attend_part(const struct op_call *call, const struct geometry *geometry, int64_t unit,
+                        void *partials)
 {
     struct cached_head head = cached_head_of(call, geometry, unit / geometry->pieces);
     struct cached_query query = query_of(call, geometry, unit / geometry->pieces, 0);
@@ -208,13 +218,15 @@ static void attend_part(const struct op_call *call, const struct geometry *geome
         .end_key = query.first_key + keys * ((part + 1) * parts / geometry->pieces) / parts,
     };
 
-    SIMD_PICK(cached_attend_token)(&head, &queries, partial_attention_at(partials, geometry->size, unit * geometry->group));
+    SIMD_PICK(cached_attend_token)
+    (&head, &queries, partial_attention_at(partials, geometry->size, unit * geometry->group));
 }
 
 static void combine(const struct op_call *call, const struct geometry *geometry, int64_t head, void *partials)
 {
     for (int64_t index = 0; index < geometry->group; index++) {
-        void *first = partial_attention_at(partials, geometry->size, head * geometry->pieces * geometry->group + index);
+        void *first =
+            partial_attention_at(partials, geometry->size, head * geometry->pieces * geometry->group + index);
         float *out = query_of(call, geometry, head, index).out;
 
         SIMD_PICK(cached_combine)(first, geometry->pieces, geometry->group, geometry->size, out);
@@ -252,7 +264,8 @@ static status *eval_mask_lengths(struct op_eval *eval)
         int64_t sum = 0;
 
         for (int64_t at = sequence * length; at < (sequence + 1) * length; at++)
-            sum += mask.dtype == DTYPE_I64 ? ((const int64_t *)mask.data)[at] : ((const int32_t *)mask.data)[at];
+            sum +=
+                mask.dtype == DTYPE_I64 ? ((const int64_t *)mask.data)[at] : ((const int32_t *)mask.data)[at];
         last_positions[sequence] = (int32_t)(sum - 1);
     }
     *(int32_t *)view_data(&eval->outputs[1].view) = (int32_t)length;
@@ -271,7 +284,9 @@ const struct op op_cached_attention = {
     .run = run,
 };
 
-const struct op op_mask_lengths = { .min_inputs = 1, .max_inputs = 1, .max_outputs = 2, .eval = eval_mask_lengths };
+const struct op op_mask_lengths = {
+    .min_inputs = 1, .max_inputs = 1, .max_outputs = 2, .eval = eval_mask_lengths
+};
 
 OP_ROWS({ DOMAIN_INTERNAL, "CachedAttention", 1, OPSET_MAX, &op_cached_attention },
         { DOMAIN_INTERNAL, "MaskLengths", 1, OPSET_MAX, &op_mask_lengths });

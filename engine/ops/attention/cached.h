@@ -15,8 +15,8 @@ enum cached_input {
     CACHED_INPUT_COUNT,
 };
 
-/* The attribute `layer` counts the nodes from 0, and `ports` has the input and the output of the keys, and then
- * those of the values. */
+/* The attribute `layer` counts the nodes from 0, and `ports` has the input and the output of the keys, and
+ * then those of the values. */
 struct cached_params {
     int64_t layer;
     int64_t window;
@@ -47,8 +47,8 @@ struct cached_state {
 
 extern const struct op op_cached_attention;
 
-/* MaskLengths(attention mask): seqlens_k and total_sequence_length. It is evaluated, so that the mask's length
- * reaches no plan. */
+/* MaskLengths(attention mask): seqlens_k and total_sequence_length. It is evaluated, so that the mask's
+ * length reaches no plan. */
 extern const struct op op_mask_lengths;
 
 /* Checks the call against its caches, and sets its state and its costs. */

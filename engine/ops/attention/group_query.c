@@ -21,8 +21,8 @@ enum {
 
 static status *check_total(int64_t total, int64_t queries)
 {
-    REQUIRE(total >= queries, "total_sequence_length is %" PRId64 ", but there are %" PRId64 " queries", total,
-            queries);
+    REQUIRE(total >= queries, "total_sequence_length is %" PRId64 ", but there are %" PRId64 " queries",
+            total, queries);
     return NULL;
 }
 
