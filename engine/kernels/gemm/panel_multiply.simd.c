@@ -110,6 +110,11 @@ SIMD_INLINE void tile_step(struct tile *tile, enum element element, int rows, in
         __builtin_prefetch(cursor->ahead, 0, 2);
         if (vectors * LANES > 48)
             __builtin_prefetch(cursor->ahead + 64, 0, 2);
+        /* A single tile of rows must fetch all four lines of a row of the panel by itself. */
+        if (vectors * LANES > 48 && __builtin_expect(cursor->ahead_step > 128, 0)) {
+            __builtin_prefetch(cursor->ahead + 128, 0, 2);
+            __builtin_prefetch(cursor->ahead + 192, 0, 2);
+        }
         cursor->ahead += cursor->ahead_step;
     }
     UNROLLED

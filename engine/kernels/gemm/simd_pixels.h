@@ -11,22 +11,32 @@ typedef uint8_t vu8 __attribute__((vector_size(LANES)));
 typedef int8_t vi8 __attribute__((vector_size(LANES)));
 typedef int16_t vi16 __attribute__((vector_size(LANES * 2)));
 
-SIMD_INLINE vi vi_load_bytes(const uint8_t *from, bool is_signed, int64_t count)
+SIMD_INLINE vu8 vu8_load(const uint8_t *from, int64_t count)
 {
     vu8 bytes = { 0 };
 
-    if (count >= LANES)
+    if (count >= LANES) {
         memcpy(&bytes, from, sizeof bytes);
-    else
+        return bytes;
+    }
 #if defined(SIMD_AVX512)
-        bytes = (vu8)_mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from);
+    bytes = (vu8)_mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from);
+#else
+    memcpy(&bytes, from, (size_t)count);
+#endif
+    return bytes;
+}
+
+SIMD_INLINE vi vi_load_bytes(const uint8_t *from, bool is_signed, int64_t count)
+{
+    vu8 bytes = vu8_load(from, count);
+
+#if defined(SIMD_AVX512)
     return (vi)(is_signed ? _mm512_cvtepi8_epi32((__m128i)bytes) : _mm512_cvtepu8_epi32((__m128i)bytes));
 #elif defined(SIMD_AVX2)
-        memcpy(&bytes, from, (size_t)count);
     __m128i low = _mm_cvtsi64_si128((long long)bytes);
     return (vi)(is_signed ? _mm256_cvtepi8_epi32(low) : _mm256_cvtepu8_epi32(low));
 #else
-        memcpy(&bytes, from, (size_t)count);
     return is_signed ? __builtin_convertvector((vi8)bytes, vi) : __builtin_convertvector(bytes, vi);
 #endif
 }
@@ -42,13 +52,14 @@ SIMD_INLINE void vi_store_bytes(uint8_t *to, vi vector, int64_t count)
     vu8 bytes = __builtin_convertvector(vector, vu8);
 #endif
 
-    if (count >= LANES)
+    if (count >= LANES) {
         memcpy(to, &bytes, sizeof bytes);
-    else
+        return;
+    }
 #if defined(SIMD_AVX512)
-        _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), (__m128i)bytes);
+    _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), (__m128i)bytes);
 #else
-        memcpy(to, &bytes, (size_t)count);
+    memcpy(to, &bytes, (size_t)count);
 #endif
 }
 

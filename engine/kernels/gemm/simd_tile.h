@@ -56,9 +56,14 @@ SIMD_INLINE void multiply_tiles(const struct tile_operands *operands, int64_t co
     const int tall = vectors == 1 || VECTOR_REGISTERS > 16 ? 8 : 6;
     int64_t first = 0;
 
-    /* Two tiles of four keep more sums in flight than a tile of six and two single rows. */
-    for (; count - first >= tall && (tall == 8 || (count - first != 8 && count - first != 9)); first += tall)
+    /* A tile of six and two or three single rows keep fewer sums in flight than two tiles of four. */
+    for (; count - first >= tall; first += tall) {
+        int64_t left = count - first;
+
+        if (tall == 6 && (left == 8 || left == 9))
+            break;
         multiply_tile(operands, first, tall, vectors);
+    }
     for (; count - first >= 4; first += 4)
         multiply_tile(operands, first, 4, vectors);
     if (count - first == 3)

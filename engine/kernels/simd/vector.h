@@ -17,6 +17,9 @@
 #elif defined(SIMD_AVX2)
 #define LANES 8
 #define VECTOR_REGISTERS 16
+#elif defined(__aarch64__)
+#define LANES 4
+#define VECTOR_REGISTERS 32
 #else
 #define LANES 4
 #define VECTOR_REGISTERS 16
