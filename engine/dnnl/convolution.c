@@ -60,6 +60,33 @@ static status *describe_convolution(const void *key, dnnl_engine_t engine, dnnl_
     return description_require_tuned(*out_description);
 }
 
+static status *describe_band(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
+                             dnnl_primitive_desc_t *out_description)
+{
+    const struct convolution_band *band = key;
+    const struct convolution *tile = &band->tile;
+    dnnl_data_type_t type = dnnl_type_of(tile->element);
+    dnnl_dims_t input_dims = { 1, tile->groups * tile->channels, band->inputs[0], band->inputs[1] };
+    dnnl_dims_t output_dims = { 1, tile->groups * tile->columns, band->outputs[0], band->outputs[1] };
+    SCOPED(dnnl_primitive_desc_destroy) dnnl_primitive_desc_t of_tile = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t input = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t bias = NULL;
+    SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t output = NULL;
+
+    TRY(describe_convolution(tile, engine, attributes, &of_tile));
+    TRY_DNNL(dnnl_memory_desc_create_with_tag(&input, 4, input_dims, type, dnnl_nhwc));
+    TRY_DNNL(dnnl_memory_desc_create_with_tag(&output, 4, output_dims, type, dnnl_nhwc));
+    if (band->has_bias)
+        TRY_DNNL(
+            dnnl_memory_desc_create_with_tag(&bias, 1, (dnnl_dims_t){ output_dims[1] }, dnnl_f32, dnnl_a));
+    TRY_DNNL(dnnl_convolution_forward_primitive_desc_create(
+        out_description, engine, dnnl_forward_inference, dnnl_convolution_direct, input,
+        description_weights(of_tile), bias, output, (dnnl_dims_t){ band->strides[0], band->strides[1] },
+        (dnnl_dims_t){ 0 }, (dnnl_dims_t){ band->pads_begin[0], band->pads_begin[1] },
+        (dnnl_dims_t){ band->pads_end[0], band->pads_end[1] }, attributes));
+    return description_require_tuned(*out_description);
+}
+
 static status *describe_reorder(const void *key, dnnl_engine_t engine, dnnl_primitive_attr_t attributes,
                                 dnnl_primitive_desc_t *out_description)
 {
@@ -77,6 +104,12 @@ status *convolution_acquire(struct code_cache *cache, const struct convolution *
                             struct primitive **out_primitive)
 {
     return primitive_acquire(cache, describe_convolution, convolution, sizeof *convolution, out_primitive);
+}
+
+status *convolution_acquire_band(struct code_cache *cache, const struct convolution_band *band,
+                                 struct primitive **out_primitive)
+{
+    return primitive_acquire(cache, describe_band, band, sizeof *band, out_primitive);
 }
 
 status *convolution_acquire_reorder(struct code_cache *cache, const struct convolution *convolution,

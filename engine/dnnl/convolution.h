@@ -24,8 +24,22 @@ struct convolution {
     enum element element; /* Of the packed weights and the input: f32 or bf16. */
 };
 
+/* Rows of a 2-D image as they lie in memory, with the weights of a tile. The output is of the input's type.
+ */
+struct convolution_band {
+    struct convolution tile;
+    int64_t inputs[2];
+    int64_t outputs[2];
+    int64_t strides[2];
+    int64_t pads_begin[2];
+    int64_t pads_end[2];
+    int64_t has_bias;
+};
+
 /* These fail as unsupported if oneDNN has only reference code. The reorder packs f32 weights. */
 status *convolution_acquire(struct code_cache *cache, const struct convolution *convolution,
                             struct primitive **out_primitive);
+status *convolution_acquire_band(struct code_cache *cache, const struct convolution_band *band,
+                                 struct primitive **out_primitive);
 status *convolution_acquire_reorder(struct code_cache *cache, const struct convolution *convolution,
                                     struct primitive **out_primitive);

@@ -5,6 +5,7 @@
  * out. One primitive then serves every size. A unit is a tile. */
 #include "engine/dnnl/convolution.h"
 #include "engine/methods/box.h"
+#include "engine/methods/conv_onednn_bands.h"
 
 enum {
     TILE_SIDE = 8,
@@ -28,11 +29,18 @@ struct detail {
     size_t scratchpad_offset;
 };
 
+static bool may_take_bands(const struct filter *filter)
+{
+    return filter->kind == FILTER_DEPTHWISE && filter->rank == 2 && !filter->transposed;
+}
+
 /* The groups of one tile. */
 static int64_t part_groups(const struct filter *filter)
 {
     int64_t size = MAX(filter->channels, filter->columns);
 
+    if (may_take_bands(filter))
+        return filter->groups;
     for (int64_t groups = MAX(PART_CHANNELS / size, 1); groups * size >= MIN_PART_CHANNELS; groups--)
         if (filter->groups % groups == 0)
             return groups;
@@ -173,6 +181,16 @@ static status *plan_tiles(struct method_plan *plan, const struct op_env *env, st
     return NULL;
 }
 
+static status *plan_convolution(struct method_plan *plan, const struct op_env *env, struct arena *arena)
+{
+    struct convolution tile = describe_tile(&plan->filter);
+
+    if (env->optimize && may_take_bands(&plan->filter))
+        TRY(bands_plan(plan, &tile, env, arena));
+    plan->in_bands = plan->detail != NULL;
+    return plan->detail ? NULL : plan_tiles(plan, env, arena);
+}
+
 static struct block block_at(const struct method_plan *plan, int64_t index)
 {
     const struct detail *detail = plan->detail;
@@ -217,6 +235,8 @@ static status *run(const struct method_job *job, struct unit_range range)
     const struct detail *detail = job->plan->detail;
     struct method_job of_parts = *job;
 
+    if (job->plan->in_bands)
+        return bands_run(job, range);
     of_parts.plan = &detail->staging;
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         struct block block = block_at(job->plan, unit / job->plan->grid.tiles);
@@ -233,6 +253,6 @@ const struct method conv_onednn = {
     .accepts = accepts,
     .packed_bytes = packed_bytes,
     .pack = pack,
-    .plan = plan_tiles,
+    .plan = plan_convolution,
     .run = run,
 };

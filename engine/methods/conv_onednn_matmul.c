@@ -10,10 +10,11 @@ enum {
     /* A group with fewer outputs is not worth a call of its own. */
     MIN_GROUP_COLUMNS = 16,
     /* A call costs about a microsecond, so shallow layers take wider tiles, and then taller blocks. */
-    TILE_WEIGHTS = 16 << 10,
-    WIDTH_QUANTUM = 64,
+    TILE_WEIGHTS = 64 << 10,
     BLOCK_ROWS = 96,
-    TALL_BLOCK_ROWS = 384,
+    MAX_BLOCK_ROWS = 384,
+    TALL_BLOCK_ELEMENTS = 48 << 10, /* Of A and C. They stay in L2. */
+    MIN_TALL_BLOCKS = 4,
     MAX_BLOCK_ELEMENTS = 1 << 20,
     SLICE_QUANTUM = 8,
 };
@@ -21,7 +22,7 @@ enum {
 struct detail {
     struct matmul_tiles tiles;
     int64_t row_blocks;
-    int64_t row_quantum;
+    int64_t block_rows; /* The last block has from half as many to half more. */
     bool gathers;
     bool has_post_ops; /* Otherwise the sums go to the scratch. */
     struct activation late_activation;
@@ -34,9 +35,10 @@ struct detail {
 
 static int64_t tile_width(const struct filter *filter)
 {
-    int64_t most = round_up(divide_up(TILE_WEIGHTS, filter_depth(filter)), WIDTH_QUANTUM);
+    int64_t quantum = isa_in_use == ISA_AVX512 ? 64 : 32; /* oneDNN's blocks of columns. */
+    int64_t count = divide_up(filter->columns, round_up(divide_up(TILE_WEIGHTS, filter_depth(filter)), 64));
 
-    return round_up(divide_up(filter->columns, divide_up(filter->columns, most)), WIDTH_QUANTUM);
+    return round_up(divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1), quantum);
 }
 
 static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
@@ -97,22 +99,23 @@ static struct span block_rows(const struct method_plan *plan, int64_t block)
 {
     const struct detail *detail = plan->detail;
 
-    return deal_rows(conv_pixels(plan), detail->row_quantum, detail->row_blocks, block, block + 1);
+    int64_t first = block * detail->block_rows;
+
+    return (struct span){ first,
+                          block == detail->row_blocks - 1 ? conv_pixels(plan) - first : detail->block_rows };
 }
 
-/* The blocks are of three sizes at most. Returns the largest through `out_rows`. */
-static status *hold_primitives(const struct method_plan *plan, struct detail *detail,
-                               const struct op_env *env, struct arena *arena, int64_t *out_rows)
+/* One of the heights, so that a block takes one call. */
+static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t width)
 {
-    const int64_t blocks[] = { 0, MAX(detail->row_blocks - 2, 0), detail->row_blocks - 1 };
+    int64_t rows = BLOCK_ROWS;
 
-    for (size_t index = 0; index < ARRAY_COUNT(blocks); index++) {
-        int64_t rows = block_rows(plan, blocks[index]).count;
-
-        TRY(matmul_tiles_hold(&detail->tiles, rows, env, arena));
-        *out_rows = MAX(*out_rows, rows);
-    }
-    return NULL;
+    while (rows < MAX_BLOCK_ROWS && 2 * rows * (depth + width) <= TALL_BLOCK_ELEMENTS &&
+           2 * rows * MIN_TALL_BLOCKS <= pixels)
+        rows *= 2;
+    if (rows * depth <= MAX_BLOCK_ELEMENTS)
+        return rows;
+    return MATMUL_ROW_QUANTUM * depth <= MAX_BLOCK_ELEMENTS ? MATMUL_ROW_QUANTUM : 1;
 }
 
 static status *plan_matmul(struct method_plan *plan, const struct op_env *env, struct arena *arena)
@@ -121,22 +124,22 @@ static status *plan_matmul(struct method_plan *plan, const struct op_env *env, s
     struct detail *detail = ARENA_NEW(arena, struct detail, 1);
     int64_t pixels = conv_pixels(plan);
     int64_t depth = filter_depth(filter);
-    int64_t rows = 0;
 
     TRY_ALLOC(plan->detail = detail);
     struct matmul_tiles *tiles = &detail->tiles;
     TRY(matmul_tiles_init(tiles, filter, env, tile_width(filter)));
     describe_matmul(plan, detail);
 
-    bool is_light = depth * filter->columns <= TILE_WEIGHTS / 2 && pixels >= 8 * (int64_t)TALL_BLOCK_ROWS;
-    int64_t most = MIN(is_light ? TALL_BLOCK_ROWS : BLOCK_ROWS, MAX_BLOCK_ELEMENTS / depth);
-    detail->row_quantum = MIN(MATMUL_ROW_QUANTUM, most);
-    detail->row_blocks = MAX(divide_up(pixels / detail->row_quantum, most / detail->row_quantum), 1);
-    TRY(hold_primitives(plan, detail, env, arena, &rows));
+    detail->block_rows = choose_block_rows(pixels, depth, tiles->width);
+    detail->row_blocks = MAX((pixels + detail->block_rows / 2) / detail->block_rows, 1);
 
-    bool slices = !tiles->rounds_by_height && detail->row_quantum == MATMUL_ROW_QUANTUM;
+    int64_t first_rows = block_rows(plan, 0).count;
+    int64_t last_rows = block_rows(plan, detail->row_blocks - 1).count;
+    int64_t rows = MAX(first_rows, last_rows);
+    TRY(matmul_tiles_hold(tiles, first_rows, env, arena));
+    TRY(matmul_tiles_hold(tiles, last_rows, env, arena));
     plan->grid = grid_new(detail->row_blocks * filter->groups, tiles->count,
-                          slices ? pixels / detail->row_blocks : 1, SLICE_QUANTUM);
+                          tiles->rounds_by_height ? 1 : MIN(first_rows, last_rows), SLICE_QUANTUM);
     if (plan->grid.slices > 1)
         TRY(matmul_tiles_hold(tiles, SLICE_QUANTUM, env, arena));
 

@@ -262,12 +262,17 @@ static status *plan_winograd(struct method_plan *plan, const struct op_env *env,
     winograd->tiles = tile_count(&plan->window, side);
 
     int64_t blocks = divide_up(winograd->tiles, BLOCK_TILES * (int64_t)sizeof(float) / bytes);
+    int64_t panels = panel_layout_of(filter).panels;
+    /* Slices read the weights again, and an even count of whole tiles is more often shared without them. */
+    if (blocks * panels % 2 != 0 && winograd->tiles >= 2 * (int64_t)TILES_PER_FETCH)
+        blocks++;
+
     int64_t tiles =
         round_up(divide_up(winograd->tiles, blocks), is_on_onednn(filter) ? ONEDNN_TILE_QUANTUM : 1);
     size_t row_bytes = (size_t)(panel_columns() * PANEL_WORD_BYTES);
     size_t partial_bytes = (size_t)(tiles * side * side) * row_bytes;
 
-    plan->grid = grid_new(blocks, panel_layout_of(filter).panels, winograd->tiles / blocks, 1);
+    plan->grid = grid_new(blocks, panels, winograd->tiles / blocks, 1);
     plan->implementation = side == 4 ? "winograd 4x4" : "winograd 2x2";
     /* An odd number of lines, so that a tile's points fall into different sets of the cache. */
     winograd->point_stride = (divide_up(tiles * filter->channels * bytes, 64) | 1) * 64 / bytes;
@@ -496,8 +501,15 @@ static status *run(const struct method_job *job, struct unit_range range)
 
     memset(scratch + winograd->zeroes_offset, job->input_zero,
            (size_t)job->plan->filter.channels * sizeof(float));
-    for (struct piece piece; grid_next(&job->plan->grid, &range, &piece);)
-        TRY(run_piece(job, &piece, scratch));
+    for (struct piece piece; grid_next(&job->plan->grid, &range, &piece);) {
+        int64_t end = piece.end_slice;
+
+        /* oneDNN has no primitive for what lies between one slice and all of them. */
+        if (is_on_onednn(&job->plan->filter) && end - piece.first_slice < job->plan->grid.slices)
+            piece.end_slice = piece.first_slice + 1;
+        for (; piece.end_slice <= end; piece.first_slice = piece.end_slice++)
+            TRY(run_piece(job, &piece, scratch));
+    }
     return NULL;
 }
 

@@ -17,7 +17,7 @@ enum {
     SQUARE = 16,
 };
 
-static const int64_t heights[MATMUL_HEIGHT_COUNT] = { 384, 96, 48, 32, 16, 8, 4, 2, 1 };
+static const int64_t heights[MATMUL_HEIGHT_COUNT] = { 384, 192, 96, 64, 48, 32, 16, 8, 4, 2, 1 };
 
 static uint8_t sign_flip(const struct filter *filter)
 {

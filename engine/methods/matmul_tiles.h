@@ -9,7 +9,7 @@
 #include "engine/methods/method.h"
 
 enum {
-    MATMUL_HEIGHT_COUNT = 9,
+    MATMUL_HEIGHT_COUNT = 11,
     MATMUL_ROW_QUANTUM = 16, /* Its multiples take the fewest heights, and fill the tiles of AMX. */
 };
 

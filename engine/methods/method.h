@@ -36,6 +36,7 @@ struct method_plan {
 
     /* Set by the method. */
     const void *detail;
+    bool in_bands; /* See conv_onednn_bands.h. */
     struct grid grid;
     int64_t grain; /* So many units in a row run best together. */
     double cost_ns;

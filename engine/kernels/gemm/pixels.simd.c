@@ -113,6 +113,7 @@ SIMD_INLINE void activate_as(struct pixels pixels, enum element element, int64_t
         int64_t index = pixel * pixels.stride;
         int64_t end = index + channels;
 
+#pragma GCC unroll 2
         for (; index + LANES <= end; index += LANES) {
             vf value = vf_load_element(pixels.data, element, index, LANES);
 
@@ -140,7 +141,15 @@ SIMD_INLINE void activate_with(enum activation_kind kind, struct pixels pixels, 
 void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t channels,
                                 struct activation activation)
 {
-    if (activation.kind == ACTIVATION_SWISH)
+    if (pixels.stride == channels) {
+        channels *= count;
+        count = 1;
+    }
+    if (activation.kind == ACTIVATION_RELU)
+        activate_with(ACTIVATION_RELU, pixels, count, channels, activation);
+    else if (activation.kind == ACTIVATION_CLIP)
+        activate_with(ACTIVATION_CLIP, pixels, count, channels, activation);
+    else if (activation.kind == ACTIVATION_SWISH)
         activate_with(ACTIVATION_SWISH, pixels, count, channels, activation);
     else if (activation.kind == ACTIVATION_HARD_SWISH)
         activate_with(ACTIVATION_HARD_SWISH, pixels, count, channels, activation);
@@ -152,20 +161,33 @@ void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t cha
         activate_as(pixels, float_element(pixels.element), count, channels, activation);
 }
 
+SIMD_INLINE void finish_as(struct finish finish, enum element out, struct pixels sums, int64_t count,
+                           int64_t channels)
+{
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        const float *row = (const float *)sums.data + pixel * sums.stride;
+        int64_t channel = 0;
+
+#pragma GCC unroll 2
+        for (; channel + LANES <= channels; channel += LANES)
+            vf_finish(&finish, out, pixel, channel,
+                      vf_load(row + channel) + vf_load_bias(&finish, channel, LANES), LANES);
+        if (channel < channels) {
+            int64_t left = channels - channel;
+
+            vf_finish(&finish, out, pixel, channel,
+                      vf_load_part(row + channel, left) + vf_load_bias(&finish, channel, left), left);
+        }
+    }
+}
+
 void SIMD_NAME(pixels_finish)(const struct finish *finish, struct pixels sums, int64_t count,
                               int64_t channels)
 {
-    const struct finish local = *finish;
-
-    for (int64_t pixel = 0; pixel < count; pixel++) {
-        for (int64_t channel = 0; channel < channels; channel += LANES) {
-            int64_t left = channels - channel;
-            vf sum = vf_load_part((const float *)sums.data + pixel * sums.stride + channel, left);
-
-            vf_finish(&local, float_element(local.out.element), pixel, channel,
-                      sum + vf_load_bias(&local, channel, left), left);
-        }
-    }
+    if (finish->out.element == ELEMENT_BF16)
+        finish_as(*finish, ELEMENT_BF16, sums, count, channels);
+    else
+        finish_as(*finish, ELEMENT_F32, sums, count, channels);
 }
 
 SIMD_INLINE bool are_finite_as(enum element element, struct pixels pixels, int64_t count, int64_t channels)

@@ -9,6 +9,7 @@ enum {
     /* A smaller tensor stays in the cache by itself, and has too few rows to repay the ones that two
      * threads both compute. */
     MIN_WIDE_BYTES = 256 << 10,
+    MIN_ROWS = 32, /* Of the input. With fewer, the parts keep more threads busy. */
     MAX_RING_BYTES = 1 << 20,
     MAX_WEIGHTS = 64 << 10, /* They are read again for each row. */
 };
@@ -62,6 +63,7 @@ static bool accepts_bottleneck(const struct op_call *call)
         return false;
     return is_light_and_direct(&stages.plans[BOTTLENECK_EXPAND].method) && is_light_and_direct(project) &&
            depthwise->filter.method == &conv_depthwise && axes[2].output <= axes[2].input &&
+           axes[1].input * depthwise->window.batch >= MIN_ROWS &&
            row_bytes * (double)axes[1].input * (double)depthwise->window.batch >= MIN_WIDE_BYTES &&
            row_bytes * (double)axes[1].taps <= MAX_RING_BYTES;
 }
