@@ -14,7 +14,19 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import charts, decoder, forests, latency, memory, overheads, peers, real_text, scale, throughput
+from bench import (
+    charts,
+    decoder,
+    forests,
+    latency,
+    memory,
+    overheads,
+    peers,
+    real_text,
+    scale,
+    steps,
+    throughput,
+)
 from bench.report import Settings, Table
 from support.daemon_process import BUILD
 from zoo import MODELS
@@ -23,6 +35,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(latency.f32, latency.bf16, latency.int8, latency.avx2, latency.zoo, latency.load),
+        *(latency.onednn, steps.backends, steps.cores),
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         *(decoder.decoder, decoder.generators),

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 from bench.method import alternate, elapsed_ms, race
 from bench.peers import check_answer, onnxruntime_session, openvino_call
@@ -32,19 +33,19 @@ MAX_TWIN_GAP = 0.05
 
 
 def race_case(
-    settings: Settings, name: str, case: str, peers: list[str], precision: str, seconds: float
+    settings: Settings, name: str, case: str, peers: list[str], precision: str, seconds: float, **options: str
 ) -> Row:
     """Median milliseconds of each contender. inferd enters twice, which shows the run's noise."""
     model = MODELS[name]
     feed = model.cases()[case]
     with ExitStack() as stack:
 
-        def served(build: Path) -> Callable[[], Feed]:
+        def served(build: Path, **more: Any) -> Callable[[], Feed]:
             client = stack.enter_context(stack.enter_context(settings.daemon(build=build)).client())
-            client.load(name, str(model.path), precision=precision)
+            client.load(name, str(model.path), precision=precision, **more)
             return partial(client.infer, name, feed)
 
-        ours = served(settings.build)
+        ours = served(settings.build, **options)
         calls: dict[str, Callable[[], object]] = {"inferd": ours, "inferd again": ours}
         if settings.against:
             calls["other build"] = served(settings.against)
@@ -72,13 +73,14 @@ def race_cases(
     peers: list[str],
     precision: str = "f32",
     share: float = 1,
+    **options: str,
 ) -> Table:
     table = Table(f"{title} (median ms)")
     for name, case in cases:
         if not settings.wants(name):
             continue
         print(f"  {name} {case}", file=sys.stderr, flush=True)
-        row = race_case(settings, name, case, peers, precision, share * settings.seconds)
+        row = race_case(settings, name, case, peers, precision, share * settings.seconds, **options)
         table.rows.append(row)
         if (gap := abs(row["inferd again"] / row["inferd"] - 1)) > MAX_TWIN_GAP:
             table.notes.append(f"Distrust {name} {case}: inferd's two entries differ by {gap:.0%}.")
@@ -115,6 +117,21 @@ def bf16(settings: Settings) -> Table:
     if table.rows:
         table.at_least("Speed-up over OpenVINO, geometric mean", geometric_mean(speed_ups(table)), 1.10)
         table.at_least("Lowest speed-up", min(speed_ups(table)), 0.97)
+    return table
+
+
+def onednn(settings: Settings) -> Table:
+    """The suite with --kernels onednn, in f32 and in bf16"""
+    table = Table("The suite on oneDNN (median ms)")
+    for precision, peers in (("f32", [ORT, *OPENVINO]), ("bf16", OPENVINO)):
+        if precision == "bf16" and not cpu_has("avx512_bf16"):
+            table.notes.append("Skipped bf16, which this CPU lacks.")
+        elif (part := race_cases(settings, "", SUITE, peers, precision, kernels="onednn")).rows:
+            table.rows += [{"precision": precision} | row for row in part.rows]
+            table.notes += part.notes
+            table.targets += part.targets
+            table.at_least(f"Speed-up in {precision}, geometric mean", geometric_mean(speed_ups(part)), 1.0)
+            table.at_least(f"Lowest speed-up in {precision}", min(speed_ups(part)), 0.9)
     return table
 
 

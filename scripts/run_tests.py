@@ -17,7 +17,9 @@ from itertools import islice
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
-KERNEL_TESTS = re.compile("products|transformer|attention|conv|pool")
+KERNEL_TESTS = re.compile("products|transformer|attention|conv|pool|backends")
+# What each back end runs differently from `auto`.
+BACKEND_TESTS = {"onednn": re.compile("products|transformer|conv|special"), "own": re.compile("_conv")}
 SANITIZER_OPTIONS = {"UBSAN_OPTIONS": "print_stacktrace=1", "TSAN_OPTIONS": "halt_on_error=1"}
 VALGRIND = [
     *("valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"),
@@ -142,13 +144,15 @@ def pytest_job(name: str, build: str, *selection: str, **env: str) -> Job:
 
 
 def pytest_jobs(build: str | None, kernels_build: str | None) -> Iterator[Job]:
+    files = [str(path) for path in sorted(Path("tests/engine").rglob("test_*.py"))]
     if build:
         yield pytest_job("pytest", build)
     if build == "build":
         for name, cap in islice(narrower_instruction_sets().items(), 1):
             yield pytest_job(f"pytest ({name})", build, "-m", "engine", ONEDNN_MAX_CPU_ISA=cap)
+        for backend, tests in BACKEND_TESTS.items():
+            yield pytest_job(f"pytest ({backend})", build, *filter(tests.search, files), TEST_KERNELS=backend)
     if kernels_build:
-        files = [str(path) for path in sorted(Path("tests/engine").rglob("test_*.py"))]
         yield pytest_job(f"pytest ({kernels_build})", kernels_build, *filter(KERNEL_TESTS.search, files))
 
 

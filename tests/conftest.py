@@ -1,4 +1,5 @@
-"""Fixtures that run the real daemon. $INFERD_BUILD names the build folder (default: build)."""
+"""Fixtures that run the real daemon. $INFERD_BUILD names the build folder (default: build), and
+$TEST_KERNELS the back end of the daemon that most tests share (default: auto)."""
 
 import os
 from contextlib import ExitStack
@@ -46,7 +47,7 @@ def shared_daemons():
 def daemon(shared_daemons):
     """One daemon for all tests. A crash fails the test that caused it, and the next gets a new one."""
     if not shared_daemons:
-        shared_daemons.append(Daemon())
+        shared_daemons.append(Daemon("--kernels", os.environ.get("TEST_KERNELS", "auto")))
     yield shared_daemons[0]
     if shared_daemons[0].process.poll() is not None:
         shared_daemons.pop().close()

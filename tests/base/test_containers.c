@@ -89,6 +89,25 @@ static void an_arena_gives_zeroed_aligned_memory_up_to_its_limit(void **state)
     assert_in_range(total, MIB / 4, MIB);
 }
 
+static void count_release(void *count)
+{
+    ++*(int *)count;
+}
+
+static void an_arena_releases_each_object_once_also_when_it_is_full(void **state)
+{
+    struct arena arena = { .limit_bytes = 4 * KIB };
+    int held = 0;
+    int released = 0;
+
+    while (arena_defer(&arena, count_release, &released))
+        held++;
+    assert_true(held > 0);
+    assert_int_equal(released, 1);
+    arena_fini(&arena);
+    assert_int_equal(released, held + 1);
+}
+
 static void sizes_that_overflow_fail(void **state)
 {
     SCOPED_FINI(arena_fini) struct arena arena = { 0 };
@@ -107,6 +126,7 @@ int main(void)
         cmocka_unit_test(keys_with_equal_hashes_stay_apart),
         cmocka_unit_test(a_growing_table_allocates_only_its_buckets),
         cmocka_unit_test(an_arena_gives_zeroed_aligned_memory_up_to_its_limit),
+        cmocka_unit_test(an_arena_releases_each_object_once_also_when_it_is_full),
         cmocka_unit_test(sizes_that_overflow_fail),
     };
 

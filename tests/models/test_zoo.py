@@ -1,5 +1,6 @@
 """Pretrained models, as their exporters wrote them, give ONNX Runtime's answers through the socket."""
 
+import json
 import re
 from functools import partial
 
@@ -73,13 +74,14 @@ def test_matches_on_avx2(compare, name):
 
 
 @pytest.mark.parametrize(("name", "case"), SUITE)
-def test_no_step_falls_to_a_reference_implementation(daemon, client, name, case):
-    client.load(name, str(MODELS[name].path))
+def test_onednn_runs_every_layer_and_none_on_reference_code(daemon, client, name, case):
+    client.load(name, str(MODELS[name].path), kernels="onednn")
     shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in MODELS[name].cases()[case].items()]
-    plan = daemon.ctl("explain", name, *shapes, check=True).stdout
+    steps = json.loads(daemon.ctl("explain", name, *shapes, "--json", check=True).stdout)["steps"]
     client.unload(name)
-    assert re.search("Conv|MatMul|Dense", plan)
-    assert not re.findall(r".*\bref(?:_\w+)?\b.*", plan)
+    layers = [step for step in steps if re.search("Conv|Dense|Bottleneck", step["operator"])]
+    assert {step["backend"] for step in layers} == {"onednn"}
+    assert not [step for step in layers if "ref" in step["implementation"]]
 
 
 def test_a_second_name_compiles_and_packs_nothing(start_daemon):
@@ -87,8 +89,8 @@ def test_a_second_name_compiles_and_packs_nothing(start_daemon):
     misses = []
     with start_daemon().client() as client:
         for name in ("first", "second"):
-            client.load(name, str(model.path))
+            client.load(name, str(model.path), kernels="onednn")
             client.infer(name, model.cases()["1x224x224"])
             misses.append([client.stats()[cache]["misses"] for cache in ("code_cache", "weights_cache")])
-    assert sum(misses[0]) > 0
+    assert min(misses[0]) > 0
     assert misses[1] == misses[0]

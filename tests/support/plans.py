@@ -34,7 +34,6 @@ def operators(daemon: Daemon, graph: Graph, **options: Any) -> list[str]:
     return [step["operator"] for step in steps(daemon, graph, **options)]
 
 
-def has_own_convolutions(daemon: Daemon) -> bool:
-    """Without AVX2, oneDNN runs every convolution of floats but the depthwise ones."""
+def has_avx2(daemon: Daemon) -> bool:
     version = subprocess.check_output([daemon.build / "inferd", "--version"], text=True)
     return "avx2" in version or "avx512" in version

@@ -5,7 +5,7 @@ import pytest
 
 from support.draw import draws
 from support.graphs import Graph, check, constant, loaded, refusal, run, run_onnxruntime, single
-from support.plans import has_own_convolutions, steps
+from support.plans import steps
 from support.windows import draw_channels, draw_weights, draw_window
 
 ATOL = 1e-4
@@ -87,20 +87,18 @@ def test_depth_of_several_slices(client):
 )
 def test_method_follows_from_the_shapes(daemon, x, weights, attributes, method):
     graph = single("Conv", np.ones(x, "float32"), constant(np.ones(weights, "float32")), **attributes)
-    (chosen,) = (each["implementation"] for each in steps(daemon, graph) if each["operator"] == "Conv")
-    if has_own_convolutions(daemon) or method == "depthwise":
-        assert chosen == method
-    else:
-        assert ":" in chosen and "ref" not in chosen
+    (step,) = (each for each in steps(daemon, graph, kernels="own") if each["operator"] == "Conv")
+    assert step["implementation"] == method
 
 
-def test_the_general_method_runs_generated_code_that_serves_every_size(daemon, client):
+def test_the_plain_path_runs_generated_code_that_serves_every_size(daemon, client):
     graph = Graph()
     x = graph.input(np.ones([1, 24, 9, 9], "float32"), [1, 24, "height", "width"])
     graph.output(graph.node("Conv", x, np.ones([40, 24, 3, 3], "float32")))
-    (step,) = (each for each in steps(daemon, graph, optimize="none") if each["operator"] == "Conv")
+    plain = {"optimize": "none", "kernels": "auto"}
+    (step,) = (each for each in steps(daemon, graph, **plain) if each["operator"] == "Conv")
     assert step["implementation"].startswith(("brg", "jit"))
-    with loaded(client, graph.typed_model(), optimize="none") as name:
+    with loaded(client, graph.typed_model(), **plain) as name:
         before = client.stats()
         for size in range(3, 20):
             results = client.infer(name, {x: np.ones([1, 24, size, size + 1], "float32")})
@@ -114,13 +112,13 @@ def test_a_second_load_compiles_and_packs_nothing(client):
     for draw in draws(1):
         graph = Graph()
         y = graph.node("Conv", graph.input(draw.array([1, 16, 20, 20])), draw_weights(draw, [16, 16, 3, 3]))
-        graph.output(graph.node("ConvTranspose", y, draw_weights(draw, [16, 32, 2, 2]), dilations=[2, 2]))
-    with loaded(client, graph.typed_model()) as first:
+        graph.output(graph.node("Conv", y, draw_weights(draw, [32, 16, 1, 1]), strides=[2, 2]))
+    with loaded(client, graph.typed_model(), kernels="onednn") as first:
         client.infer(first, graph.feeds)
         before = client.stats()
         other = graph.typed_model()
         other.doc_string = "Another file with the same layers."
-        with loaded(client, other) as second:
+        with loaded(client, other, kernels="onednn") as second:
             client.infer(second, graph.feeds)
             after = client.stats()
     for cache in ("code_cache", "weights_cache"):

@@ -5,7 +5,7 @@ import pytest
 
 from support.draw import Draw, draws
 from support.graphs import Graph, check, run, run_onnxruntime
-from support.plans import has_own_convolutions, operators
+from support.plans import operators
 from support.windows import draw_weights
 
 ATOL = 1e-4
@@ -147,7 +147,8 @@ def test_bottlenecks_run_as_one_step(daemon, checked_steps):
         net = bottleneck(
             draw, draw.integer(33, 44), stride, draw.choice([3, 3, 5]), stride == 1 and draw.chance()
         )
-        assert (checked_steps(net) == ["Bottleneck"]) == has_own_convolutions(daemon)
+        checked_steps(net)
+        assert "Bottleneck" in operators(daemon, net, kernels="own")
 
 
 def test_a_tiny_bottleneck_runs_as_its_parts(checked_steps):

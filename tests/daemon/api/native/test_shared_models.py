@@ -78,9 +78,10 @@ def test_a_second_name_packs_and_compiles_nothing(start_daemon):
     with start_daemon().client() as client:
         misses = []
         for name in "ab":
-            client.load(name, model.file)
+            client.load(name, model.file, kernels="onednn")
             client.infer(name, {"x": model.rows(5)})
             misses.append([client.stats()[cache]["misses"] for cache in ("code_cache", "weights_cache")])
+    assert min(misses[0]) > 0
     assert misses[0] == misses[1]
 
 
