@@ -14,6 +14,7 @@ from support.node_cases import CASES
 
 ROUNDS = int(os.environ.get("ODD_NODE_ROUNDS", "1500"))
 INTEGERS = [0, 1, -1, 2, -2, 3, 7, 64, 2**31 - 1, 2**31, -(2**31), 2**40, 2**62, 2**63 - 1, -(2**63)]
+WORDS = np.array(["1", "", "é b", "-2.5"], object)
 REALS = [0.0, -1.0, 0.5, 1e30, -1e30, 1e-40, np.inf, -np.inf, np.nan]
 TYPES = [*ALL_TYPES, ml_dtypes.int4, ml_dtypes.float8_e5m2]
 
@@ -31,8 +32,8 @@ def single_node_cases():
 
 def spoil_array(draw, array):
     form, shape = draw.integer(0, 4), list(array.shape)
-    if draw.chance(0.1) or (array.dtype == object and form in (0, 3, 4)):
-        return np.resize(np.array(["1", "", "é b", "-2.5"], object), shape)
+    if draw.chance(0.1) or array.dtype == object:
+        return np.resize(WORDS, draw.choice([shape, shape, shape[1:], [*shape, 2], [0]]))
     if form == 0:
         return array.astype(np.float64).astype(draw.choice(TYPES))
     if form == 1 and shape:
