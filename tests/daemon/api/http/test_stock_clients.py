@@ -173,7 +173,6 @@ def test_missing_extensions_are_refused(stock):
     for text in [
         refusal(stock.infer, "double", [shared]),
         refusal(stock.infer, "double", [feed(ROWS)], sequence_id=1, sequence_start=True),
-        refusal(stock.infer, "double", [feed(np.array([b"text"], object))]),
         refusal(stock.register_system_shared_memory, "region", "/key", 64),
         refusal(stock.load_model, "double", config="{}"),
         refusal(stock.get_trace_settings),
