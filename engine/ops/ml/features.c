@@ -174,7 +174,8 @@ static status *lower_rows(struct op_call *call)
     return NULL;
 }
 
-static void normalize_row(enum norm norm, const struct tensor *x, int64_t first, int64_t end, float *y)
+__attribute__((always_inline)) static inline void normalize_row(enum norm norm, const struct tensor *x,
+                                                                int64_t first, int64_t end, float *y)
 {
     float size = norm == NORM_MAX ? -FLT_MAX : 0;
 
@@ -183,7 +184,7 @@ static void normalize_row(enum norm norm, const struct tensor *x, int64_t first,
 
         if (norm == NORM_MAX)
             size = (float)value > size ? (float)value : size;
-        else
+        else if (value != 0)
             size += (float)(norm == NORM_L1 ? fabs(value) : value * value);
     }
     for (int64_t index = first; index < end; index++) {
@@ -203,9 +204,17 @@ static status *run_normalizer(const struct op_call *call, const struct op_work *
 {
     const struct tensor x = call->inputs[0];
     const int64_t width = tensor_dim_from_end(&x, 1);
+    const enum norm norm = *(const int *)call->params;
+    float *y = call->outputs[0].data;
 
-    for (int64_t row = work->begin; row < work->end; row++)
-        normalize_row(*(const int *)call->params, &x, row * width, (row + 1) * width, call->outputs[0].data);
+    for (int64_t row = work->begin; row < work->end; row++) {
+        /* The common case gets a copy of its own, in which the compiler knows both. */
+        if (norm == NORM_L2 && x.dtype == DTYPE_F32)
+            normalize_row(NORM_L2, &(const struct tensor){ DTYPE_F32, .data = x.data }, row * width,
+                          (row + 1) * width, y);
+        else
+            normalize_row(norm, &x, row * width, (row + 1) * width, y);
+    }
     return NULL;
 }
 

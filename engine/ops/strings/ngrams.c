@@ -33,7 +33,8 @@ struct params {
     int64_t columns;
     struct ngram *pool;
     int64_t pool_count;
-    struct lookup words; /* Empty for a pool of integers. */
+    struct lookup words;  /* Empty for a pool of integers. */
+    int64_t *word_starts; /* Where in the pool the n-grams begin that start with each word. */
 };
 
 static int compare_ngrams(const void *first, const void *second)
@@ -99,6 +100,20 @@ static status *parse_pool(const struct node *node, struct ints tokens, struct pa
     return NULL;
 }
 
+static status *index_words(const struct node *node, struct params *params)
+{
+    int64_t position = 0;
+
+    TRY_ALLOC(params->word_starts =
+                  ARENA_NEW(&node->graph->arena, int64_t, (size_t)params->words.keys.count + 1));
+    for (int64_t word = 0; word <= params->words.keys.count; word++) {
+        while (position < params->pool_count && params->pool[position].tokens[0] < word)
+            position++;
+        params->word_starts[word] = position;
+    }
+    return NULL;
+}
+
 static status *parse(const struct node *node, void *storage)
 {
     struct params *params = storage;
@@ -112,7 +127,8 @@ static status *parse(const struct node *node, void *storage)
             "min_gram_length must be from 1 to max_gram_length");
     REQUIRE(params->max_skip >= 0, "max_skip_count is negative");
     TRY(parse_tokens(node, &params->words, &tokens));
-    return parse_pool(node, tokens, params);
+    TRY(parse_pool(node, tokens, params));
+    return params->words.keys.count > 0 ? index_words(node, params) : NULL;
 }
 
 static status *infer(struct op_call *call)
@@ -169,10 +185,15 @@ static void count_from(const struct params *params, const int64_t *tokens, int64
     for (int64_t at = 0; at < params->max_length && first + at * gap < end && low < high; at++) {
         int64_t token = tokens[first + at * gap];
 
-        if (token < 0 && params->words.keys.count > 0)
+        if (token < 0 && params->word_starts)
             return;
-        low = find_bound(low, high, at, token, false);
-        high = find_bound(low, high, at, token, true);
+        if (at == 0 && params->word_starts) {
+            low = params->pool + params->word_starts[token];
+            high = params->pool + params->word_starts[token + 1];
+        } else {
+            low = find_bound(low, high, at, token, false);
+            high = find_bound(low, high, at, token, true);
+        }
         /* A lone token is the same at every gap. */
         if (low < high && low->length == at + 1 && low->length >= params->min_length && (at > 0 || gap == 1))
             counts[low->column] = low->weight + (params->mode == MODE_IDF ? 0 : counts[low->column]);

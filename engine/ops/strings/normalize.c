@@ -73,7 +73,7 @@ static status *parse_stop_words(const struct node *node, struct params *params)
 
         if (params->comparison == CHANGE_NONE)
             continue;
-        REQUIRE(utf8_is_valid(word->bytes, word->length), "stop word %zu is not UTF-8", index);
+        REQUIRE(string_is_utf8(word), "stop word %zu is not UTF-8", index);
         TRY_ALLOC(lowered = arena_alloc(&node->graph->arena, 1,
                                         sizeof *lowered + change_case(params, CHANGE_LOWER, word, NULL) + 1));
         lowered->length = (uint32_t)change_case(params, CHANGE_LOWER, word, lowered->bytes);
@@ -112,8 +112,7 @@ static status *normalize(struct op_eval *eval, struct progress *progress, string
     const struct params *params = eval->params;
     string_ref *kept = view_strings(&eval->outputs[0].view) + progress->kept;
 
-    REQUIRE(utf8_is_valid(string_bytes(string), string_length(string)), "string %" PRId64 " is not UTF-8",
-            progress->read);
+    REQUIRE(string_is_utf8(string), "string %" PRId64 " is not UTF-8", progress->read);
     /* No change shrinks a string to less than a third. */
     if (string_length(string) <= 3 * params->stop_words.longest_bytes) {
         string_ref word;

@@ -196,8 +196,7 @@ static status *read_rows(const struct params *params, struct splitting *splittin
         struct piece whole = { string_bytes(string), string_length(string), splitting->rows_read++ };
 
         if (params->regexes) {
-            REQUIRE(utf8_is_valid(whole.bytes, whole.length), "string %lld is not UTF-8",
-                    (long long)whole.row);
+            REQUIRE(string_is_utf8(string), "string %lld is not UTF-8", (long long)whole.row);
             splitting->steps -= (int64_t)whole.length;
         }
         TRY(keep(splitting, whole, 0, whole.length));

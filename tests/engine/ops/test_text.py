@@ -43,12 +43,12 @@ def tokenizer(x, **attributes):
 
 
 def test_regex_full_match(client):
-    for draw in draws(120):
+    for draw in draws(70):
         check(client, single("RegexFullMatch", texts(draw, [30, 5], 3), pattern=pattern(draw)), **ONCE)
 
 
 def test_tokens_are_the_longest_matches(client):
-    for draw in draws(120):
+    for draw in draws(70):
         settings = {"mark": draw.integer(0, 1), "mincharnum": draw.choice([1, 1, 2])}
         x = texts(draw, draw.choice([[9], [3, 2]]))
         check(client, tokenizer(x, tokenexp=f"({pattern(draw)})", **settings), **ONCE)

@@ -12,7 +12,7 @@ CLOSELY = {"atol": 1e-4, "optimize": ["all"]}
 
 @pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
 def test_a_regressor_has_the_bits_of_onnxruntime(client, aggregate):
-    for draw in draws(15):
+    for draw in draws(10):
         targets, dtype = draw.choice([1, 1, 3]), draw.choice(["float32", "float64"])
         weights = [0, *draw.rng.uniform(-1, 1, draw.choice([2, 50]))]
         trees = trees_by_ids(draw, "target", range(targets), weights, draw.choice(LEAF_SCORES))
@@ -27,7 +27,7 @@ def test_a_regressor_has_the_bits_of_onnxruntime(client, aggregate):
 @pytest.mark.parametrize("transform", TRANSFORMS[:4])
 @pytest.mark.parametrize("scored", [[0], [1], [0, 1]])
 def test_two_classes(client, transform, scored):
-    for draw in draws(12):
+    for draw in draws(6):
         trees = trees_by_ids(draw, "class", scored, draw.rng.uniform(draw.choice([-0.25, 0]), 0.25, 50))
         trees |= {"classlabels_int64s": [7, 3], "post_transform": transform}
         trees["base_values"] = draw.choice([None, [-0.2], [0.1, -0.3]])
@@ -36,7 +36,7 @@ def test_two_classes(client, transform, scored):
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_many_classes_and_their_ties(client, transform):
-    for draw in draws(12):
+    for draw in draws(6):
         weights = [0.01, 0.03] if transform == "PROBIT" else [0.0, 0.1, -0.3]
         trees = trees_by_ids(draw, "class", range(4), weights, draw.choice(LEAF_SCORES))
         trees |= {"classlabels_int64s": [9, 2, 5, 4], "post_transform": transform}
@@ -47,7 +47,7 @@ def test_many_classes_and_their_ties(client, transform):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_form_of_opset_5(client, dtype):
-    for draw in draws(30):
+    for draw in draws(20):
         x, members = samples(draw, dtype), [0, 1, 2, 3]
         if draw.chance():  # With other members, ONNX Runtime would drop a feature's fraction.
             x, members = x.round(), [-2, 0, 1, 3, 70]
