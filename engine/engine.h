@@ -184,6 +184,10 @@ void run_advance(struct run *const *runs, size_t count, const struct run_turn *t
  * Cheap enough to call under a lock, while none of these runs is being advanced. */
 bool run_should_join(struct run *const *batch, size_t count, const struct run *candidate);
 
+/* How many runs like this one a batch takes in little more than the time of one, because that time goes into
+ * reading the weights from memory, as for a decoder's token. At least 1. */
+int run_sharers(const struct run *run);
+
 /* Whether the whole run is known to take less time than handing it to another thread would: its plan is
  * cached and tiny, and has run one wide before. The event loop may advance such a run itself. */
 bool run_is_brief(struct run *run);

@@ -210,6 +210,7 @@ static status *schedule(struct call *call, struct call_run *run, const struct vi
     job->process = call->peer->process;
     job->user_max_jobs = user->queue_requests;
     job->user_max_bytes = user->queue_bytes;
+    job->sharers = run_sharers(job->run);
     job->finished = job_finished;
     for (size_t i = 0; i < model_info(call->served->model)->input_count; i++)
         job->input_bytes += view_bytes(&inputs[i]);

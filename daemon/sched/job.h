@@ -31,6 +31,7 @@ struct job {
     size_t user_max_bytes;
     /* On any thread, without the scheduler's lock. The job is the submitter's again, to be retired. */
     void (*finished)(struct job *job);
+    int sharers; /* See run_sharers(). 0 counts as 1. */
 
     /* The outcome. */
     status *failure; /* The submitter frees it. */

@@ -35,10 +35,11 @@ static size_t jobs_at(const struct scheduler *scheduler, int priority)
 }
 
 /* On the team a job takes 1 / team_speed of the time that it would on one thread. Once those parts add up to
- * a whole, the jobs are done sooner side by side than one after the other. */
+ * a whole, the jobs are done sooner side by side than one after the other. Jobs that share one reading of
+ * the weights count as one, since each thread of their own would read them again. */
 void policy_count_job(struct scheduler *scheduler, const struct job *job, int change)
 {
-    scheduler->crowding[job->priority] += change * (int64_t)(CROWDED / job->team_speed);
+    scheduler->crowding[job->priority] += change * (int64_t)(CROWDED / job->team_speed / MAX(job->sharers, 1));
 }
 
 static bool should_spread(struct scheduler *scheduler, int64_t now_ns)

@@ -13,6 +13,11 @@ enum {
 /* Below this, weights stay in a core's own cache from one run to the next. */
 #define STREAMED_WEIGHT_BYTES (512 * KIB)
 
+/* Weights of this size come from memory each time, and so many rows share one reading of them. See the scenario
+ * "generators" in bench/. */
+#define UNCACHED_WEIGHT_BYTES (32 * MIB)
+#define SHARING_ROWS 16.F
+
 size_t merge_start(const struct program *program)
 {
     return program->count > 1 && program->instructions[0].node->op == &op_mask_lengths;
@@ -39,6 +44,15 @@ void merge_learn(struct program *program, const struct plan *plan, int64_t first
                  program->instructions[plan->key.position].next_eval == program->count &&
                  shared_ns >= plan->cost_ns / 2 && weights * sizeof(float) >= STREAMED_WEIGHT_BYTES;
     program->rows_per_element = gains ? (float)heaviest->call.merge_rows / (float)first_input_count : 0;
+}
+
+int run_sharers(const struct run *run)
+{
+    float rows = run->model->program->rows_per_element * (float)run->first_input_count;
+
+    if (rows < 0.5F || rows > 2.5F || run->trace || run->model->weight_bytes < UNCACHED_WEIGHT_BYTES)
+        return 1;
+    return (int)(SHARING_ROWS / rows);
 }
 
 bool run_should_join(struct run *const *batch, size_t count, const struct run *candidate)

@@ -205,6 +205,24 @@ static void jobs_that_a_team_cannot_speed_up_run_side_by_side(void **state)
     WAIT_UNTIL(pool[1].width == 1 && pool[2].width == 1 && busy_threads == 2);
 }
 
+static void jobs_that_share_a_reading_of_the_weights_stay_on_the_team(void **state)
+{
+    struct run *runs[8];
+
+    start(2);
+    struct run *held = hold();
+    for (size_t i = 0; i < ARRAY_COUNT(runs); i++) {
+        runs[i] = prepare(3, 5, 1, i);
+        runs[i]->job.sharers = 16;
+        submit(runs[i]);
+    }
+    held->is_held = false;
+    assert_int_equal(retire(held), STATUS_OK);
+    for (size_t i = 0; i < ARRAY_COUNT(runs); i++)
+        assert_int_equal(retire(runs[i]), STATUS_OK);
+    assert_int_equal(scheduler_stats(scheduler).single_turns, 0);
+}
+
 static void an_urgent_job_takes_every_core_from_the_others(void **state)
 {
     start(2);
@@ -410,6 +428,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_lone_job_gets_the_team_and_a_crowd_gets_a_core_each, finish),
         cmocka_unit_test_teardown(jobs_that_a_team_cannot_speed_up_run_side_by_side, finish),
+        cmocka_unit_test_teardown(jobs_that_share_a_reading_of_the_weights_stay_on_the_team, finish),
         cmocka_unit_test_teardown(an_urgent_job_takes_every_core_from_the_others, finish),
         cmocka_unit_test_teardown(a_low_priority_is_slowed_but_not_starved, finish),
         cmocka_unit_test_teardown(waiting_jobs_of_one_model_merge_and_fail_alone, finish),
