@@ -74,40 +74,70 @@ SIMD_INLINE vu vu_load(const int32_t *from)
     return (vu)vf_load((const float *)from);
 }
 
-/* Leaves f32 sums, or the final integers, where the raw ones were. */
-static void correct_integers(const struct strip_finish *finish)
+enum sums {
+    SUMS_FLOAT,
+    SUMS_INTEGER,
+    SUMS_SYMMETRIC, /* Integer, and no weight has a zero point. */
+};
+
+/* What turns the raw integer sums of each column into values. */
+struct column_terms {
+    vu offsets[STRIP_COLUMNS / LANES];
+    vu zeroes[STRIP_COLUMNS / LANES];
+    vf scales[STRIP_COLUMNS / LANES];
+};
+
+static enum sums find_terms(const struct strip_finish *finish, struct column_terms *out_terms)
 {
-    float *sums = (float *)finish->sums;
-    const bool scales = finish->column_scales != NULL;
+    vu any_zero = { 0 };
 
+    if (!finish->column_sums)
+        return SUMS_FLOAT;
     for (int64_t column = 0; column < finish->columns; column += LANES) {
-        vu offset = vu_load(finish->column_sums + column) * (uint32_t)finish->input_zero;
-        vu zeroes = vu_load(finish->column_zeroes + column);
-        vf scale = scales ? vf_load(finish->column_scales + column) * finish->input_scale : (vf){ 0 };
-
-        for (int64_t row = 0; row < finish->rows; row++) {
-            float *at = sums + row * STRIP_COLUMNS + column;
-            vi exact = (vi)((vu)vf_load(at) - offset - zeroes * (uint32_t)finish->row_sums[row]);
-            vf scaled = __builtin_convertvector(exact, vf) * scale;
-
-            vf_store(at, !scales              ? (vf)exact
-                         : finish->row_scales ? scaled * finish->row_scales[row]
-                                              : scaled);
-        }
+        out_terms->offsets[column / LANES] =
+            vu_load(finish->column_sums + column) * (uint32_t)finish->input_zero;
+        any_zero |= out_terms->zeroes[column / LANES] = vu_load(finish->column_zeroes + column);
+        if (finish->column_scales)
+            out_terms->scales[column / LANES] = vf_load(finish->column_scales + column) * finish->input_scale;
     }
+    return memcmp(&any_zero, &(vu){ 0 }, sizeof any_zero) == 0 ? SUMS_SYMMETRIC : SUMS_INTEGER;
 }
 
-SIMD_INLINE void finish_rows(const struct strip_finish *finish, enum activation_kind kind, int64_t columns)
+SIMD_INLINE vi exact_sums(const struct strip_finish *finish, const struct column_terms *terms, enum sums sums,
+                          int64_t row, int64_t column)
+{
+    vu exact = vu_load((const int32_t *)finish->sums + row * STRIP_COLUMNS + column) -
+               terms->offsets[column / LANES];
+
+    return (vi)(sums == SUMS_SYMMETRIC
+                    ? exact
+                    : exact - terms->zeroes[column / LANES] * (uint32_t)finish->row_sums[row]);
+}
+
+static void store_integers(const struct strip_finish *finish, const struct column_terms *terms)
+{
+    for (int64_t row = 0; row < finish->rows; row++)
+        for (int64_t column = 0; column < finish->columns; column += LANES)
+            vf_store_part((float *)finish->out + row * finish->out_stride + column,
+                          (vf)exact_sums(finish, terms, SUMS_INTEGER, row, column), finish->columns - column);
+}
+
+SIMD_INLINE void finish_rows(const struct strip_finish *finish, const struct column_terms *terms,
+                             enum sums sums, enum activation_kind kind, int64_t columns)
 {
     const struct strip_finish local = *finish;
     const struct activation activation = { kind, local.activation.alpha, local.activation.beta };
 
     for (int64_t row = 0; row < local.rows; row++) {
-        const float *sums = (const float *)local.sums + row * STRIP_COLUMNS;
+        float row_scale = sums != SUMS_FLOAT && local.row_scales ? local.row_scales[row] : 1;
         int64_t first = row * local.out_stride;
 
         for (int64_t column = 0; column < columns; column += LANES) {
-            vf result = vf_activate(activation, vf_load(sums + column) + vf_load(local.bias + column));
+            vf value = sums == SUMS_FLOAT
+                           ? vf_load((const float *)local.sums + row * STRIP_COLUMNS + column)
+                           : __builtin_convertvector(exact_sums(&local, terms, sums, row, column), vf) *
+                                 terms->scales[column / LANES];
+            vf result = vf_activate(activation, value * row_scale + vf_load(local.bias + column));
 
             if (local.residual)
                 result += vf_load_part(local.residual + first + column, columns - column);
@@ -116,22 +146,30 @@ SIMD_INLINE void finish_rows(const struct strip_finish *finish, enum activation_
     }
 }
 
+SIMD_INLINE void finish_whole(const struct strip_finish *finish, const struct column_terms *terms,
+                              enum sums sums)
+{
+    if (finish->activation.kind == ACTIVATION_NONE)
+        finish_rows(finish, terms, sums, ACTIVATION_NONE, STRIP_COLUMNS);
+    else
+        finish_rows(finish, terms, sums, ACTIVATION_GELU, STRIP_COLUMNS);
+}
+
 void SIMD_NAME(strip_finish)(const struct strip_finish *finish)
 {
-    bool whole = finish->columns == STRIP_COLUMNS;
+    struct column_terms terms;
+    enum sums sums = find_terms(finish, &terms);
+    enum activation_kind kind = finish->activation.kind;
+    bool is_usual = finish->columns == STRIP_COLUMNS && (kind == ACTIVATION_NONE || kind == ACTIVATION_GELU);
 
-    if (finish->column_sums)
-        correct_integers(finish);
-    if (finish->column_sums && !finish->column_scales) {
-        for (int64_t row = 0; row < finish->rows; row++)
-            memcpy((int32_t *)finish->out + row * finish->out_stride,
-                   (const int32_t *)finish->sums + row * STRIP_COLUMNS,
-                   (size_t)finish->columns * sizeof(int32_t));
-    } else if (whole && finish->activation.kind == ACTIVATION_NONE) {
-        finish_rows(finish, ACTIVATION_NONE, STRIP_COLUMNS);
-    } else if (whole && finish->activation.kind == ACTIVATION_GELU) {
-        finish_rows(finish, ACTIVATION_GELU, STRIP_COLUMNS);
-    } else {
-        finish_rows(finish, finish->activation.kind, finish->columns);
-    }
+    if (sums == SUMS_FLOAT && is_usual)
+        finish_whole(finish, NULL, SUMS_FLOAT);
+    else if (sums == SUMS_FLOAT)
+        finish_rows(finish, NULL, SUMS_FLOAT, kind, finish->columns);
+    else if (!finish->column_scales)
+        store_integers(finish, &terms);
+    else if (sums == SUMS_SYMMETRIC && is_usual)
+        finish_whole(finish, &terms, SUMS_SYMMETRIC);
+    else
+        finish_rows(finish, &terms, SUMS_INTEGER, kind, finish->columns);
 }
