@@ -13,7 +13,6 @@ enum {
 };
 
 #define LARGEST_WEIGHT 0x1p50F /* Leaves room for squares and factors. */
-#define SMOOTHING 0.5          /* The power of a channel's weights that becomes its factor. */
 #define LEAST_FACTOR 0x1p-30
 /* Keeps the rotation of finite inputs finite. */
 #define LARGEST_FACTOR (0.125 / ROTATE_BLOCK)
@@ -65,16 +64,36 @@ static void measure_channels(const struct filter *filter, const float *weights, 
     }
 }
 
+static double typical_norm(int64_t count, const float *norms)
+{
+    double logarithms = 0;
+    int64_t live = 0;
+
+    for (int64_t k = 0; k < count; k++) {
+        logarithms += norms[k] > 0 ? logf(norms[k]) : 0;
+        live += norms[k] > 0;
+    }
+    return exp(logarithms / (double)MAX(live, 1));
+}
+
+/* The square root is best where inputs are alike. Weights far below the typical suggest inputs that are
+ * larger in proportion, and to assume so wrongly costs little. */
+static double factor_for(double relative_norm)
+{
+    return MIN(sqrt(relative_norm), 2 * relative_norm);
+}
+
 /* The signs are scattered, so that the rotation does not gather a row's mean into one element. */
 static void norms_to_factors(int64_t count, float *factors, float *out_inverses)
 {
+    double typical = typical_norm(count, factors);
+    double largest = 1;
     uint64_t random = 0;
-    double largest = 0;
 
     for (int64_t k = 0; k < count; k++)
-        largest = MAX(largest, factors[k]);
+        largest = MAX(largest, factor_for(factors[k] / typical));
     for (int64_t k = 0; k < count; k++) {
-        double share = largest > 0 ? pow(factors[k] / largest, SMOOTHING) : 1;
+        double share = factor_for(factors[k] / typical) / largest;
 
         random = random * 6364136223846793005 + 1442695040888963407; /* Knuth's MMIX generator. */
         factors[k] = (float)((random >> 63 ? -1 : 1) * MAX(share, LEAST_FACTOR) * LARGEST_FACTOR);

@@ -61,8 +61,8 @@ def test_a_layer_with_its_epilogue_is_near_f32(daemon, client, kernels, shape):
 def test_outlier_channels_and_uneven_rows_and_columns_keep_their_digits(client, kernels):
     rng = np.random.default_rng(3)
     x, weights = random_array(rng, [40, 384]), random_array(rng, [384, 48])
-    x[:, [5, 308]] *= 100
-    weights[[5, 308]] /= 100
+    x[:, [5, 308]] *= F32([30, 1e5])
+    weights[[5, 308]] /= F32([[30], [1e5]])
     weights[17] = 0
     x *= np.logspace(-20, 20, 40, dtype=F32)[:, None]
     assert errors(in_int8(client, product(x, weights), kernels), x @ weights).max() < 0.04
