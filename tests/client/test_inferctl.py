@@ -12,8 +12,7 @@ from numpy.testing import assert_array_equal
 from onnx import helper
 
 from support import small_models
-from support.graphs import loaded
-from support.graphs import Graph, run
+from support.graphs import Graph, loaded, run
 from support.small_models import port
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -5,10 +5,10 @@ import json
 import os
 import signal
 
-import inferd
 import pytest
-from inferd import _files
 
+import inferd
+from inferd import _files
 from support.small_models import save, scale
 
 CHOSEN = {"precision": "int8", "kernels": "onednn", "padding": "skip"}
