@@ -56,6 +56,7 @@ struct attention_head {
     int edit_count;
     bool zeroes_nan;         /* Weights that are NaN become zero. */
     bool zeroes_masked_rows; /* So do a query's, if the last edit adds minus infinity to all its scores. */
+    bool in_bf16; /* Both products. Only where isa_has_bf16(), for keys and values with contiguous rows. */
     float *out;
     int64_t out_stride;
 };

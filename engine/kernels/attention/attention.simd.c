@@ -3,6 +3,7 @@
  * and the second product has no idle lanes, however short the text. */
 #include "engine/kernels/attention/attention.h"
 
+#include "engine/kernels/attention/simd_halves.h"
 #include "engine/kernels/attention/simd_masks.h"
 #include "engine/kernels/simd/math.h"
 
@@ -18,15 +19,31 @@ enum {
     MOST_UNGATHERED_QUERIES = 64,
 };
 
+SIMD_INLINE void multiply_keys(const struct block *block, int64_t keys, int vectors, bool has_pairs)
+{
+    struct tile_operands operands = {
+        .a = block->keys,
+        .b = block->queries,
+        .b_row_stride = TILE_COLUMNS,
+        .depth = has_pairs ? divide_up(block->head->depth, 2) : block->head->depth,
+        .c = block->scores,
+        .c_row_stride = TILE_COLUMNS,
+        .has_pairs = has_pairs,
+    };
+
+    multiply_tiles(&operands, keys, vectors);
+}
+
 /* Returns whether every query has a visible key. */
 SIMD_INLINE bool find_scores(const struct block *block, int64_t keys, int vectors, vf *out_peaks)
 {
     const struct attention_head *head = block->head;
-    struct tile_operands operands = { block->keys, block->queries, TILE_COLUMNS,
-                                      head->depth, block->scores,  TILE_COLUMNS };
     bool visible = true;
 
-    multiply_tiles(&operands, keys, vectors);
+    if (HAS_HALVES && head->in_bf16)
+        multiply_keys(block, keys, vectors, true);
+    else
+        multiply_keys(block, keys, vectors, false);
     for (int index = 0; index < head->edit_count; index++)
         apply_edit(block, head->edits[index], keys, vectors);
     for (int vector = 0; vector < vectors; vector++)
@@ -34,7 +51,7 @@ SIMD_INLINE bool find_scores(const struct block *block, int64_t keys, int vector
     for (int64_t key = 0; key < keys; key++) {
         for (int64_t vector = 0; vector < vectors; vector++)
             out_peaks[vector] =
-                vf_max(vf_load(operands.c + key * TILE_COLUMNS + vector * LANES), out_peaks[vector]);
+                vf_max(vf_load(block->scores + key * TILE_COLUMNS + vector * LANES), out_peaks[vector]);
     }
     for (int64_t query = 0; keys < head->key_count && query < block->count; query++)
         visible &= out_peaks[query / LANES][query % LANES] > VISIBLE;
@@ -97,7 +114,7 @@ SIMD_INLINE void scale_lines(float *lines, int64_t count, int vectors, const vf 
 
 /* Some of the results' columns. */
 SIMD_INLINE void weigh_columns(const struct block *block, int64_t keys, int64_t column, int vectors,
-                               float *out, int64_t out_stride)
+                               float *out, int64_t out_stride, bool has_pairs)
 {
     for (int64_t first = 0; first < keys; first += KEY_RUN) {
         struct tile_operands operands = {
@@ -108,25 +125,37 @@ SIMD_INLINE void weigh_columns(const struct block *block, int64_t keys, int64_t 
             .c = out,
             .c_row_stride = out_stride,
             .accumulates = first > 0,
+            .has_pairs = has_pairs,
         };
 
         multiply_tiles(&operands, block->count, vectors);
     }
 }
 
-static void weigh_values(const struct block *block, int64_t keys)
+SIMD_INLINE void weigh_words(const struct block *block, int64_t keys, bool has_pairs)
 {
     const struct attention_head *head = block->head;
     float *out = head->out + block->first * head->out_stride;
     int64_t column = 0;
 
     for (; column + TILE_COLUMNS <= head->value_depth; column += TILE_COLUMNS)
-        weigh_columns(block, keys, column, TILE_VECTORS, out + column, head->out_stride);
+        weigh_columns(block, keys, column, TILE_VECTORS, out + column, head->out_stride, has_pairs);
     for (; column < head->value_depth; column += LANES) {
-        weigh_columns(block, keys, column, 1, block->results, TILE_COLUMNS);
+        weigh_columns(block, keys, column, 1, block->results, TILE_COLUMNS, has_pairs);
         for (int64_t query = 0; query < block->count; query++)
             vf_store_part(out + query * head->out_stride + column,
                           vf_load(block->results + query * TILE_COLUMNS), head->value_depth - column);
+    }
+}
+
+static void weigh_values(const struct block *block, int64_t keys)
+{
+    if (HAS_HALVES && block->head->in_bf16) {
+        pair_rows(block->scores, TILE_COLUMNS, (struct matrix){ block->scores, TILE_COLUMNS, 1 }, keys,
+                  round_up(block->count, LANES));
+        weigh_words(block, divide_up(keys, 2), true);
+    } else {
+        weigh_words(block, keys, false);
     }
 }
 
@@ -141,6 +170,9 @@ SIMD_INLINE float attend(const struct block *block, int64_t keys, int vectors)
                block->count);
     if (head->scale != 1)
         scale_lines(block->queries, head->depth, vectors, scales);
+    if (HAS_HALVES && head->in_bf16)
+        pair_rows(block->queries, TILE_COLUMNS, (struct matrix){ block->queries, TILE_COLUMNS, 1 },
+                  head->depth, (int64_t)vectors * LANES);
     prefetch_next_head(block, head->keys, head->depth);
     while (!find_scores(block, keys, vectors, peaks))
         keys = head->key_count;
@@ -191,6 +223,24 @@ static bool is_scattered(struct matrix rows, int64_t columns, int64_t queries)
     return rows.column_stride == 1 && rows.row_stride != columns && queries > MOST_UNGATHERED_QUERIES;
 }
 
+static void stage_operands(struct block *block, int64_t queries, float *keys)
+{
+    const struct attention_head *head = block->head;
+    float *values = keys + head->key_count * round_up(head->depth, LANES);
+
+    if (HAS_HALVES && head->in_bf16) {
+        block->keys = pair_columns(keys, head->keys, head->key_count, head->depth);
+        block->values = (struct matrix){ values, round_up(head->value_depth, LANES), 1 };
+        pair_rows(values, block->values.row_stride, head->values, head->key_count, head->value_depth);
+        return;
+    }
+    if (is_scattered(head->keys, head->depth, queries))
+        block->keys = gather_rows(keys, head->keys, head->key_count, head->depth);
+    if (is_scattered(head->values, head->value_depth, queries) || head->values.column_stride != 1 ||
+        head->value_depth % LANES != 0)
+        block->values = gather_rows(values, head->values, head->key_count, head->value_depth);
+}
+
 float SIMD_NAME(attention_rows)(const struct attention_head *given, int64_t first, int64_t count,
                                 void *scratch)
 {
@@ -203,13 +253,7 @@ float SIMD_NAME(attention_rows)(const struct attention_head *given, int64_t firs
     block.scores = block.queries + round_up(head.depth, LANES) * TILE_COLUMNS;
     block.results = block.scores + head.key_count * TILE_COLUMNS;
 
-    float *gathered = block.results + (int64_t)TILE_COLUMNS * TILE_COLUMNS;
-    if (is_scattered(head.keys, head.depth, count))
-        block.keys = gather_rows(gathered, head.keys, head.key_count, head.depth);
-    gathered += head.key_count * round_up(head.depth, LANES);
-    if (is_scattered(head.values, head.value_depth, count) || head.values.column_stride != 1 ||
-        head.value_depth % LANES != 0)
-        block.values = gather_rows(gathered, head.values, head.key_count, head.value_depth);
+    stage_operands(&block, count, block.results + (int64_t)TILE_COLUMNS * TILE_COLUMNS);
     for (block.first = first; block.first < first + count; block.first += TILE_COLUMNS) {
         block.count = MIN(TILE_COLUMNS, first + count - block.first);
 

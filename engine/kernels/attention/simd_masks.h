@@ -112,8 +112,8 @@ static bool can_skip_keys(struct block *block, int64_t seen)
     }
     if (unchecked <= 0)
         return true;
-    if (!is_ordinary(matrix_at(block->keys, seen, 0), unchecked, head->depth, false) ||
-        !is_ordinary(matrix_at(block->values, seen, 0), unchecked, head->value_depth, false))
+    if (!is_ordinary(matrix_at(head->keys, seen, 0), unchecked, head->depth, false) ||
+        !is_ordinary(matrix_at(head->values, seen, 0), unchecked, head->value_depth, false))
         return false;
     block->ordinary_from = seen;
     return true;

@@ -18,7 +18,21 @@ struct tile_operands {
     float *c; /* Whole vectors are stored. */
     int64_t c_row_stride;
     bool accumulates;
+    bool has_pairs; /* Each word of `a` and `b` is two bf16. A constant; only where isa_has_bf16(). */
 };
+
+SIMD_INLINE vf add_product(vf sum, const float *left, vf right, bool has_pairs)
+{
+#if defined(SIMD_AVX512)
+    if (has_pairs) {
+        uint32_t word;
+
+        memcpy(&word, left, sizeof word);
+        return vf_dot_bf16(sum, right, (vf)((vu){ 0 } + word));
+    }
+#endif
+    return sum + *left * right;
+}
 
 SIMD_INLINE void multiply_tile(const struct tile_operands *operands, int64_t first, int rows, int vectors)
 {
@@ -33,7 +47,8 @@ SIMD_INLINE void multiply_tile(const struct tile_operands *operands, int64_t fir
         for (int row = 0; row < rows; row++) {
 #pragma GCC unroll 2
             for (int64_t vector = 0; vector < vectors; vector++)
-                sums[row][vector] += left[row * a.row_stride] * vf_load(right + vector * LANES);
+                sums[row][vector] = add_product(sums[row][vector], left + row * a.row_stride,
+                                                vf_load(right + vector * LANES), operands->has_pairs);
         }
         left += a.column_stride;
         right += operands->b_row_stride;

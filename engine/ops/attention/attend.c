@@ -6,9 +6,11 @@
 
 #include <string.h>
 
-/* With fewer queries than this, each is done alone. */
 enum {
-    FEWEST_QUERIES = 3
+    /* With fewer queries than this, each is done alone. */
+    FEWEST_QUERIES = 3,
+    /* With fewer, narrowing the keys and values takes as many instructions as it saves. */
+    FEWEST_BF16_QUERIES = 32,
 };
 
 struct attend_params {
@@ -147,6 +149,14 @@ static void lay_out_result(struct op_call *call)
         tensor_set_dense(out);
 }
 
+/* CPUs with AMX multiply vectors of bf16 no faster than those of f32. */
+static bool suits_bf16(const struct op_call *call, const struct attend *attend)
+{
+    return call->env->precision == PRECISION_BF16 && isa_has_bf16() && !cpu_has_amx() &&
+           attend->query_count >= FEWEST_BF16_QUERIES && attend->operands[ATTEND_KEYS].row_stride == 1 &&
+           attend->operands[ATTEND_VALUES].column_stride == 1;
+}
+
 static status *lower_attend(struct op_call *call)
 {
     const struct attend_params *params = call->params;
@@ -179,6 +189,10 @@ static status *lower_attend(struct op_call *call)
         attend->edit_heads[edit].rank -= 2;
         attend->edits[edit] = matrix_stack_of(&operand, &attend->edit_heads[edit]);
     }
+
+    attend->sizes.in_bf16 = suits_bf16(call, attend);
+    if (attend->sizes.in_bf16)
+        call->precision = "bfloat16";
 
     const struct attention_head *sizes = &attend->sizes;
     double query_flops = 2.0 * (double)sizes->key_count * (double)(sizes->depth + sizes->value_depth);
@@ -269,6 +283,7 @@ static float attend_blocks(const struct op_call *call, int64_t index, const stru
 
     struct attention_head head = bind_head(call, index);
     keep_keys(&head, span->keys);
+    head.in_bf16 &= span->queries.end - span->queries.first >= FEWEST_BF16_QUERIES;
     if (span->queries.end - span->queries.first >= FEWEST_QUERIES)
         return SIMD_PICK(attention_rows)(&head, first, end - first, scratch);
     for (int64_t query = first; query < end; query++)

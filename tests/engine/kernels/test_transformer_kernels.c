@@ -177,7 +177,7 @@ static void check_query(const struct attention_head *head, int64_t query)
 
         for (int64_t key = 0; key < head->key_count; key++)
             sum += weights[key] / total * element(head->values, key, column);
-        assert_near(head->out[query * head->out_stride + column], sum, 1e-5);
+        assert_near(head->out[query * head->out_stride + column], sum, head->in_bf16 ? 3e-2 : 1e-5);
     }
 }
 
@@ -196,6 +196,8 @@ static void check_attention(void)
         head.values = random_matrix(head.key_count, head.value_depth);
         head.edits[0] = random_mask(queries, head.key_count);
         head.edit_count = round % 4 != 0;
+        head.in_bf16 =
+            isa_has_bf16() && head.keys.column_stride == 1 && head.values.column_stride == 1 && round % 2;
         head.out = guarded_random_floats(queries * head.value_depth, 1);
         head.out_stride = head.value_depth;
 
