@@ -19,6 +19,19 @@ static const struct step *first_attention(const struct plan *plan)
     return NULL;
 }
 
+/* A Softmax over a square of scores. */
+static bool has_unfused_attention(const struct plan *plan)
+{
+    for (size_t index = 0; index < plan->step_count; index++) {
+        const struct op_call *call = &plan->steps[index]->call;
+
+        if (node_is(call->node, "Softmax") && call->outputs[0].shape.rank >= 3 &&
+            tensor_dim_from_end(call->outputs, 1) == tensor_dim_from_end(call->outputs, 2))
+            return true;
+    }
+    return false;
+}
+
 static void append_cause(struct text *text, struct cause cause)
 {
     switch (cause.kind) {
@@ -274,6 +287,8 @@ status *planner_find_demand(struct planner *planner)
     const struct step *attention = first_attention(plan);
     const struct shape *shape = attention ? &attention->call.outputs[0].shape : NULL;
 
+    if (!attention && has_unfused_attention(plan))
+        plan->padding = "computed, because the attention is not of a form that fuses into one step";
     if (!shape || shape->rank < 3 || shape->dims[shape->rank - 2] < 2)
         return NULL;
 

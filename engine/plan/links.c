@@ -351,6 +351,16 @@ static status *link_step(struct analysis *analysis, struct step_facts *facts)
 
 /* ---- Results ---- */
 
+/* One that a request might want alone. Without one, as in a decoder, a survey would find every row needed. */
+static bool has_pooled_output(const struct plan *plan)
+{
+    for (size_t index = 0; plan->buffer_count > 1 && index < plan->buffer_count; index++) {
+        if (plan->buffers[index].shape.rank <= 2)
+            return true;
+    }
+    return false;
+}
+
 static status *link_output(struct analysis *analysis, const struct storage *storage, struct cause unskippable)
 {
     const struct plan *plan = analysis->plan;
@@ -367,7 +377,7 @@ static status *link_output(struct analysis *analysis, const struct storage *stor
         }
         link.from = SET_UNPADDED;
         demand->outputs[demand->output_count++] = (struct padded_output){ storage, producer->rows.layout };
-    } else if (plan->buffer_count == 1) {
+    } else if (!has_pooled_output(plan)) {
         make_whole(producer, shown);
     } else if (producer->follows_attention) {
         analysis->if_wanted = shown;

@@ -188,6 +188,15 @@ def test_explain_names_the_node_that_reads_the_padding(daemon, client, draw):
     assert f'Padding is computed, because node "{mean.removesuffix(".0")}" reads every row.' in printed
 
 
+def test_explain_says_that_an_attention_is_not_fused(daemon, draw):
+    class Capped(Encoder):
+        def hide(self, scores):
+            return super().hide(self.node("Tanh", scores))
+
+    plan = steps(daemon, Capped(draw, PADDED).pooled("first"))
+    assert "not of a form that fuses" in plan[0]["padding"]
+
+
 GATES_THAT_HIDE_NOTHING = {
     "read twice": lambda node, x, mask: node("Add", node("Mul", x, mask), x),
     "shifted": lambda node, x, mask: node("Mul", x, node("Add", mask, F(0.5))),
