@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    BAND_OUTPUTS = 20 << 10, /* Ten microseconds, beside one for the call. */
+    BAND_BYTES = 80 << 10, /* Of output: ten microseconds, beside one for the call. */
     MAX_ROW_ELEMENTS = 1 << 20,
 };
 
@@ -47,7 +47,8 @@ status *bands_plan(struct method_plan *plan, const struct convolution *tile, con
 {
     const struct window_axis *axes = plan->window.axes;
     int64_t outputs = window_outputs(&plan->window) * plan->filter.groups;
-    int64_t count = MIN(round_up(divide_up(outputs, BAND_OUTPUTS), 2), axes[1].output);
+    int64_t count =
+        MIN(round_up(divide_up(outputs * element_bytes(plan->output), BAND_BYTES), 2), axes[1].output);
     struct convolution_band key = { .tile = *tile, .has_bias = plan->has_bias };
     struct primitive *primitive = NULL;
     struct band *bands = NULL;

@@ -10,10 +10,10 @@ enum {
     /* A group with fewer outputs is not worth a call of its own. */
     MIN_GROUP_COLUMNS = 16,
     /* A call costs about a microsecond, so shallow layers take wider tiles, and then taller blocks. */
-    TILE_WEIGHTS = 64 << 10,
+    TILE_BYTES = 256 << 10,
     BLOCK_ROWS = 96,
     MAX_BLOCK_ROWS = 384,
-    TALL_BLOCK_ELEMENTS = 48 << 10, /* Of A and C. They stay in L2. */
+    TALL_BLOCK_BYTES = 192 << 10, /* Of A and C. They stay in L2. */
     MIN_TALL_BLOCKS = 4,
     MAX_BLOCK_ELEMENTS = 1 << 20,
     SLICE_QUANTUM = 8,
@@ -36,7 +36,8 @@ struct detail {
 static int64_t tile_width(const struct filter *filter)
 {
     int64_t quantum = isa_in_use == ISA_AVX512 ? 64 : 32; /* oneDNN's blocks of columns. */
-    int64_t count = divide_up(filter->columns, round_up(divide_up(TILE_WEIGHTS, filter_depth(filter)), 64));
+    int64_t column_bytes = filter_depth(filter) * element_bytes(filter->element);
+    int64_t count = divide_up(filter->columns, round_up(divide_up(TILE_BYTES, column_bytes), 64));
 
     return round_up(divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1), quantum);
 }
@@ -106,11 +107,11 @@ static struct span block_rows(const struct method_plan *plan, int64_t block)
 }
 
 /* One of the heights, so that a block takes one call. */
-static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t width)
+static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t row_bytes)
 {
     int64_t rows = BLOCK_ROWS;
 
-    while (rows < MAX_BLOCK_ROWS && 2 * rows * (depth + width) <= TALL_BLOCK_ELEMENTS &&
+    while (rows < MAX_BLOCK_ROWS && 2 * rows * row_bytes <= TALL_BLOCK_BYTES &&
            2 * rows * MIN_TALL_BLOCKS <= pixels)
         rows *= 2;
     if (rows * depth <= MAX_BLOCK_ELEMENTS)
@@ -130,7 +131,9 @@ static status *plan_matmul(struct method_plan *plan, const struct op_env *env, s
     TRY(matmul_tiles_init(tiles, filter, env, tile_width(filter)));
     describe_matmul(plan, detail);
 
-    detail->block_rows = choose_block_rows(pixels, depth, tiles->width);
+    int64_t row_bytes =
+        depth * element_bytes(filter->element) + tiles->width * element_bytes(tiles->matmul.c_element);
+    detail->block_rows = choose_block_rows(pixels, depth, row_bytes);
     detail->row_blocks = MAX((pixels + detail->block_rows / 2) / detail->block_rows, 1);
 
     int64_t first_rows = block_rows(plan, 0).count;

@@ -93,8 +93,16 @@ status *conv_choose_layouts(struct op_call *call, struct method_plan *plan, bool
     plan->planar = filter->method->reads_planes && filter->groups == 1 &&
                    filter->channels <= PIXELS_MAX_PLANES && !tensor_is_channels_last(input) &&
                    tensor_is_dense(input);
-    if (!plan->planar)
+    if (filter->method == &conv_onednn_matmul && filter->element == ELEMENT_BF16) {
+        /* Its gather would convert each input again for each tap. */
+        struct tensor wanted = *input;
+
+        tensor_set_channels_last(&wanted);
+        wanted.is_bf16 = true;
+        TRY(op_require_layout(call, 0, &wanted));
+    } else if (!plan->planar) {
         TRY(op_require_pixels(call, 0, is_bf16));
+    }
     if (has_residual) {
         TRY(op_require_pixels(call, 1, true));
         op_allow_in_place(call, 1);
