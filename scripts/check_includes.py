@@ -27,7 +27,7 @@ ORDER = {
     "recurrent signal control strings ml",
     "daemon/": "host json config access sched loop models call repository net metrics api app",
     "daemon/api/": "* native triton http kserve text grpc",
-    "proto/": "npy native http triton kserve grpc",
+    "proto/": "npy native http text triton kserve grpc",
 }
 
 # Libraries that stay behind one layer.

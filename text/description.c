@@ -98,7 +98,8 @@ static status *parse_config(struct text_description *description, const cJSON *c
     struct pooling *pooling = &description->pooling;
 
     TRY(parse_positions(config, &description->max_tokens));
-    if (pooling->mode_count)
+    description->has_pooling_module = pooling->mode_count > 0;
+    if (description->has_pooling_module)
         return NULL;
     if (ends_with(architecture, "ForTokenClassification") || ends_with(architecture, "ForQuestionAnswering"))
         return UNSUPPORTED("the architecture \"%s\" is not supported", architecture);

@@ -26,7 +26,8 @@ struct text_description {
     size_t prompt_count;
     const struct prompt *default_prompt; /* Or NULL. */
 
-    struct pooling pooling; /* Of an embedder. */
+    struct pooling pooling;  /* Of an embedder. */
+    bool has_pooling_module; /* Else `pooling` is what suits the architecture. */
 
     const char **labels; /* Of the others: one for each logit. */
     size_t label_count;

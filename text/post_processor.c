@@ -32,7 +32,7 @@ static status *add_special(struct token_template *template, const struct fields 
     TRY(field_value(&special, "ids", &ids));
     JSON_FOR_EACH_ITEM(&ids) {
         TRY(json_read_integer(&ids, 0, MAX_TOKEN_ID, &id));
-        TRY(add_slot(template, (struct template_slot){ SLOT_SPECIAL, type_id, id }));
+        TRY(add_slot(template, (struct template_slot){ SLOT_SPECIAL, type_id, id, name }));
     }
     return NULL;
 }
@@ -80,14 +80,15 @@ static status *read_template(struct token_template *template, const struct field
 static status *read_marker(const struct fields *component, const char *name, struct template_slot *out_slot)
 {
     struct json_reader reader;
+    const char *text;
     int64_t id;
 
     TRY(field_value(component, name, &reader));
-    REQUIRE(json_accept(&reader, "[") && status_consume(json_skip_value(&reader)) &&
+    REQUIRE(json_accept(&reader, "[") && status_consume(json_read_string(&reader, &text)) &&
                 json_accept(&reader, ","),
             "\"%s\" must be a token and its id", name);
     TRY(json_read_integer(&reader, 0, MAX_TOKEN_ID, &id));
-    *out_slot = (struct template_slot){ SLOT_SPECIAL, 0, id };
+    *out_slot = (struct template_slot){ SLOT_SPECIAL, 0, id, text };
     return NULL;
 }
 
@@ -104,7 +105,7 @@ static status *load_markers(struct post_processor *processor, const struct field
         processor->pair = (struct token_template){ { cls, first, sep, sep, { SLOT_SECOND_TEXT }, sep }, 6 };
     else
         processor->pair = (struct token_template){
-            { cls, first, sep, { SLOT_SECOND_TEXT, 1 }, { SLOT_SPECIAL, 1, sep.id } }, 5
+            { cls, first, sep, { SLOT_SECOND_TEXT, 1 }, { SLOT_SPECIAL, 1, sep.id, sep.text } }, 5
         };
     return NULL;
 }
@@ -141,11 +142,22 @@ static status *load_component(void *context, const char *type, const struct fiel
     return read_template(&processor->pair, component, "pair", true);
 }
 
-status *post_processor_load(struct post_processor *processor, const struct fields *file)
+/* Until now the texts lie in the reader's arena. */
+static status *keep_texts(struct token_template *template, struct arena *arena)
+{
+    for (struct template_slot *slot = template->slots; slot < template->slots + template->count; slot++)
+        if (slot->text)
+            TRY_ALLOC(slot->text = arena_string(arena, slot->text, strlen(slot->text)));
+    return NULL;
+}
+
+status *post_processor_load(struct post_processor *processor, const struct fields *file, struct arena *arena)
 {
     *processor = (struct post_processor){
         .single = { { { SLOT_FIRST_TEXT } }, 1 },
         .pair = { { { SLOT_FIRST_TEXT }, { SLOT_SECOND_TEXT, 1 } }, 2 },
     };
-    return field_components(file, "post_processor", "processors", load_component, processor);
+    TRY(field_components(file, "post_processor", "processors", load_component, processor));
+    TRY(keep_texts(&processor->single, arena));
+    return keep_texts(&processor->pair, arena);
 }

@@ -16,7 +16,8 @@ enum slot_kind {
 struct template_slot {
     enum slot_kind kind;
     uint8_t type_id;
-    uint32_t id; /* Of a special token. */
+    uint32_t id; /* These two are a special token's. */
+    const char *text;
 };
 
 struct token_template {
@@ -32,6 +33,6 @@ struct post_processor {
     bool add_prefix_space; /* but for one that the tokeniser put before the text. */
 };
 
-status *post_processor_load(struct post_processor *processor, const struct fields *file);
+status *post_processor_load(struct post_processor *processor, const struct fields *file, struct arena *arena);
 
 size_t token_template_count(const struct token_template *template, enum slot_kind kind);

@@ -38,7 +38,7 @@ static status *load(struct tokenizer *tokenizer, struct json_reader *reader, boo
     tokenizer->normalizer.arena = arena;
     TRY(normalizer_load(&tokenizer->normalizer, &file, lowercase));
     TRY(pre_tokenizer_load(&tokenizer->pre_tokenizer, &file, arena));
-    TRY(post_processor_load(&tokenizer->post_processor, &file));
+    TRY(post_processor_load(&tokenizer->post_processor, &file, arena));
     TRY(subword_model_load(&tokenizer->model, &file, arena));
     TRY_CONTEXT(added_tokens_load(&tokenizer->added, &file, &tokenizer->model, &tokenizer->normalizer, arena),
                 "added_tokens");
@@ -295,6 +295,16 @@ status *tokenizer_encode(const struct tokenizer *tokenizer, const struct tokeniz
     TRY(ARRAY_RESERVE(out_encoding->tokens, out_encoding->capacity, specials + kept[0] + kept[1]));
     fill_template(&encoder, input, template, kept, out_encoding);
     return NULL;
+}
+
+const char *tokenizer_special_text(const struct tokenizer *tokenizer, uint32_t id)
+{
+    const struct token_template *template = &tokenizer->post_processor.single;
+
+    for (size_t i = 0; i < template->count; i++)
+        if (template->slots[i].kind == SLOT_SPECIAL && template->slots[i].id == id)
+            return template->slots[i].text;
+    return "";
 }
 
 void encoding_fini(struct encoding *encoding)

@@ -60,6 +60,9 @@ void encoding_fini(struct encoding *encoding);
 status *tokenizer_encode(const struct tokenizer *tokenizer, const struct tokenizer_input *input,
                          struct encoding *out_encoding);
 
+/* "[CLS]" or the like, for a special token of a single text. */
+const char *tokenizer_special_text(const struct tokenizer *tokenizer, uint32_t id);
+
 /* How many tokens at the start of prompt + text count as the prompt's: see pooling_apply(). */
 status *tokenizer_count_prompt(const struct tokenizer *tokenizer, struct tokenizer_text prompt,
                                size_t max_tokens, size_t *out_count);

@@ -74,8 +74,8 @@ struct inferd_load_options {
     const char *padding;   /* "keep", or "skip" if outputs at padded positions may be zeros. */
 };
 
-/* Opens the file and its external data here, and serves them under `name`. With a NULL path, the daemon loads
- * `name` from its own --models. `options` may be NULL. */
+/* Opens an ONNX file and its external data, or the files of a hub folder, here, and serves them under `name`.
+ * With a NULL path, the daemon loads `name` from its own --models. `options` may be NULL. */
 inferd_error *inferd_load(inferd_client *client, const char *name, const char *path,
                           const struct inferd_load_options *options);
 
@@ -226,6 +226,40 @@ const struct inferd_value *inferd_result_find(const inferd_result *result, const
 
 /* Passes an output's `tensor` to the caller, so that it outlives the result. NULL if it has none. */
 inferd_tensor *inferd_result_take_tensor(inferd_result *result, size_t index);
+
+/* ---- Text, for a model that was loaded from a hub folder ---- */
+
+enum inferd_text_flag {
+    INFERD_TEXT_WHOLE = 1,     /* A text that is too long for the model is an error, and is not cut. */
+    INFERD_TEXT_NORMALIZE = 2, /* Vectors get unit length, even if the model's files do not say so. */
+    INFERD_TEXT_RAW_SCORES = 4 /* Scores are logits, and not their sigmoids. */
+};
+
+struct inferd_text_request {
+    size_t size;
+    const char *model;
+    uint64_t version;         /* 0 for the newest. */
+    const char *query;        /* To rerank; NULL to embed. */
+    const char *const *texts; /* UTF-8; at most 16,384. */
+    const size_t *lengths;    /* In bytes. Optional: without it, each text ends at a zero byte. */
+    size_t count;
+    const char *prompt_name; /* One of the model's prompts; NULL for its default, if it has one. */
+    size_t dimensions;       /* Keeps only this many numbers of each vector; 0 for all. */
+    uint32_t flags;
+    uint32_t priority; /* This and the next two are as in struct inferd_request. */
+    uint64_t timeout_ns;
+    void *context;
+};
+
+/* The result has one float32 output: [count, width] of vectors, or [count] of scores in the texts' order. */
+inferd_error *inferd_embed(inferd_client *client, const struct inferd_text_request *request,
+                           inferd_result **out_result);
+inferd_error *inferd_rerank(inferd_client *client, const struct inferd_text_request *request,
+                            inferd_result **out_result);
+
+/* Either of the two, by whether there is a query, in the manner of inferd_submit(). */
+inferd_error *inferd_submit_text(inferd_client *client, const struct inferd_text_request *request,
+                                 uint64_t *out_id);
 
 #ifdef __cplusplus
 }

@@ -10,6 +10,8 @@ extern const struct command command_unload;
 extern const struct command command_ready;
 extern const struct command command_stats;
 extern const struct command command_run;
+extern const struct command command_embed;
+extern const struct command command_rerank;
 extern const struct command command_check;
 extern const struct command command_explain;
 extern const struct command command_bench;

@@ -10,8 +10,9 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &command_list, &command_info,  &command_load,    &command_unload, &command_ready, &command_stats,
-    &command_run,  &command_check, &command_explain, &command_bench,  &command_top,   NULL,
+    &command_list, &command_info,  &command_load,   &command_unload, &command_ready,   &command_stats,
+    &command_run,  &command_embed, &command_rerank, &command_check,  &command_explain, &command_bench,
+    &command_top,  NULL,
 };
 
 static void add_options(struct columns *columns, const struct command_option *option)

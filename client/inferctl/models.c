@@ -104,10 +104,10 @@ static status *load(const struct arguments *arguments)
 
 const struct command command_load = {
     .name = "load",
-    .operands = "NAME [FILE]",
+    .operands = "NAME [FILE|FOLDER]",
     .min_operands = 1,
     .max_operands = 2,
-    .summary = "Serve FILE as NAME, or load NAME from the daemon's --models",
+    .summary = "Serve an ONNX file or a hub folder as NAME, or load NAME from the daemon's --models",
     .options =
         (const struct command_option[]){
             { "precision", NATIVE_PRECISION_CHOICES, "the type to compute in (default: the daemon's)" },

@@ -2,6 +2,7 @@
 #include "base/external_file.h"
 #include "base/parse.h"
 #include "client/lib/client.h"
+#include "client/lib/model_files.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,10 +72,9 @@ static status *send_files(inferd_result *load, const char *model_path, const str
 static status *load(inferd_client *client, const char *name, const char *path,
                     const struct inferd_load_options *options)
 {
-    struct native_message request = { .header = { .type = NATIVE_LOAD, .descriptor_count = path != NULL },
-                                      .name = name };
+    struct native_message request = { .header.type = NATIVE_LOAD, .name = name };
     SCOPED(inferd_result_free) inferd_result *result = NULL;
-    SCOPED(close) int fd = -1;
+    SCOPED_FINI(model_files_fini) struct model_files files = { 0 };
     struct stat opened = { 0 };
 
     REQUIRE_GIVEN(client);
@@ -82,15 +82,17 @@ static status *load(inferd_client *client, const char *name, const char *path,
     REQUIRE(name && *name, "a model needs a name");
     TRY(read_options(options, &request));
     if (path)
-        TRY_CONTEXT(regular_file_open(path, &fd), "model \"%s\"", name);
-    if (path && fstat(fd, &opened) < 0)
+        TRY_CONTEXT(model_files_open(&files, path), "model \"%s\"", name);
+    if (path && fstat(files.fds[0], &opened) < 0)
         return status_from_errno(errno, "cannot examine \"%s\"", path);
-    TRY(result_start(client, &request, &fd, &result));
+    request.header.descriptor_count = files.count;
+    request.files = (struct native_names){ files.names + 1, path ? files.count - 1 : 0 };
+    TRY(result_start(client, &request, files.fds, &result));
     for (;;) {
         TRY(result_wait(result, NO_DEADLINE));
         if (result->reply.header.type != NATIVE_NEED_FILES)
             break;
-        TRY_CONTEXT(send_files(result, path, &opened), "model \"%s\"", name);
+        TRY_CONTEXT(send_files(result, files.path, &opened), "model \"%s\"", name);
     }
     if (result->reply.text)
         TRY_ALLOC(client->load_warning = strdup(result->reply.text));

@@ -2,6 +2,7 @@
 
 #include "daemon/api/kserve/routes.h"
 #include "daemon/api/native/native.h"
+#include "daemon/api/text/routes.h"
 #include "daemon/app/check.h"
 #include "daemon/app/trimmer.h"
 #include "daemon/host/openmp.h"
@@ -85,7 +86,8 @@ static status *start_models(struct server *server)
 
 static status *start_apis(struct server *server)
 {
-    static const struct route_table *const route_tables[] = { &kserve_routes, NULL };
+    static const struct route_table *const route_tables[] = { &kserve_routes, &openai_routes, &cohere_routes,
+                                                              &tei_routes, NULL };
     const struct protocol_handler handlers[PROTOCOL_COUNT] = {
         [PROTOCOL_NATIVE] = { native_accept, &server->api },
         [PROTOCOL_HTTP] = { http_accept, &server->http },

@@ -159,10 +159,17 @@ static void collect(struct task *task)
     advance(call);
 }
 
+static void digest(struct call_run *run)
+{
+    if (!run->job.failure && run->call->ops->digest)
+        run->job.failure = run->call->ops->digest(run->call, run->index, run->job.run);
+}
+
 static void job_finished(struct job *job)
 {
     struct call_run *run = CONTAINER_OF(job, struct call_run, job);
 
+    digest(run);
     loop_post(run->call->calls->loop, &run->task);
 }
 
@@ -234,6 +241,7 @@ static status *submit(struct call *call, struct call_run *run)
     run->rows = info->input_count ? rows_of(&options.inputs[0]) : 1;
     if (!finish_on_loop(call, &run->job))
         return schedule(call, run, options.inputs);
+    digest(run);
     loop_defer(call->calls->loop, &run->task);
     return NULL;
 }

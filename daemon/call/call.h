@@ -24,7 +24,8 @@ struct calls {
 
 struct call;
 
-/* All run on the loop, and only `done` is required. The call puts the model's name before their failures. */
+/* All but `digest` run on the loop, and only `done` is required. The call puts the model's name before their
+ * failures. */
 struct call_ops {
     /* The model is found. This may change `run_count`. */
     status *(*begin)(struct call *call);
@@ -32,6 +33,9 @@ struct call_ops {
      * views need last only until the next callback. Without this, the call only finds the model, and is not
      * counted. */
     status *(*prepare)(struct call *call, size_t index, struct run_options *out_options);
+    /* The one that is not on the loop: it follows a run that succeeds, on the thread that ended it, while the
+     * outputs are in that core's cache. It may touch only what belongs to this run. */
+    status *(*digest)(struct call *call, size_t index, const struct run *run);
     /* For each run that succeeds, in any order, until the call fails. The run is freed afterwards. */
     status *(*collect)(struct call *call, size_t index, const struct run *run);
     /* Owns `failure`, and may free the call. Never called from within a function of this header. */

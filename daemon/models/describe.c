@@ -1,6 +1,7 @@
 #include "daemon/models/describe.h"
 
 #include "daemon/json/json.h"
+#include "daemon/models/text_model.h"
 #include "daemon/models/warning.h"
 
 #include <stdio.h>
@@ -70,6 +71,17 @@ static void add_ports(cJSON *array, const struct port *ports, size_t count)
         add_port(json_add_object(array, NULL), &ports[i]);
 }
 
+static void add_text(cJSON *json, const struct text_model *text)
+{
+    json_add_string(json, "kind", text_kind_name(text->description->kind));
+    json_add_uint(json, "max_tokens", text->max_tokens);
+
+    cJSON *prompts = json_add_object(json, "prompts");
+
+    for (size_t i = 0; i < text->description->prompt_count; i++)
+        json_add_string(prompts, text->description->prompts[i].name, text->description->prompts[i].text);
+}
+
 void describe_model(const struct served_model *served, struct text *out_json)
 {
     const struct model_info *info = model_info(served->model);
@@ -80,6 +92,8 @@ void describe_model(const struct served_model *served, struct text *out_json)
     add_ports(json_add_array(json, "inputs"), info->inputs, info->input_count);
     add_ports(json_add_array(json, "defaults"), info->inputs + info->input_count, info->default_count);
     add_ports(json_add_array(json, "outputs"), info->outputs, info->output_count);
+    if (served->text && !served->text->failure)
+        add_text(json_add_object(json, "text"), served->text);
     json_add_string(json, "producer", info->producer);
     json_add_string(json, "graph_name", info->graph_name);
     json_add_string(json, "domain", info->domain);

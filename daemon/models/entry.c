@@ -1,6 +1,7 @@
 /* An entry's life from load to unload, and the requests that wait for it. */
 #include "base/clock.h"
 #include "daemon/models/registry.h"
+#include "daemon/models/text_model.h"
 
 const char *model_state_name(enum model_state state)
 {
@@ -74,6 +75,7 @@ void model_entry_publish_take(struct model_entry *entry, struct served_model *se
         served_model_unref(entry->served);
         served->entry = model_entry_ref(entry);
         entry->served = served;
+        entry->text_kinds = text_model_kinds(served->text);
         entry->last_used_ns = clock_now_ns();
     }
     end_load(entry, NULL);

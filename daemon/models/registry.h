@@ -43,6 +43,8 @@ struct model_entry {
     enum model_origin origin;
     bool displaces_repository; /* It is a client's, and the repository has a file for it. */
     int priority;              /* For requests that name none; 0 for the daemon's default. */
+    /* As in text_model.h. Publishing sets it; before the first time, it may be TEXT_KINDS_UNKNOWN. */
+    unsigned text_kinds;
     /* Optional: asked to begin a load when a request finds the entry MODEL_UNLOADED. */
     void (*demand)(struct model_entry *entry);
     void *context;

@@ -1,6 +1,7 @@
 #include "daemon/models/served_model.h"
 
 #include "daemon/models/registry.h"
+#include "daemon/models/text_model.h"
 #include "mem/shared.h"
 
 status *served_model_new_take(struct registry *registry, struct model *model,
@@ -36,6 +37,7 @@ static void free_weights(struct work_item *work)
     struct served_model *served = CONTAINER_OF(work, struct served_model, disposal);
 
     signature_free(served->signature);
+    text_model_free(served->text);
     model_unref(served->model);
     shared_trim();
     engine_trim(served->registry->engine);

@@ -6,6 +6,7 @@
 #include "daemon/sched/cost.h"
 
 struct registry;
+struct text_model;
 
 enum {
     RECENT_SHAPES = 8
@@ -20,6 +21,8 @@ struct served_model {
 
     /* Its Triton config and labels. Never NULL; a loader may replace it until the model is published. */
     struct signature *signature;
+    /* NULL unless it came from a hub folder. A loader may set it until the model is published. */
+    struct text_model *text;
 
     /* The first inputs of the latest request that it answered, for warming up its replacement. */
     struct shape recent_shapes[RECENT_SHAPES];

@@ -1,6 +1,7 @@
 #include "daemon/models/upload.h"
 
 #include "daemon/host/interrupter.h"
+#include "daemon/models/text_model.h"
 #include "proto/native/descriptors.h"
 
 #include <string.h>
@@ -25,9 +26,30 @@ static status *check_wanted(const struct upload *upload)
     return upload->is_cancelled ? status_new(STATUS_CANCELLED, "the load was cancelled") : NULL;
 }
 
+status *upload_name_hub_files(struct upload *upload, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY_ALLOC(upload->hub_names[i + 1] = strdup(names[i]));
+    return NULL;
+}
+
+static status *read_hub_file(void *context, const char *path, size_t limit_bytes, struct text *out_content)
+{
+    const struct upload *upload = context;
+
+    for (size_t i = 1; i < upload->fd_count; i++)
+        if (strcmp(upload->hub_names[i], path) == 0)
+            return hub_file_read(upload->fds[i], limit_bytes, out_content);
+    return status_new(STATUS_NOT_FOUND, "the folder has no such file");
+}
+
 static status *read_files(struct upload *upload)
 {
-    for (size_t i = 0; i < upload->fd_count; i++) {
+    bool has_hub_files = !upload->source && upload->hub_names[1];
+
+    if (has_hub_files)
+        TRY(text_model_read(&(struct hub_files){ read_hub_file, upload }, &upload->text));
+    for (size_t i = 0; i < (has_hub_files ? 1 : upload->fd_count); i++) {
         TRY(check_wanted(upload));
         if (upload->source)
             TRY(model_source_read_external(upload->source, upload->externals_read++, upload->fds[i]));
@@ -70,10 +92,13 @@ static status *build_model(struct upload *upload)
 
     TRY(check_wanted(upload));
     options.cancel = &upload->is_cancelled;
+    if (upload->text)
+        TRY(text_model_bind(upload->text, model_source_info(upload->source)));
     TRY(model_load_take(upload->registry->engine, TAKE(upload->source), &options, &model));
     if (upload->infers_outputs)
         model_infer_outputs(model);
     TRY(served_model_new_take(upload->registry, model, &options, &upload->served));
+    upload->served->text = TAKE(upload->text);
     memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
     return NULL;
 }
@@ -84,6 +109,9 @@ static void discard(struct work_item *work)
 
     if (upload->source)
         model_source_free(TAKE(upload->source));
+    text_model_free(TAKE(upload->text));
+    for (size_t i = 0; i < UPLOAD_MAX_DESCRIPTORS; i++)
+        free(TAKE(upload->hub_names[i]));
     engine_trim(upload->registry->engine);
 }
 

@@ -28,6 +28,8 @@ struct upload {
     /* Private. */
     int fds[UPLOAD_MAX_DESCRIPTORS];
     size_t fd_count;
+    char *hub_names[UPLOAD_MAX_DESCRIPTORS]; /* For the descriptors after the model's own. */
+    struct text_model *text;
     struct work_item work;
     void (*done)(struct upload *upload);
 };
@@ -35,6 +37,10 @@ struct upload {
 /* Reads the model's own file the first time, and the next of its external files after that. Descriptors that
  * it takes are set to -1. After a success, `done` follows on the loop. */
 status *upload_read(struct upload *upload, int *fds, size_t count, void (*done)(struct upload *upload));
+
+/* Before the first read: its descriptors after the first are these files of a hub folder, by relative path.
+ */
+status *upload_name_hub_files(struct upload *upload, const char *const *names, size_t count);
 
 size_t upload_missing_files(const struct upload *upload);
 

@@ -1,6 +1,7 @@
 #include "daemon/models/warning.h"
 
 #include "daemon/models/signature_labels.h"
+#include "daemon/models/text_model.h"
 
 static void add(struct text *text, const char *warning)
 {
@@ -39,6 +40,10 @@ static void append_surprises(struct text *text, const struct model_entry *entry,
         add(text, "hides the model of this name under --models, until the name is loaded with no file");
     if (entry->owner && registry_versions(entry->registry, NULL, entry->name))
         add(text, "hides the public model of this name from its owner, until it is unloaded");
+    if (served && served->text && served->text->failure) {
+        add(text, "takes tensors and not text: ");
+        text_append_string(text, status_message(served->text->failure));
+    }
     warning_append_precision(text, model_wanted_options(entry, served).precision);
 }
 

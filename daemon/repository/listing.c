@@ -5,6 +5,7 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "daemon/models/registry.h"
+#include "daemon/repository/hub_folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -106,7 +107,9 @@ static size_t stem_length(const char *name)
                : 0;
 }
 
-static status *add_version(struct walk *walk, struct listed_model *model, int64_t number, const char *path)
+/* `own_folder` is the version's, or NULL. A version without a tokeniser of its own uses the model's. */
+static status *add_version(struct walk *walk, struct listed_model *model, int64_t number,
+                           const char *own_folder, const char *path)
 {
     const char *slash = strrchr(path, '/');
     struct listed_version **link = &model->versions;
@@ -118,6 +121,8 @@ static status *add_version(struct walk *walk, struct listed_model *model, int64_
     TRY_ALLOC(version->folder = arena_string(&walk->listing->arena, path, slash - path));
     version->version = number;
     version->file = slash + 1;
+    version->hub_folder = own_folder && !hub_folder_has_tokenizer(own_folder) ? model->folder : own_folder;
+    version->has_tokenizer = own_folder && hub_folder_has_tokenizer(version->hub_folder);
     version->next = *link;
     *link = version;
     return NULL;
@@ -145,6 +150,17 @@ static status *find_file(struct walk *walk, const char *folder, const char *file
     return NULL;
 }
 
+/* The hub keeps the file beside the tokeniser, or below it in onnx/. */
+static status *find_file_or_export(struct walk *walk, const char *folder, const char *file_name,
+                                   const char **out_path)
+{
+    const char *exports;
+
+    TRY(find_file(walk, folder, file_name, 0, out_path));
+    TRY_ALLOC(exports = format_string(walk, "%s/onnx", folder));
+    return *out_path ? NULL : find_file(walk, exports, file_name, 0, out_path);
+}
+
 static bool policy_allows(const struct triton_config *config, int64_t version)
 {
     for (size_t i = 0; i < config->specific_count; i++)
@@ -169,17 +185,14 @@ static status *find_versions(struct walk *walk, struct listed_model *model,
             !status_consume(parse_integer(name, 0, INT64_MAX, &version)) || !policy_allows(config, version))
             continue;
         TRY_ALLOC(folder = format_string(walk, "%s/%s", model->folder, name));
-        TRY(find_file(walk, folder, config->model_filename, 0, &path));
+        TRY(find_file_or_export(walk, folder, config->model_filename, &path));
         if (path)
-            TRY(add_version(walk, model, version, path));
+            TRY(add_version(walk, model, version, folder, path));
     }
     if (model->versions)
         return NULL;
-    TRY(find_file(walk, model->folder, config->model_filename, 0, &path));
-    TRY_ALLOC(folder = format_string(walk, "%s/onnx", model->folder));
-    if (!path)
-        TRY(find_file(walk, folder, config->model_filename, 0, &path));
-    return path ? add_version(walk, model, MODEL_VERSION_DEFAULT, path) : NULL;
+    TRY(find_file_or_export(walk, model->folder, config->model_filename, &path));
+    return path ? add_version(walk, model, MODEL_VERSION_DEFAULT, model->folder, path) : NULL;
 }
 
 static bool has_name(const void *entry, const void *name)
@@ -246,7 +259,12 @@ static status *scan_model_folder(struct walk *walk, const char *path)
     TRY(find_versions(walk, &model, &config));
     model.versions_to_serve = MAX(config.latest_versions, 1);
     if (!model.versions && access(config_path, F_OK) < 0)
-        return NULL;
+        return hub_folder_has_tokenizer(path)
+                   ? warn(walk, format_string(walk,
+                                              "skipping \"%s\": it has a tokeniser, but neither "
+                                              "model.onnx nor onnx/model.onnx",
+                                              path))
+                   : NULL;
     if (!model.versions)
         model.failure = status_new(STATUS_NOT_FOUND, "no version folder%s holds \"%s\"",
                                    config.specific_versions ? " that version_policy names" : "",
@@ -260,9 +278,18 @@ static status *scan_model_file(struct walk *walk, const char *path)
     struct listed_model model = { .versions_to_serve = 1 };
 
     TRY_ALLOC(model.name = arena_string(&walk->listing->arena, file, stem_length(file) ?: strlen(file)));
-    TRY(add_version(walk, &model, MODEL_VERSION_DEFAULT, path));
+    TRY(add_version(walk, &model, MODEL_VERSION_DEFAULT, NULL, path));
     model.folder = model.versions->folder;
     return add_model(walk, &model, path);
+}
+
+/* The model is named after its folder, which "." does not tell. */
+static status *scan_hub_root(struct walk *walk, const char *root)
+{
+    SCOPED(free) char *real = strrchr(root, '/')[1] == '.' ? realpath(root, NULL) : NULL;
+
+    TRY_ALLOC(root = format_string(walk, "%s", real ?: root));
+    return scan_model_folder(walk, root);
 }
 
 static status *scan_folder_of_models(struct walk *walk, const char *root)
@@ -273,6 +300,15 @@ static status *scan_folder_of_models(struct walk *walk, const char *root)
     TRY_ALLOC(path = format_string(walk, "%s/" TRITON_CONFIG_NAME, root));
     if (access(path, F_OK) == 0 && strrchr(root, '/')[1] != '.')
         return scan_model_folder(walk, root);
+    if (hub_folder_has_tokenizer(root)) {
+        TRY(find_file_or_export(walk, root, NULL, &path));
+        if (path)
+            return scan_hub_root(walk, root);
+        TRY(warn(walk, format_string(walk,
+                                     "\"%s\" has a tokeniser, but neither model.onnx nor "
+                                     "onnx/model.onnx, so nothing in it takes text",
+                                     root)));
+    }
     TRY(folder_read(walk, root, &names));
     for (int i = 0; i < names.count; i++) {
         TRY_ALLOC(path = format_string(walk, "%s/%s", root, names.entries[i]->d_name));

@@ -10,6 +10,8 @@ struct listed_version {
     int64_t version;
     const char *folder; /* That holds the file. */
     const char *file;
+    const char *hub_folder; /* That holds its tokeniser, or would. NULL if the model has no folder. */
+    bool has_tokenizer;
     struct listed_version *next; /* The next lower one. */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/external_file.h"
 #include "daemon/models/signature_labels.h"
+#include "daemon/repository/hub_folder.h"
 #include "daemon/repository/signature_files.h"
 
 #include <string.h>
@@ -12,6 +13,7 @@ struct load {
     const char *model_folder;
     const char *file_folder;
     const char *file;
+    const char *hub_folder; /* Or NULL. */
     bool owns_folder;
     struct arena strings;
     struct model_options options;
@@ -55,10 +57,21 @@ static status *read_source(struct load *load, const char *path, struct model_sou
     return NULL;
 }
 
+/* A broken tokeniser is like a broken graph: a version that takes text is not replaced by it. */
+static status *bind_text(const struct load *load, struct text_model *text, const struct model_info *info)
+{
+    const struct served_model *predecessor = load->warmup.predecessor;
+
+    TRY(text_model_bind(text, info));
+    return predecessor && predecessor->text && !predecessor->text->failure ? status_clone(text->failure)
+                                                                           : NULL;
+}
+
 static status *load_files(struct load *load)
 {
     SCOPED(signature_free) struct signature *signature = NULL;
     SCOPED(model_source_free) struct model_source *source = NULL;
+    SCOPED(text_model_free) struct text_model *text = NULL;
     struct model_options options = load->options;
     struct model *model;
     const char *path;
@@ -66,17 +79,22 @@ static status *load_files(struct load *load)
     TRY(file_set_add(load->outcome.files, load->file_folder, load->file, &path));
     TRY(signature_files_read(load->outcome.files, load->model_folder, load->name, load->owns_folder,
                              &signature));
+    if (load->hub_folder)
+        TRY(hub_folder_read(load->outcome.files, load->hub_folder, &text));
     TRY(read_source(load, path, &source));
 
     const struct model_info *info = model_source_info(source);
 
     TRY_CONTEXT(signature_complete(signature, info), TRITON_CONFIG_NAME);
+    if (text)
+        TRY(bind_text(load, text, info));
     options.cancel = &load->is_cancelled;
     TRY(model_load_take(load->env->registry->engine, TAKE(source), &options, &model));
     TRY(served_model_new_take(load->env->registry, model, &load->options, &load->outcome.served));
     signature_log_misfits(signature, load->name);
     signature_free(load->outcome.served->signature);
     load->outcome.served->signature = TAKE(signature);
+    load->outcome.served->text = TAKE(text);
     return NULL;
 }
 
@@ -144,6 +162,8 @@ status *load_start(const struct repository_env *env, const struct listed_model *
     TRY(keep(load, model->folder, &load->model_folder));
     TRY(keep(load, version->folder, &load->file_folder));
     TRY(keep(load, version->file, &load->file));
+    if (version->hub_folder)
+        TRY(keep(load, version->hub_folder, &load->hub_folder));
     TRY(file_set_new(&load->outcome.files));
     load->env = env;
     load->owns_folder = model->owns_folder;

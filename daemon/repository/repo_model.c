@@ -1,6 +1,7 @@
 #include "daemon/repository/repo_model.h"
 
 #include "base/clock.h"
+#include "daemon/models/text_model.h"
 #include "daemon/models/warning.h"
 
 #include <inttypes.h>
@@ -158,6 +159,8 @@ static void tend(struct repo_model *repo_model, struct slot *slot, const struct 
     }
     entry->demand = loads_on_demand(repo_model) ? demand : NULL;
     entry->context = slot;
+    if (version->has_tokenizer && !entry->served && !entry->text_kinds)
+        entry->text_kinds = TEXT_KINDS_UNKNOWN;
     slot_configure(slot);
     if (slot->load || (model_entry_state(entry) != MODEL_UNLOADED && !slot_is_stale(slot, version)))
         return;

@@ -12,7 +12,7 @@ _inferd_complete() {
             sed -nE "s/^  $previous ([a-z0-9]+(\|[a-z0-9]+)+).*/\1/p" | tr '|' '\n')
     elif [[ $program == *inferctl && $COMP_CWORD == 1 ]]; then
         choices=$("$program" --help | sed -n 's/^  \([a-z][a-z-]*\).*/\1/p')
-    elif [[ $COMP_CWORD == 2 && ${command[0]:-} =~ ^(info|unload|run|bench|explain)$ ]]; then
+    elif [[ $COMP_CWORD == 2 && ${command[0]:-} =~ ^(info|unload|run|embed|rerank|bench|explain)$ ]]; then
         choices=$("$program" list 2>/dev/null | sed '1d; s/  .*//')
     fi
 

@@ -11,7 +11,7 @@ if [[ $PREFIX == -* ]]; then
 elif [[ $service == inferctl && $CURRENT == 2 ]]; then
     choices=(${(f)"$($program --help | sed -nE 's/^  ([a-z][a-z-]*).*  /\1:/p')"})
     _describe command choices
-elif [[ $CURRENT == 3 && $subcommand == (info|unload|run|bench|explain) ]]; then
+elif [[ $CURRENT == 3 && $subcommand == (info|unload|run|embed|rerank|bench|explain) ]]; then
     choices=(${(f)"$($program list 2>/dev/null | sed '1d; s/  .*//')"})
     compadd -a choices
 else

@@ -88,6 +88,10 @@ static const struct field native_fields[] = {
     [24] = FIELD(past, FIELD_NUMBER, UINT64_MAX),
     [25] = FIELD(cache_length, FIELD_NUMBER, INT64_MAX),
     [26] = FIELD(caches, FIELD_STRING, UINT32_MAX),
+    [27] =
+        FIELD(text_flags, FIELD_NUMBER, NATIVE_TEXT_WHOLE | NATIVE_TEXT_NORMALIZE | NATIVE_TEXT_RAW_SCORES),
+    [28] = FIELD(dimensions, FIELD_NUMBER, INT32_MAX),
+    [29] = FIELD(prompt_name, FIELD_STRING, NATIVE_MAX_NAME_BYTES),
 };
 
 #undef FIELD

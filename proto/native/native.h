@@ -36,6 +36,8 @@ enum native_type {
     NATIVE_TENSOR_RESHAPE = 12,
     NATIVE_RELEASE = 13,
     NATIVE_DUMP = 14,
+    NATIVE_EMBED = 15,
+    NATIVE_RERANK = 16,
     /* From the daemon. */
     NATIVE_REPLY = 128,
     NATIVE_NEED_FILES = 129,
@@ -46,6 +48,12 @@ enum native_flag {
     NATIVE_FLAG_KEEP = 1,
     NATIVE_FLAG_TRACE = 2,
     NATIVE_FLAG_FEED_DEFAULTS = 4, /* Of a load. */
+};
+
+enum native_text_flag {
+    NATIVE_TEXT_WHOLE = 1, /* A text that is too long is an error, and is not cut. */
+    NATIVE_TEXT_NORMALIZE = 2,
+    NATIVE_TEXT_RAW_SCORES = 4,
 };
 
 /* How users spell the values of the next four enums, from 1 on. */
@@ -129,11 +137,13 @@ struct native_message {
     uint64_t protocol;
     uint64_t version; /* Of the model. */
     uint64_t session;
-    uint64_t flags;     /* enum native_flag */
-    uint64_t precision; /* enum native_precision */
-    uint64_t optimize;  /* enum native_optimize */
-    uint64_t kernels;   /* enum native_kernels */
-    uint64_t padding;   /* enum native_padding */
+    uint64_t flags;      /* enum native_flag */
+    uint64_t precision;  /* enum native_precision */
+    uint64_t optimize;   /* enum native_optimize */
+    uint64_t kernels;    /* enum native_kernels */
+    uint64_t padding;    /* enum native_padding */
+    uint64_t text_flags; /* enum native_text_flag */
+    uint64_t dimensions;
     uint64_t priority;
     uint64_t timeout_ns;
     uint64_t queue_ns;
@@ -146,6 +156,7 @@ struct native_message {
     const char *text;
     const char *json;
     const char *caches;
+    const char *prompt_name;
     const uint8_t *identity; /* NATIVE_IDENTITY_BYTES */
 
     struct native_tensors tensors;

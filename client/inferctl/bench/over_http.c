@@ -82,14 +82,15 @@ static status *connection_lost(struct link *link)
 }
 
 /* Leaves the headers open. */
-static void begin_request(struct http_link *link, const char *method, const char *model, const char *action)
+static void begin_request(struct http_link *link, const char *method, const char *route, const char *model,
+                          const char *action)
 {
     struct text *out = &link->outgoing;
 
     http_parser_start(&link->parser, HTTP_RESPONSE);
     text_truncate(&link->body, 0);
     text_truncate(out, 0);
-    text_printf(out, "%s %s/v2/models/", method, text_string(&link->transport->endpoint.prefix));
+    text_printf(out, "%s %s%s", method, text_string(&link->transport->endpoint.prefix), route);
     for (const char *cursor = model; *cursor; cursor++) {
         if (isalnum((uint8_t)*cursor) || strchr("-._~", *cursor))
             text_append(out, cursor, 1);
@@ -120,6 +121,14 @@ static status *send_all(struct http_link *link, const char *rest, size_t rest_by
     return NULL;
 }
 
+static status *send_texts(struct http_link *link, const struct sample *sample)
+{
+    begin_request(link, "POST", sample->text.query ? "/v1/rerank" : "/v1/embeddings", "", "");
+    text_printf(&link->outgoing, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
+                sample->encoded.length);
+    return send_all(link, sample->encoded.data, sample->encoded.length);
+}
+
 static status *send_request(struct link *base, const struct sample *sample, int64_t timeout_ns)
 {
     struct http_link *link = CONTAINER_OF(base, struct http_link, base);
@@ -130,7 +139,9 @@ static status *send_request(struct link *base, const struct sample *sample, int6
         "{\"parameters\":{\"binary_data_output\":%s,\"priority\":%d,\"timeout\":%" PRId64 "},",
         transport->is_binary ? "true" : "false", transport->base.priority, divide_up(timeout_ns, NS_PER_US));
 
-    begin_request(link, "POST", sample->model, "/infer");
+    if (sample->text.count)
+        return send_texts(link, sample);
+    begin_request(link, "POST", "/v2/models/", sample->model, "/infer");
     if (transport->is_binary)
         text_printf(&link->outgoing, "Inference-Header-Content-Length: %zu\r\n",
                     opening_bytes + sample->json_bytes);
@@ -153,7 +164,9 @@ static status *failure_of(const struct http_link *link)
         if (status_code_http(code) == http_status && code != STATUS_UNSUPPORTED)
             found = code;
     }
-    return status_new(found, "HTTP %d %s", http_status, json_string(json, "error"));
+    /* At most one of these is there: KServe's, OpenAI's or Cohere's. */
+    return status_new(found, "HTTP %d %s%s%s", http_status, json_string(json, "error"),
+                      json_string(json_member(json, "error"), "message"), json_string(json, "message"));
 }
 
 static status *receive(struct link *base, bool *out_is_answered)
@@ -184,7 +197,7 @@ static status *describe(struct transport *transport, const char *model, cJSON **
     struct http_link *link = CONTAINER_OF(base, struct http_link, base);
 
     link->keeps_body = true;
-    begin_request(link, "GET", model, "");
+    begin_request(link, "GET", "/v2/models/", model, "");
     TRY(send_all(link, "\r\n", 2));
     TRY(transport_await(transport, base));
     REQUIRE(info = cJSON_Parse(text_string(&link->body)), "the model's metadata is not JSON");
@@ -199,6 +212,26 @@ static status *describe(struct transport *transport, const char *model, cJSON **
     return NULL;
 }
 
+/* For OpenAI's route, or with a query for Jina's. */
+static status *encode_texts(const struct inferd_text_request *request, bool is_binary, struct text *out)
+{
+    text_append_string(out, "{\"model\":");
+    text_append_json(out, request->model);
+    if (request->query) {
+        text_append_string(out, ",\"query\":");
+        text_append_json(out, request->query);
+        text_append_string(out, ",\"documents\":[");
+    } else {
+        text_printf(out, ",\"encoding_format\":\"%s\",\"input\":[", is_binary ? "base64" : "float");
+    }
+    for (size_t i = 0; i < request->count; i++) {
+        text_append_string(out, i ? "," : "");
+        text_append_json(out, request->texts[i]);
+    }
+    text_append_string(out, "]}");
+    return text_status(out);
+}
+
 /* Encodes all of the body that follows the parameters. */
 static status *prepare(struct transport *transport, struct sample *sample)
 {
@@ -207,6 +240,8 @@ static status *prepare(struct transport *transport, struct sample *sample)
     SCOPED_FINI(text_fini) struct text tail = { 0 };
     struct text *out = &sample->encoded;
 
+    if (sample->text.count)
+        return encode_texts(&sample->text, is_binary, out);
     text_append_string(out, "\"inputs\":[");
     for (const struct inferd_value *value = values; value < values + sample->inputs.count; value++) {
         struct view view = { &(struct buffer){ .data = (void *)value->data }, 0, (enum dtype)value->dtype,

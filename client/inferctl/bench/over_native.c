@@ -61,6 +61,13 @@ static status *send_request(struct link *base, const struct sample *sample, int6
         .timeout_ns = (uint64_t)timeout_ns,
     };
 
+    if (sample->text.count) {
+        struct inferd_text_request text = sample->text;
+
+        text.priority = request.priority;
+        text.timeout_ns = request.timeout_ns;
+        return as_status(inferd_submit_text(link->client, &text, NULL));
+    }
     return as_status(inferd_submit(link->client, &request, NULL));
 }
 

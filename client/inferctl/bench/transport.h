@@ -9,7 +9,8 @@
 struct sample {
     const char *model;
     struct inputs inputs;
-    struct text encoded; /* The transport's. */
+    struct inferd_text_request text; /* Used in place of the inputs if its count is not 0. */
+    struct text encoded;             /* The transport's. */
     size_t json_bytes;
 };
 

@@ -54,6 +54,8 @@ static status *add_subject(struct workload *workload, const char *operand, const
     TRY_ALLOC(subject->label = strndup(operand, colon - operand));
     if (ends_with(subject->label, ".onnx"))
         TRY(load_file(workload, subject, arguments));
+    if (workload->texts.count)
+        return NULL;
     TRY(workload->transport->describe(workload->transport, subject->loaded_name ?: subject->label,
                                       &subject->info));
     return input_maker_new(json_member(subject->info, "inputs"), &subject->maker);
@@ -103,6 +105,51 @@ static status *make_samples(struct transport *transport, struct subject *subject
     return NULL;
 }
 
+/* Each request is a run of lines, and together they hold the whole file but for a last, shorter run. */
+static status *make_text_samples(const struct workload *workload, struct subject *subject,
+                                 const struct arguments *arguments)
+{
+    int64_t batch = 1;
+
+    TRY(argument_integer(arguments, "batch", 1, (int64_t)workload->texts.count, &batch));
+
+    size_t wanted = workload->texts.count / (size_t)batch;
+
+    TRY_ALLOC(subject->samples = calloc(wanted, sizeof *subject->samples));
+    while (subject->sample_count < wanted) {
+        struct sample *sample = &subject->samples[subject->sample_count];
+
+        sample->text = (struct inferd_text_request){
+            .size = sizeof sample->text,
+            .model = subject->loaded_name ?: subject->label,
+            .query = argument_value(arguments, "query"),
+            .texts = workload->texts.items + subject->sample_count++ * (size_t)batch,
+            .count = (size_t)batch,
+        };
+        if (workload->transport->prepare)
+            TRY(workload->transport->prepare(workload->transport, sample));
+    }
+    return NULL;
+}
+
+static status *read_texts(struct workload *workload, const struct arguments *arguments)
+{
+    const char *path = argument_value(arguments, "texts");
+    bool has_tensors = argument_value(arguments, "shape");
+
+    if (!path)
+        return argument_value(arguments, "batch") || argument_value(arguments, "query")
+                   ? USAGE("--batch and --query need --texts")
+                   : NULL;
+    for (size_t i = 0; i < arguments->operand_count; i++)
+        has_tensors |= ends_with(arguments->operands[i], ".npy");
+    if (has_tensors)
+        return USAGE("--texts goes with neither --shape nor a FILE.npy");
+    TRY(texts_read(&workload->texts, path));
+    REQUIRE(workload->texts.count, "\"%s\" has no texts", path);
+    return NULL;
+}
+
 static status *try_sample(struct transport *transport, const struct sample *sample, int64_t timeout_ns)
 {
     struct link *link;
@@ -125,6 +172,7 @@ status *workload_init(struct workload *workload, struct transport *transport,
     size_t cursor = 0;
 
     workload->transport = transport;
+    TRY(read_texts(workload, arguments));
     TRY_ALLOC(workload->subjects = calloc(arguments->operand_count, sizeof *workload->subjects));
     for (size_t i = 0; i < arguments->operand_count; i++)
         if (!ends_with(arguments->operands[i], ".npy"))
@@ -138,7 +186,9 @@ status *workload_init(struct workload *workload, struct transport *transport,
         TRY(apply(workload, input_maker_set_shape, shape));
     for (struct subject *subject = workload->subjects; subject < workload->subjects + workload->subject_count;
          subject++)
-        TRY_CONTEXT(make_samples(transport, subject), "model \"%s\"", subject->label);
+        TRY_CONTEXT(workload->texts.count ? make_text_samples(workload, subject, arguments)
+                                          : make_samples(transport, subject),
+                    "model \"%s\"", subject->label);
     return NULL;
 }
 
@@ -161,12 +211,14 @@ void workload_fini(struct workload *workload)
             text_fini(&subject->samples[i].encoded);
         }
         free(subject->samples);
-        input_maker_free(subject->maker);
+        if (subject->maker)
+            input_maker_free(subject->maker);
         cJSON_Delete(subject->info);
         free(subject->loaded_name);
         free(subject->label);
     }
     free(workload->subjects);
+    texts_fini(&workload->texts);
     inferd_close(workload->loader);
 }
 

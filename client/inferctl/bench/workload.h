@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/inferctl/bench/transport.h"
+#include "client/inferctl/texts.h"
 
 struct subject {
     char *label;       /* As the user wrote it, without the weight. */
@@ -20,10 +21,11 @@ struct workload {
     struct subject *subjects;
     size_t subject_count;
     double total_weight;
+    struct texts texts; /* Of --texts. */
 };
 
-/* Reads the operands and --shape, and makes the requests. It needs workload_fini() whatever the outcome,
- * which unloads the files. */
+/* Reads the operands, and --shape or --texts, and makes the requests. It needs workload_fini() whatever the
+ * outcome, which unloads the files. */
 status *workload_init(struct workload *workload, struct transport *transport,
                       const struct arguments *arguments);
 void workload_fini(struct workload *workload);

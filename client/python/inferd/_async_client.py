@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy.typing as npt
@@ -13,11 +13,13 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._async_connection import AsyncConnection
 from ._channel import Reply, SocketPath, socket_paths
+from ._dtypes import Array
 from ._errors import ConnectionLost, Error, name_model, pass_on_warning
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
 from ._request import GRACE_S, Outputs, infer_fields, into_fields, read_outputs
+from ._text import TextRequest, embed_request, rerank_request
 
 _T = TypeVar("_T")
 
@@ -92,7 +94,7 @@ class AsyncClient:
 
     async def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:
         try:
-            with ModelFiles(path) as files:
+            with ModelFiles(path, may_be_folder=True) as files:
                 return await self._attempt(lambda connection: connection.load(fields, files))
         except Error as error:
             name_model(error, name)
@@ -158,6 +160,56 @@ class AsyncClient:
         except Error as error:
             name_model(error, model)
             raise
+
+    async def embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        *,
+        prompt_name: str | None = None,
+        dimensions: int | None = None,
+        normalize: bool = False,
+        truncate: bool = True,
+        priority: int | None = None,
+        timeout: float | None = None,
+        version: int | None = None,
+    ) -> Array:
+        fields = self._text_fields(model, version, priority)
+        request = embed_request(model, fields, texts, prompt_name, dimensions, normalize, truncate)
+        return await self._run_text(request, timeout)
+
+    async def rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        *,
+        raw_scores: bool = False,
+        truncate: bool = True,
+        priority: int | None = None,
+        timeout: float | None = None,
+        version: int | None = None,
+    ) -> Array:
+        fields = self._text_fields(model, version, priority)
+        return await self._run_text(
+            rerank_request(model, fields, query, texts, raw_scores, truncate), timeout
+        )
+
+    def _text_fields(self, model: str, version: int | None, priority: int | None) -> bytes:
+        priority_field = self._priority if priority is None else wire.priority_field(priority)
+        return wire.model_fields(model, version) + priority_field
+
+    async def _run_text(self, request: TextRequest, timeout: float | None) -> Array:
+        replies = []
+        with request.naming_failures():
+            for part in request.parts(timeout):
+                send = functools.partial(AsyncConnection.call_with_data, kind=request.kind, content=part)
+                try:
+                    patience = None if timeout is None else timeout + GRACE_S
+                    replies.append(await asyncio.wait_for(self._attempt(send), patience))
+                except asyncio.TimeoutError:
+                    raise Error("inferd did not answer in time", "deadline_exceeded") from None
+        return request.result(replies)
 
     async def _call(self, kind: int, fields: bytes = b"") -> Reply:
         return await self._attempt(lambda connection: connection.call(kind, fields))

@@ -74,11 +74,13 @@ class AsyncConnection(Channel):
         reply.fed_back = inference.fed_back
         return reply.checked()
 
+    async def call_with_data(self, kind: int, content: bytes) -> Reply:
+        request_id = next(self.ids)
+        return (await self._exchange(request_id, wire.frame(kind, request_id, content))).checked()
+
     async def load(self, fields: bytes, files: ModelFiles) -> Reply:
         request_id = next(self.ids)
-        reply = await self._exchange(
-            request_id, wire.frame(wire.LOAD, request_id, fields, 1), [files.duplicate()]
-        )
+        reply = await self._exchange(request_id, *files.open_load(request_id, fields))
         while reply.kind == wire.NEED_FILES:
             try:
                 fds = files.open_external(reply.files)

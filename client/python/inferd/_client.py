@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy.typing as npt
@@ -14,11 +14,13 @@ import numpy.typing as npt
 from . import _wire as wire
 from ._channel import Reply, SocketPath, socket_paths
 from ._connection import Connection, deadline_watch
+from ._dtypes import Array
 from ._errors import ConnectionLost, Error, name_model, pass_on_warning
 from ._files import ModelFiles, ModelSource
 from ._handle import Handle, Shape, create_fields
 from ._memory import Lease
 from ._request import GRACE_S, Outputs, infer_fields, into_fields, read_outputs
+from ._text import TextRequest, embed_request, rerank_request
 
 __all__ = ["Client", "Outputs", "Tensor"]
 
@@ -88,7 +90,7 @@ class Client:
         padding: str | None = None,
         feed_defaults: bool = False,
     ) -> dict[str, Any]:
-        """Serves a file or bytes under `name`, and returns its info(). With no path, the daemon loads `name`
+        """Serves a file, bytes or a hub folder under `name`, and returns its info(). With no path, the daemon loads `name`
         from its own models. `precision` ("f32", "bf16", "int8"), `optimize` ("all", "none"), `kernels`
         ("auto", "onednn", "own") and `padding` ("keep", "skip") default to the daemon's. What is amiss in a
         load that succeeds, such as a precision that the CPU lacks, draws a warning."""
@@ -104,7 +106,7 @@ class Client:
 
     def _send(self, name: str, fields: bytes, path: ModelSource) -> Reply:
         try:
-            with ModelFiles(path) as files:
+            with ModelFiles(path, may_be_folder=True) as files:
                 return self._attempt(lambda connection: connection.load(fields, files))
         except Error as error:
             name_model(error, name)
@@ -176,6 +178,60 @@ class Client:
         except Error as error:
             name_model(error, model)
             raise
+
+    def embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        *,
+        prompt_name: str | None = None,
+        dimensions: int | None = None,
+        normalize: bool = False,
+        truncate: bool = True,
+        priority: int | None = None,
+        timeout: float | None = None,
+        version: int | None = None,
+    ) -> Array:
+        """A float32 row for each text, or one vector for a lone str, from a model that came as a hub folder.
+
+        `prompt_name` puts one of the model's prompts before each text. `dimensions` keeps only the first
+        numbers. `normalize` gives unit length even if the model's files do not. Without `truncate`, a text
+        that is too long for the model is an error.
+        """
+        fields = self._text_fields(model, version, priority)
+        request = embed_request(model, fields, texts, prompt_name, dimensions, normalize, truncate)
+        return self._run_text(request, timeout)
+
+    def rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        *,
+        raw_scores: bool = False,
+        truncate: bool = True,
+        priority: int | None = None,
+        timeout: float | None = None,
+        version: int | None = None,
+    ) -> Array:
+        """How well each text answers the query, in their order: from 0 to 1, or with `raw_scores` logits."""
+        fields = self._text_fields(model, version, priority)
+        return self._run_text(rerank_request(model, fields, query, texts, raw_scores, truncate), timeout)
+
+    def _text_fields(self, model: str, version: int | None, priority: int | None) -> bytes:
+        priority_field = self._priority if priority is None else wire.priority_field(priority)
+        return wire.model_fields(model, version) + priority_field
+
+    def _run_text(self, request: TextRequest, timeout: float | None) -> Array:
+        replies = []
+        with request.naming_failures():
+            for part in request.parts(timeout):
+                watch = None if timeout is None else deadline_watch(timeout + GRACE_S, "deadline_exceeded")
+                send = functools.partial(
+                    Connection.call_with_data, kind=request.kind, content=part, watch=watch
+                )
+                replies.append(self._attempt(send))
+        return request.result(replies)
 
     def _call(self, kind: int, fields: bytes = b"") -> Reply:
         return self._attempt(lambda connection: connection.call(kind, fields))

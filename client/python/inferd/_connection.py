@@ -87,11 +87,19 @@ class Connection(Channel):
         reply.fed_back = inference.fed_back
         return reply.checked()
 
+    def call_with_data(self, kind: int, content: bytes, watch: Watch) -> Reply:
+        """`content` ends with inline data, after which no field can ride."""
+        request_id = next(self.ids)
+        return self._exchange(request_id, wire.frame(kind, request_id, content), (), watch).checked()
+
     def load(self, fields: bytes, files: ModelFiles) -> Reply:
         request_id = next(self.ids)
-        reply = self._exchange(request_id, wire.frame(wire.LOAD, request_id, fields, 1), [files.fd], None)
+        frame, fds = files.open_load(request_id, fields)
+        try:
+            reply = self._exchange(request_id, frame, fds, None)
+        finally:
+            close_all(fds)
         while reply.kind == wire.NEED_FILES:
-            fds: list[int] = []
             try:
                 fds = files.open_external(reply.files)
                 reply = self._exchange(

@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Sequence
 
+from . import _wire as wire
 from ._errors import Error, from_os_error, invalid
 from ._ort_errors import also
 from ._outline import Outline
@@ -16,6 +17,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # External files past this many are opened again by name when they are needed again.
 _MAX_HELD_FILES = 32
+_MAX_HUB_FILES = 63
 
 # Linux's numbers. A Python built against an old C library, such as conda-forge's, lacks these and
 # os.memfd_create().
@@ -75,6 +77,30 @@ def _open_external(model_path: str, name: str) -> int:
     return _open_regular(real, given, os.O_NOFOLLOW)
 
 
+def _find_graph(folder: str) -> str:
+    for name in "model.onnx", "onnx/model.onnx":
+        if os.path.lexists(path := os.path.join(folder, name)):
+            return path
+    raise invalid(f'"{folder}" is a folder with neither model.onnx nor onnx/model.onnx')
+
+
+def _hub_names(folder: str) -> list[str]:
+    """What the daemon may want of a hub folder. A link that leads nowhere counts, so that it is reported."""
+    if not os.path.lexists(os.path.join(folder, "tokenizer.json")):
+        return []
+    configs = ["config.json", "tokenizer_config.json", "sentence_bert_config.json"]
+    names = ["tokenizer.json", "modules.json", "config_sentence_transformers.json", *configs]
+    try:
+        modules = [module for module in os.listdir(folder) if not module.startswith(".")]
+    except OSError as error:
+        raise from_os_error(error, f'cannot read "{folder}"') from None
+    names += [f"{module}/{name}" for module in modules for name in [*configs, "model.safetensors"]]
+    names = [name for name in names if os.path.lexists(os.path.join(folder, name))]
+    if len(names) > _MAX_HUB_FILES:
+        raise Error(f'"{folder}" has more than {_MAX_HUB_FILES} configuration files', "too_large")
+    return names
+
+
 def _stamp(file: int | str) -> tuple[int, ...] | None:
     try:
         status = os.stat(file)
@@ -88,13 +114,17 @@ class ModelFiles:
 
     fd = -1
 
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, may_be_folder: bool = False) -> None:
+        self._hub_paths: dict[str, str] = {}
         self._held: dict[str, int] = {}
         self._path: str | None = None
         if isinstance(source, bytes | bytearray | memoryview):
             self.fd = _sealed_copy(source)
         elif isinstance(source, str | os.PathLike):
             path = os.fsdecode(source)
+            if may_be_folder and os.path.isdir(path):
+                self._hub_paths = {name: os.path.join(path, name) for name in _hub_names(path)}
+                path = _find_graph(path)
             self.fd = _open_regular(path, path)
             # Not abspath(), which would collapse ".." after a link.
             self._path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
@@ -123,8 +153,18 @@ class ModelFiles:
             return self._path
         return None if self._external_stamps else self.read()
 
-    def duplicate(self) -> int:
-        return _duplicate(self.fd)
+    def open_load(self, request_id: int, fields: bytes) -> tuple[bytes, list[int]]:
+        """The frame that starts a load, and its descriptors, which the caller closes."""
+        fields += b"".join(wire.field(wire.TAG_FILES, wire.terminated(name)) for name in self._hub_paths)
+        frame = wire.frame(wire.LOAD, request_id, fields, 1 + len(self._hub_paths))
+        fds = [_duplicate(self.fd)]
+        try:
+            for path in self._hub_paths.values():
+                fds.append(_open_regular(path, path))
+        except Error:
+            close_all(fds)
+            raise
+        return frame, fds
 
     def open_external(self, names: Sequence[str]) -> list[int]:
         """The caller closes the descriptors."""

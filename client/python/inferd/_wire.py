@@ -30,6 +30,7 @@ DIMS = [struct.Struct(f"<{rank}q") for rank in range(MAX_RANK + 1)]
 # Message types.
 HELLO, READY, LIST, INFO, STATS, LOAD, FILES, UNLOAD, INFER, CANCEL = range(1, 11)
 TENSOR_CREATE, TENSOR_RESHAPE, RELEASE = range(11, 14)
+EMBED, RERANK = 15, 16
 REPLY, NEED_FILES = 128, 129
 
 # Field tags.
@@ -38,6 +39,7 @@ TAG_PRIORITY, TAG_TIMEOUT_NS, TAG_QUEUE_NS, TAG_COMPUTE_NS, TAG_TEXT, TAG_JSON, 
 TAG_TENSORS, TAG_OUTPUTS, TAG_FILES, TAG_RELEASE, TAG_DISCARD, TAG_RETIRED = range(15, 21)
 TAG_KERNELS, TAG_PADDING = range(21, 23)
 TAG_TAKES_SLAB, TAG_PAST, TAG_CACHE_LENGTH, TAG_CACHES = range(23, 27)
+TAG_TEXT_FLAGS, TAG_DIMENSIONS, TAG_PROMPT_NAME = range(27, 30)
 
 _LOAD_OPTIONS = {
     "precision": (TAG_PRECISION, PRECISIONS),
@@ -70,7 +72,7 @@ def numbers_field(tag: int, numbers: Sequence[int]) -> bytes:
     return struct.pack(f"<II{len(numbers)}Q", tag, 8 * len(numbers), *numbers) if numbers else b""
 
 
-def _terminated(name: object) -> bytes:
+def terminated(name: object) -> bytes:
     if not isinstance(name, str) or "\0" in name:
         raise invalid(f"a name is a string without zero bytes, not {name!r}")
     try:
@@ -80,7 +82,7 @@ def _terminated(name: object) -> bytes:
 
 
 def tensor_field_size(name: str, shape: Sequence[int]) -> int:
-    size = TENSOR.size + 8 * len(shape) + len(_terminated(name))
+    size = TENSOR.size + 8 * len(shape) + len(terminated(name))
     return FIELD.size + size + -size % 8
 
 
@@ -100,11 +102,11 @@ def tensor_field(
         dims = DIMS[len(shape)].pack(*shape)
     except struct.error:
         raise invalid(f"a shape holds 64-bit integers, not {tuple(shape)}") from None
-    text = _terminated(name)
+    text = terminated(name)
     return field(tag, TENSOR.pack(place, dtype, len(shape), len(text), handle, offset, 0, 0) + dims + text)
 
 
-def _whole_number(what: str, value: object, low: int, high: int) -> int:
+def whole_number(what: str, value: object, low: int, high: int) -> int:
     try:
         number = int(value) if isinstance(value, str) else operator.index(value)  # type: ignore[arg-type]
     except (TypeError, ValueError):
@@ -117,18 +119,18 @@ def _whole_number(what: str, value: object, low: int, high: int) -> int:
 def model_fields(name: str, version: int | None = None) -> bytes:
     if name == "":
         raise invalid("a model needs a name")
-    fields = field(TAG_NAME, _terminated(name))
+    fields = field(TAG_NAME, terminated(name))
     if version is None:
         return fields
-    return fields + number_field(TAG_VERSION, _whole_number("a version", version, 0, 2**63 - 1))
+    return fields + number_field(TAG_VERSION, whole_number("a version", version, 0, 2**63 - 1))
 
 
 def priority_field(priority: int | None) -> bytes:
     """None stands for the environment's priority, or else the model's own."""
     if priority is not None:
-        return number_field(TAG_PRIORITY, _whole_number("a priority", priority, 1, 9))
+        return number_field(TAG_PRIORITY, whole_number("a priority", priority, 1, 9))
     if default := os.environ.get("INFERD_PRIORITY"):
-        return number_field(TAG_PRIORITY, _whole_number("INFERD_PRIORITY", default, 1, 9))
+        return number_field(TAG_PRIORITY, whole_number("INFERD_PRIORITY", default, 1, 9))
     return b""
 
 

@@ -1,16 +1,8 @@
-/* POST .../infer: decode the body, find the model, run, encode. Decoding and encoding leave the loop unless
- * they take less time than the hand-over would. */
+/* POST .../infer: decode the body, find the model, run, encode. */
+#include "daemon/api/http/work.h"
 #include "daemon/api/kserve/routes.h"
 #include "daemon/api/triton/inference.h"
-#include "proto/http/inflate.h"
 #include "proto/triton/datatypes.h"
-
-/* Work is counted in bytes of JSON, which take a few nanoseconds each. */
-#define LOOP_WORK (4 * KIB)
-#define QUICK_WORK (4 * MIB)
-#define WORK_PER_ELEMENT 8
-#define COPIED_BYTES_PER_WORK 256 /* Of binary tensors, which are copied only if they are misaligned. */
-#define MOST_INFLATION 1032
 
 struct inference {
     struct exchange *exchange;
@@ -33,16 +25,8 @@ static void finish_take(struct inference *inference, status *failure)
 static void run_work(struct inference *inference, size_t amount, void (*run)(struct work_item *work),
                      void (*done)(struct work_item *work))
 {
-    const struct exchange *exchange = inference->exchange;
-
-    inference->work = (struct work_item){ .run = run, .done = done, .owner = exchange->peer->user };
-    if (amount <= LOOP_WORK) {
-        run(&inference->work);
-        done(&inference->work);
-    } else {
-        offload_submit(exchange->api->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK,
-                       &inference->work);
-    }
+    inference->work = (struct work_item){ .run = run, .done = done };
+    exchange_run_work(inference->exchange, &inference->work, amount);
 }
 
 static status *check_wanted(const struct inference *inference)
@@ -84,7 +68,7 @@ static void ran(struct triton_inference *triton, status *failure)
     if (failure)
         finish_take(inference, failure);
     else
-        run_work(inference, (size_t)kserve_reply_elements(&triton->reply) * WORK_PER_ELEMENT, encode,
+        run_work(inference, (size_t)kserve_reply_elements(&triton->reply) * EXCHANGE_WORK_PER_ELEMENT, encode,
                  encoded);
 }
 
@@ -134,13 +118,7 @@ static status *decode_body(struct inference *inference)
     struct payload *body = &inference->exchange->body;
 
     TRY(check_wanted(inference));
-    if (head->is_compressed) {
-        SCOPED_FINI(payload_fini) struct payload compressed = *body;
-
-        *body = payload_aligned_at(head->json_bytes);
-        TRY(inflate_payload(&compressed, inference->max_body_bytes, body));
-        TRY(exchange_charge(inference->exchange, body->length));
-    }
+    TRY(exchange_inflate(inference->exchange, inference->max_body_bytes));
     return is_raw(head) ? NULL
                         : kserve_request_parse(body, head->has_json_bytes ? head->json_bytes : body->length,
                                                &inference->triton.request);
@@ -153,16 +131,6 @@ static void decode(struct work_item *work)
     inference->failure = decode_body(inference);
 }
 
-/* Counts a bad body against its model, if that is being served. */
-static status *refuse_body(const struct exchange *exchange, status *failure)
-{
-    struct model_entry *entry;
-
-    return status_consume(lookup_entry(exchange, &entry)) && entry->served
-               ? calls_refuse(exchange->api->calls, entry, failure)
-               : failure;
-}
-
 static void decoded(struct work_item *work)
 {
     struct inference *inference = CONTAINER_OF(work, struct inference, work);
@@ -170,7 +138,7 @@ static void decoded(struct work_item *work)
     status *failure = TAKE(inference->failure) ?: check_wanted(inference);
 
     if (failure)
-        finish_take(inference, refuse_body(exchange, failure));
+        finish_take(inference, exchange_refuse_body(exchange, exchange->model, failure));
     else
         triton_inference_start(&inference->triton, exchange->api, exchange->model, exchange->version);
 }
@@ -181,17 +149,6 @@ static void cancel(struct exchange *exchange)
 
     inference->is_cancelled = true;
     call_cancel(&inference->triton.call);
-}
-
-static size_t decoding_work(const struct exchange *exchange)
-{
-    const struct http_head *head = exchange->head;
-    size_t body_bytes = exchange->body.length;
-
-    if (head->is_compressed)
-        return body_bytes * MOST_INFLATION;
-    return head->has_json_bytes ? MIN(head->json_bytes, body_bytes) + body_bytes / COPIED_BYTES_PER_WORK
-                                : body_bytes;
 }
 
 static status *start(struct exchange *exchange)
@@ -208,7 +165,7 @@ static status *start(struct exchange *exchange)
     inference->triton.done = ran;
     exchange->context = inference;
     exchange->cancel = cancel;
-    run_work(inference, decoding_work(exchange), decode, decoded);
+    run_work(inference, exchange_decoding_work(exchange), decode, decoded);
     return NULL;
 }
 

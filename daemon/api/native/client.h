@@ -122,4 +122,10 @@ void request_free(struct native_request *request);
 /* Answers the call, with an empty success for NULL, and frees it. */
 void request_finish_take(struct native_request *request, status *failure);
 
+/* A reference to the frame's bytes, or to a copy of them. */
+status *frame_keep(const struct native_frame *frame, struct buffer **out_buffer);
+
+/* Gives a call the frame's priority, arrival and deadline. */
+void frame_set_terms(const struct native_frame *frame, struct call *call);
+
 struct native_request *request_find(const struct native_client *client, uint64_t id);

@@ -113,6 +113,8 @@ static const struct route {
     [NATIVE_TENSOR_RESHAPE] = { handle_tensor_reshape },
     [NATIVE_RELEASE] = { handle_release },
     [NATIVE_DUMP] = { handle_info_or_dump, .starts_work = true },
+    [NATIVE_EMBED] = { handle_text, .starts_work = true },
+    [NATIVE_RERANK] = { handle_text, .starts_work = true },
 };
 
 static const struct route *route_find(enum native_type type)

@@ -6,6 +6,7 @@
 typedef status *native_handler(struct native_client *client, struct native_frame *frame);
 
 native_handler handle_infer;
+native_handler handle_text;
 native_handler handle_load;
 native_handler handle_files;
 native_handler handle_unload;

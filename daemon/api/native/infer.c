@@ -3,7 +3,6 @@
 #include "daemon/api/native/slab.h"
 #include "daemon/api/native/tensors.h"
 #include "daemon/call/binding.h"
-#include "mem/pool.h"
 
 #include <string.h>
 
@@ -32,18 +31,6 @@ struct inference {
 };
 
 /* ---- Arrival. Handles are resolved at once, so that the client may release them straight after. ---- */
-
-static status *keep_frame(struct inference *inference, const struct native_frame *frame)
-{
-    size_t bytes = frame->message.header.frame_bytes;
-
-    inference->frame = buffer_ref(frame->buffer);
-    if (inference->frame)
-        return NULL;
-    TRY(pool_acquire(MEMORY_MESSAGES, bytes, &inference->frame));
-    memcpy(inference->frame->data, frame->bytes, bytes);
-    return NULL;
-}
 
 /* A part of a byte tensor is how a client passes an array that it has copied there. */
 static bool is_staged(const struct handles *handles, const struct native_tensor *tensor)
@@ -78,7 +65,7 @@ static status *capture(struct inference *inference, const struct native_frame *f
 
 static status *capture_all(struct inference *inference, const struct native_frame *frame)
 {
-    TRY(keep_frame(inference, frame));
+    TRY(frame_keep(frame, &inference->frame));
     for (size_t i = 0; i < inference->input_count + inference->output_count; i++) {
         bool is_input = i < inference->input_count;
         const struct native_tensor *tensor = is_input
@@ -300,9 +287,7 @@ status *handle_infer(struct native_client *client, struct native_frame *frame)
     inference->input_count = message->tensors.count;
     inference->output_count = message->outputs.count;
     call_init(call, client->api->calls, client->peer, &ops);
-    call->priority = (int)message->priority;
-    call->arrived_ns = frame->arrived_ns;
-    call->deadline_ns = message->timeout_ns ? frame->arrived_ns + (int64_t)message->timeout_ns : 0;
+    frame_set_terms(frame, call);
 
     status *failure = status_context(capture_all(inference, frame), "model \"%s\"", entry->name);
     if (failure)

@@ -1,6 +1,7 @@
 /* LOAD with a file or an identity, and FILES. */
 #include "daemon/api/native/handlers.h"
 #include "daemon/api/native/sessions.h"
+#include "daemon/models/text_model.h"
 #include "daemon/models/upload.h"
 #include "daemon/models/warning.h"
 
@@ -279,7 +280,10 @@ static status *begin(struct load *load, struct native_frame *frame)
         return open_session(load, message->identity);
     if (message->name)
         TRY(begin_named(load, message));
-    return upload_read(&load->upload, frame->fds, 1, was_read);
+    if (message->files.count && !load->entry->served)
+        load->entry->text_kinds = TEXT_KINDS_UNKNOWN;
+    TRY(upload_name_hub_files(&load->upload, message->files.items, message->files.count));
+    return upload_read(&load->upload, frame->fds, message->header.descriptor_count, was_read);
 }
 
 /* The protocol numbers the engine's choices from 1, and keeps 0 for the daemon's default. */
@@ -307,7 +311,10 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
     size_t descriptors = message->header.descriptor_count;
     struct native_request *request;
 
-    REQUIRE(descriptors <= 1, "a load brings at most one descriptor, not %zu", descriptors);
+    REQUIRE(message->files.count || descriptors <= 1, "a load brings at most one descriptor, not %zu",
+            descriptors);
+    REQUIRE(!message->files.count || (message->name && descriptors == message->files.count + 1),
+            "a load of a folder brings a name, the model's descriptor, and one more for each of its files");
     REQUIRE(descriptors || message->name || message->identity, "a load needs a name, a file or an identity");
     if (message->name && !descriptors)
         return handle_repository_load(client, frame);

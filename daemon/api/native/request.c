@@ -1,4 +1,7 @@
 #include "daemon/api/native/client.h"
+#include "mem/pool.h"
+
+#include <string.h>
 
 status *request_new(struct native_client *client, const struct native_header *header, size_t bytes,
                     size_t held_bytes, struct native_request **out_call)
@@ -33,6 +36,26 @@ void request_finish_take(struct native_request *request, status *failure)
     else
         output_reply(request->client, request->id, NULL);
     request_free(request);
+}
+
+status *frame_keep(const struct native_frame *frame, struct buffer **out_buffer)
+{
+    size_t bytes = frame->message.header.frame_bytes;
+
+    *out_buffer = buffer_ref(frame->buffer);
+    if (*out_buffer)
+        return NULL;
+    TRY(pool_acquire(MEMORY_MESSAGES, bytes, out_buffer));
+    memcpy((*out_buffer)->data, frame->bytes, bytes);
+    return NULL;
+}
+
+void frame_set_terms(const struct native_frame *frame, struct call *call)
+{
+    call->priority = (int)frame->message.priority;
+    call->arrived_ns = frame->arrived_ns;
+    call->deadline_ns =
+        frame->message.timeout_ns ? frame->arrived_ns + (int64_t)frame->message.timeout_ns : 0;
 }
 
 struct native_request *request_find(const struct native_client *client, uint64_t id)
