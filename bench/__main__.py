@@ -17,6 +17,7 @@ from pathlib import Path
 from bench import (
     charts,
     decoder,
+    embeddings,
     forests,
     latency,
     memory,
@@ -40,7 +41,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         *(decoder.decoder, decoder.generators),
         *(memory.workers, memory.unload, memory.shapes, scale.ten_times),
-        *(real_text.text, forests.forests),
+        *(real_text.text, embeddings.embeddings, forests.forests),
     )
 }
 

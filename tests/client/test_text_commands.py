@@ -5,11 +5,13 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import inferd
+from support.daemon_process import ROOT
 from support.hub_models import EMBEDDER, RERANKER, TEXTS, WIDTH, assert_near, unit, write_trio
 
 LINES = ["the ferry", "", "Größe", "left"]
@@ -115,3 +117,14 @@ def test_inferctl_benches_a_file_of_texts(server, tmp_path, what, over_http):
         assert server.ctl("bench", *what, *options).returncode == 0
         assert client.stats()["requests"]["completed"] > before + 1
     assert "it is a classifier" in server.ctl("bench", "classifier", *options).stderr
+
+
+def test_the_search_example_runs(server, tmp_path):
+    texts = ["the ferry " * 6, "a b c " * 4, "left " * 11]
+    (tmp_path / "page.md").write_text("# Boats\n\n" + "\n\n".join(texts))
+    command = [sys.executable, ROOT / "demo/search_docs.py", tmp_path, "ferry"]
+    printed = subprocess.check_output(command, env={**os.environ, "INFERD_SOCKET": server.socket}, text=True)
+    scores = RERANKER.scores("ferry", texts)
+    assert printed.startswith(
+        f"{scores.max():.3f}  page.md: Boats\n       {texts[scores.argmax()].strip()}\n"
+    )
