@@ -1,6 +1,8 @@
 # inferd's build. `make help` lists the targets; docs/development.md explains them.
 
-VERSION := 0.1.0
+# The version is written in the Python client, which pip also builds without the rest of the tree.
+VERSION_FILE := client/python/inferd/__init__.py
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"$$/\1/p' $(VERSION_FILE))
 SOVERSION := 0
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory

@@ -56,4 +56,4 @@ lint: ## Check format, include direction, types and common faults
 
 lint-settings: deps-lint deps-test
 	@echo '$(VENV)'
-	@echo $(LANGUAGE) -fopenmp $(SIMD_portable) $(filter-out -Werror,$(WARNINGS))
+	@echo $(LANGUAGE) $(VERSION_FLAG) -fopenmp $(SIMD_portable) $(filter-out -Werror,$(WARNINGS))

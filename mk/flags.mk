@@ -45,7 +45,7 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers 
 # Older clangs call a variable unused that exists only for its clean-up. GCC and clang-tidy judge the code.
 WARNINGS += $(if $(filter fuzz,$(VARIANT)),-w,$(if $(or $(WERROR),$(CI)),-Werror))
 
-LANGUAGE := -std=gnu17 -D_GNU_SOURCE -DINFERD_VERSION=\"$(VERSION)\" -I. -Iclient/include \
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -Iclient/include \
 	-isystem $(DNNL_PREFIX)/include $(if $(LLHTTP_SOURCE_DIR),-isystem /usr/share/include/llhttp)
 CODEGEN := -g1 -pipe -pthread -fno-math-errno -fno-trapping-math -ffp-contract=fast -fwrapv
 COMPILE = $(CC) $(LANGUAGE) $(CODEGEN) $(OPENMP) $(OPTIMIZE) $(HARDENING) $(INSTRUMENT) $(WARNINGS) \

@@ -19,6 +19,10 @@ SUPPORT_OBJECTS := $(call objects_in,tests/support)
 # These may end up in libinferd.so, which keeps only the functions that it calls.
 $(CORE_OBJECTS) $(LIBRARY_OBJECTS): private PIC := -fPIC -fno-semantic-interposition -ffunction-sections -fdata-sections
 
+VERSION_FLAG := -DINFERD_VERSION=\"$(VERSION)\"
+$(OUT)/obj/base/version.o: private LANGUAGE += $(VERSION_FLAG)
+$(OUT)/obj/base/version.o: $(VERSION_FILE)
+
 # $(call remember,FILE,TEXT) rewrites FILE when TEXT changes, so that what depends on it is rebuilt.
 remember = $(if $(subst $(strip $(file <$(1))),,$(strip $(2)))$(subst $(strip $(2)),,$(strip $(file <$(1)))),\
 	$(shell mkdir -p $(dir $(1)))$(file >$(1),$(strip $(2))))

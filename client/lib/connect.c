@@ -1,5 +1,6 @@
 /* Finding the daemon, and the life of a client. */
 #include "base/text.h"
+#include "base/version.h"
 #include "client/lib/client.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 
 const char *inferd_version(void)
 {
-    return INFERD_VERSION;
+    return release_version;
 }
 
 static const char *environment(const char *name)
@@ -174,7 +175,7 @@ status *copy_sized(const void *given, void *out_ours, size_t our_bytes)
     REQUIRE(given_bytes > sizeof(size_t) && given_bytes <= 4096, "set the structure's `size` to its sizeof");
     for (size_t i = our_bytes; i < given_bytes; i++)
         if (((const char *)given)[i])
-            return UNSUPPORTED("an option is set that libinferd %s does not know", INFERD_VERSION);
+            return UNSUPPORTED("an option is set that libinferd %s does not know", release_version);
     memset(out_ours, 0, our_bytes);
     memcpy(out_ours, given, MIN(given_bytes, our_bytes));
     return NULL;

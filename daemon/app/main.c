@@ -1,3 +1,4 @@
+#include "base/version.h"
 #include "daemon/app/check.h"
 #include "daemon/app/lifecycle.h"
 #include "daemon/host/log_writer.h"
@@ -87,7 +88,7 @@ static status *prepare_action(const struct config *config)
     case CONFIG_HELP:
         return print_help();
     case CONFIG_VERSION:
-        printf("inferd %s\noneDNN %s\ninstruction set %s\n", INFERD_VERSION, engine_onednn_version(),
+        printf("inferd %s\noneDNN %s\ninstruction set %s\n", release_version, engine_onednn_version(),
                engine_instruction_set());
         return NULL;
     case CONFIG_CHECK:

@@ -1,5 +1,6 @@
 #include "daemon/app/server.h"
 
+#include "base/version.h"
 #include "daemon/api/kserve/routes.h"
 #include "daemon/api/native/native.h"
 #include "daemon/api/text/routes.h"
@@ -35,7 +36,7 @@ static status *start_engine(struct server *server)
     struct thread_budget threads = host_thread_budget(&host, config->threads);
     struct memory_budget memory = host_memory_budget(&host, config->memory_limit_bytes);
 
-    log_info("inferd %s, oneDNN %s, %s; %d thread%s (from %s); memory limit %s (from %s)", INFERD_VERSION,
+    log_info("inferd %s, oneDNN %s, %s; %d thread%s (from %s); memory limit %s (from %s)", release_version,
              engine_onednn_version(), engine_instruction_set(), threads.threads,
              threads.threads == 1 ? "" : "s", threads.source, bytes_text(memory.bytes).text, memory.source);
     server->stats.threads = threads.threads;

@@ -1,3 +1,4 @@
+#include "base/version.h"
 #include "daemon/metrics/metrics.h"
 
 #include <inttypes.h>
@@ -211,7 +212,7 @@ void metrics_print(const struct metrics *metrics, struct text *out_text)
     struct printer printer = { out_text };
 
     begin(&printer, "build_info", "Versions, and the instruction set in use.");
-    text_printf(out_text, "inferd_build_info{version=\"" INFERD_VERSION "\",onednn=\"%s\",isa=\"%s\"} 1\n",
+    text_printf(out_text, "inferd_build_info{version=\"%s\",onednn=\"%s\",isa=\"%s\"} 1\n", release_version,
                 engine_onednn_version(), engine_instruction_set());
     single(&printer, "ready", "Whether the daemon reports ready.", metrics->is_ready);
     single(&printer, "uptime_seconds", "Time since the daemon started.",

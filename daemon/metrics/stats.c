@@ -1,5 +1,6 @@
 #include "daemon/metrics/stats.h"
 
+#include "base/version.h"
 #include "daemon/host/resources.h"
 #include "daemon/json/json.h"
 
@@ -114,7 +115,7 @@ void stats_append_json(const struct stats_sources *sources, const struct peer *p
     cJSON *json = cJSON_CreateObject();
     cJSON *daemon = json_add_object(json, "daemon");
 
-    json_add_string(daemon, "version", INFERD_VERSION);
+    json_add_string(daemon, "version", release_version);
     json_add_string(daemon, "onednn", engine_onednn_version());
     json_add_string(daemon, "instruction_set", engine_instruction_set());
     json_add_int(daemon, "uptime_ns", stats.uptime_ns);

@@ -12,7 +12,7 @@ from ._session import InferenceSession
 from ._stand_in import get_available_providers, get_device
 from ._value import OrtValue
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncClient",

@@ -1,4 +1,5 @@
 /* From a frame to its handler, and the handlers that need only a few lines. */
+#include "base/version.h"
 #include "daemon/api/native/handlers.h"
 #include "daemon/api/native/sessions.h"
 #include "daemon/metrics/stats.h"
@@ -24,7 +25,7 @@ status *client_find_entry(struct native_client *client, const struct native_mess
 static status *handle_hello(struct native_client *client, struct native_frame *frame)
 {
     struct native_message reply = { .protocol = MIN(frame->message.protocol, NATIVE_PROTOCOL),
-                                    .text = INFERD_VERSION };
+                                    .text = release_version };
 
     if (frame->message.protocol < NATIVE_OLDEST_PROTOCOL)
         return UNSUPPORTED("the daemon speaks protocol %d, and the client only %" PRIu64,

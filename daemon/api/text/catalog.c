@@ -1,4 +1,5 @@
 /* The routes that describe models: OpenAI's list, and text-embeddings-inference's /info. */
+#include "base/version.h"
 #include "daemon/api/text/routes.h"
 #include "daemon/call/text_lookup.h"
 
@@ -86,7 +87,7 @@ static cJSON *describe_for_tei(const struct config *config, const struct served_
     json_add_string(json, "max_batch_requests", NULL);
     json_add_uint(json, "max_client_batch_size", TEXT_MAX_INPUTS);
     json_add_bool(json, "auto_truncate", true);
-    json_add_string(json, "version", INFERD_VERSION);
+    json_add_string(json, "version", release_version);
     return json;
 }
 

@@ -1,3 +1,4 @@
+#include "base/version.h"
 #include "daemon/api/triton/describe.h"
 #include "proto/triton/datatypes.h"
 
@@ -12,7 +13,7 @@ cJSON *triton_server_metadata(void)
     cJSON *json = cJSON_CreateObject();
 
     json_add_string(json, "name", "inferd");
-    json_add_string(json, "version", INFERD_VERSION);
+    json_add_string(json, "version", release_version);
     json_add_take(json, "extensions", cJSON_CreateStringArray(extensions, ARRAY_COUNT(extensions)));
     return json;
 }
