@@ -76,7 +76,7 @@ LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--
 # LD_LIBRARY_PATH. So oneDNN and our code always get the same libgomp.
 RPATH = -Wl,--disable-new-dtags,-rpath,$(DNNL_PREFIX)/lib
 LIBS = $(DNNL_PREFIX)/lib/libdnnl.so -Wl,-rpath-link,$(DNNL_PREFIX)/lib -l:libgomp.so.1 \
-	-luv -lcjson -lutf8proc -lonig -lxxhash -lnettle -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl
+	-luv -lcjson -lutf8proc -lonig -lxxhash -lnettle -lnghttp2 -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)

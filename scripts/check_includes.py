@@ -34,6 +34,7 @@ ORDER = {
 CONFINED = {
     "dnnl": ("engine/dnnl/", "engine/core/cpu.c"),
     "oneapi/": ("engine/dnnl/",),
+    "nghttp2/": ("daemon/api/grpc/",),
     "oniguruma.h": ("base/oniguruma.",),
     "uv.h": ("daemon/", "client/inferctl/"),
     "systemd/": ("daemon/",),
