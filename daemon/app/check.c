@@ -49,6 +49,7 @@ status *check_start(const struct config *config)
     TRY(engine_new(&(struct engine_options){ .code_cache_entries = config->code_cache_entries }, &engine));
     warn_of_default_precision(config);
     TRY(check_models(config));
+    TRY(request_log_check(config));
     TRY(socket_file_check(config, &has_daemon));
     TRY(listeners_check_port(config, has_daemon));
     return has_daemon ? require_content(config) : NULL;

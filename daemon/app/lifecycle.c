@@ -19,6 +19,7 @@ struct reload {
     bool is_due_again;
     struct config *config;
     gid_t admin_group;
+    int request_log_fd;
     status *failure;
 };
 
@@ -61,7 +62,8 @@ static status *prepare_reload(struct lifecycle *lifecycle, struct reload *reload
     TRY(config_load(lifecycle->argc, lifecycle->argv, &reload->config));
     TRY(check_reload(running, reload->config));
     TRY(server_resolve_admin_group(reload->config, &reload->admin_group));
-    return config_keep_until_restart(running, reload->config);
+    TRY(config_keep_until_restart(running, reload->config));
+    return request_log_open(reload->config, &reload->request_log_fd);
 }
 
 static void read_config(struct work_item *work)
@@ -78,6 +80,9 @@ static void apply_config(struct work_item *work)
     struct lifecycle *lifecycle = CONTAINER_OF(work, struct lifecycle, reload.work);
     struct reload *reload = &lifecycle->reload;
 
+    if (!reload->failure)
+        reload->failure =
+            request_log_configure(&lifecycle->server->calls.log, reload->config, reload->request_log_fd);
     if (reload->failure) {
         log_error("the old config stays in force: %s", status_message(reload->failure));
         status_free(TAKE(reload->failure));

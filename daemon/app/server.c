@@ -85,6 +85,14 @@ static status *start_models(struct server *server)
     return users_new(server->config, &server->access.users);
 }
 
+static status *start_request_log(struct server *server)
+{
+    int fd;
+
+    TRY(request_log_open(server->config, &fd));
+    return request_log_configure(&server->calls.log, server->config, fd);
+}
+
 static status *start_apis(struct server *server)
 {
     static const struct route_table *const route_tables[] = { &kserve_routes, &openai_routes, &cohere_routes,
@@ -142,6 +150,7 @@ status *server_new_take(struct config *config, struct server **out_server)
     TRY(start_engine(server));
     limit_queues(server);
     TRY(start_models(server));
+    TRY(start_request_log(server));
     TRY(start_apis(server));
     TRY(start_repository(server));
     *out_server = TAKE(server);
@@ -193,6 +202,7 @@ void server_free(struct server *server)
     if (server->connections)
         end_all_work(server);
     trimmer_free(server->trimmer);
+    request_log_fini(&server->calls.log);
     registry_fini(&server->registry);
     if (server->access.users)
         users_free(server->access.users);

@@ -73,6 +73,37 @@ static void remember_shapes(const struct call *call)
         call->served->recent_shapes[i] = call->shapes[i];
 }
 
+static int effective_priority(const struct call *call)
+{
+    const struct model_entry *entry = call->served->entry;
+    int priority = call->priority;
+
+    if (!priority)
+        priority = entry && entry->priority ? entry->priority : PRIORITY_DEFAULT;
+    return CLAMP(MAX(priority, call->peer->user->priority_cap), PRIORITY_HIGHEST, PRIORITY_LOWEST);
+}
+
+static void fill_record(const struct call *call, struct request_record *record)
+{
+    const struct model_entry *entry = call->served ? call->served->entry : NULL;
+
+    if (entry) {
+        record_set_model(record, entry->name);
+        record->has_model = true;
+        record->version = entry->version;
+        record->priority = effective_priority(call);
+    }
+    for (size_t i = 0; i < call->shape_count; i++)
+        record->shapes[i] = call->shapes[i];
+    record->shape_count = call->shape_count;
+    record->run_count = call->started_runs;
+    record->batch_size = call->batch_size;
+    record->arrived_ns = call->arrived_ns;
+    record->queue_ns = call->batch_size ? call->queue_ns : clock_now_ns() - call->arrived_ns;
+    record->load_wait_ns += call->load_wait_ns;
+    record->compute_ns = call->compute_ns;
+}
+
 static void end(struct task *task)
 {
     struct call *call = CONTAINER_OF(task, struct call, end);
@@ -89,6 +120,8 @@ static void end(struct task *task)
         remember_shapes(call);
     if (call->counted_in)
         count(call, call->counted_in);
+    if (call->record)
+        fill_record(call, call->record);
     call->ops->done(call, TAKE(call->failure));
 }
 
@@ -195,16 +228,6 @@ static bool finish_on_loop(const struct call *call, struct job *job)
     return run_state(job->run) == RUN_DONE || job->failure;
 }
 
-static int effective_priority(const struct call *call)
-{
-    const struct model_entry *entry = call->served->entry;
-    int priority = call->priority;
-
-    if (!priority)
-        priority = entry && entry->priority ? entry->priority : PRIORITY_DEFAULT;
-    return CLAMP(MAX(priority, call->peer->user->priority_cap), PRIORITY_HIGHEST, PRIORITY_LOWEST);
-}
-
 static status *schedule(struct call *call, struct call_run *run, const struct view *inputs)
 {
     const struct user *user = call->peer->user;
@@ -289,6 +312,7 @@ static void found_take(struct model_wait *wait, struct served_model *served, sta
     struct call *call = CONTAINER_OF(wait, struct call, wait);
 
     call->served = served;
+    call->load_wait_ns = call->load_began_ns ? clock_now_ns() - call->load_began_ns : 0;
     if (served && served->entry && call->ops->prepare) {
         call->counted_in = served->entry;
         call->counted_in->stats.in_flight++;
@@ -345,6 +369,8 @@ void call_start_at(struct call *call, struct model_entry *entry, bool takes_any_
     status *failure = model_entry_acquire(entry, &call->wait, &served);
     if (served || failure)
         found_take(&call->wait, served, failure);
+    else
+        call->load_began_ns = clock_now_ns();
 }
 
 void call_start(struct call *call, const struct registry *registry, const char *name, int64_t version)

@@ -6,7 +6,7 @@
  * statistics count it once. */
 #pragma once
 
-#include "daemon/models/registry.h"
+#include "daemon/call/request_log.h"
 #include "daemon/sched/job.h"
 
 /* What all calls share. */
@@ -16,6 +16,7 @@ struct calls {
     int threads;
     void (*on_run_freed)(void *context); /* Optional. A worker's run has let go of its buffers. */
     void *context;
+    struct request_log log;
 
     size_t active; /* Started, and not yet done. */
     uint64_t completed;
@@ -56,10 +57,11 @@ struct call_run {
 /* In the caller's storage. */
 struct call {
     /* May be changed before the start. */
-    int priority;        /* 1 to 9, or 0 for the model's default. The user's cap applies. */
-    int64_t arrived_ns;  /* By clock_now_ns(), as the deadline is. Queue time counts from here. */
-    int64_t deadline_ns; /* 0 for none. */
-    size_t run_count;    /* 1 at first. */
+    int priority;                  /* 1 to 9, or 0 for the model's default. The user's cap applies. */
+    int64_t arrived_ns;            /* By clock_now_ns(), as the deadline is. Queue time counts from here. */
+    int64_t deadline_ns;           /* 0 for none. */
+    size_t run_count;              /* 1 at first. */
+    struct request_record *record; /* Optional. It gets the model and the times just before `done`. */
 
     /* Read-only. */
     struct served_model *served; /* From `begin` until call_fini(); NULL if it was not found. */
@@ -82,6 +84,8 @@ struct call {
     struct list runs;
     size_t live_runs;
     size_t started_runs;
+    int64_t load_began_ns;
+    int64_t load_wait_ns;
     int64_t rows;
     double batches;
     struct shape shapes[RECENT_SHAPES]; /* Of the first inputs of the latest run. */

@@ -82,6 +82,8 @@ void text_lookup_start(struct text_lookup *lookup)
 
     lookup->is_scouting = false;
     call_init(&lookup->call, lookup->calls, lookup->peer, &ops);
+    lookup->call.arrived_ns = lookup->arrived_ns;
+    lookup->call.record = lookup->record;
     if (lookup->name) {
         call_start(&lookup->call, lookup->registry, lookup->name, lookup->version);
         return;

@@ -13,6 +13,8 @@ struct text_lookup {
     const char *name; /* Or NULL. Borrowed until `done`. */
     int64_t version;
     unsigned kinds;
+    int64_t arrived_ns; /* These two are as in struct call. */
+    struct request_record *record;
     /* Owns `failure`. The model is borrowed for the duration, and can be of any kind if it was named. */
     void (*done)(struct text_lookup *lookup, struct served_model *served, status *failure);
 

@@ -83,6 +83,9 @@ struct config {
     size_t memory_limit_bytes;    /* 0: from the cgroup or the host. */
     size_t code_cache_entries;    /* 0: the engine's default. */
     enum log_level log_level;
+    const char *request_log; /* A path, "-" for the daemon's log, or NULL. */
+    int64_t slow_request_ns; /* 0: none is slow. */
+    bool strict_readiness;
     int64_t drain_delay_ns;
     int64_t drain_timeout_ns;
 

@@ -27,7 +27,7 @@ static status *assign_path(const struct setting *setting, const char *path, stru
     if (home && strncmp(path, "~/", 2) == 0) {
         text_append_string(&resolved, home);
         path++;
-    } else if (slash && *path && *path != '/') {
+    } else if (slash && *path && *path != '/' && strcmp(path, "-") != 0) {
         text_append(&resolved, file, slash + 1 - file);
     }
     text_append_string(&resolved, path);

@@ -3,10 +3,9 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/host/thread.h"
+#include "daemon/host/line_writer.h"
 
-#include <errno.h>
-#include <poll.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,19 +13,8 @@
 
 #define QUEUE_BYTES (256 * KIB)
 
-/* The writer empties one buffer while the other fills. */
-static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t has_work;
-    pthread_t thread;
-    bool is_journal;
-    bool is_stopping;
-    size_t dropped;
-    size_t filled_bytes;
-    int filling;
-} writer = { .lock = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER };
-
-static char buffers[2][QUEUE_BYTES];
+static struct line_writer *writer;
+static bool is_journal;
 
 /* The variable can be inherited by a process whose stderr goes elsewhere. */
 static bool stderr_is_journal(void)
@@ -41,103 +29,63 @@ static bool stderr_is_journal(void)
     return strcmp(stream, actual) == 0;
 }
 
-/* Called with the lock. The journal keeps the time itself, and reads the priority from the prefix. */
-static bool append(enum log_level level, const char *message)
+struct time_text time_text_now(void)
 {
-    static const int priorities[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
-    char *end = buffers[writer.filling] + writer.filled_bytes;
-    size_t room = QUEUE_BYTES - writer.filled_bytes;
-    int bytes;
+    struct time_text now;
+    struct timespec time;
+    struct tm utc;
 
-    if (writer.is_journal) {
-        bytes = snprintf(end, room, "<%d>%s\n", priorities[level], message);
-    } else {
-        struct timespec now;
-        struct tm utc;
-        char seconds[32];
+    clock_gettime(CLOCK_REALTIME, &time);
 
-        clock_gettime(CLOCK_REALTIME, &now);
-        strftime(seconds, sizeof seconds, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
-        bytes = snprintf(end, room, "%s.%03dZ %s: %s\n", seconds, (int)(now.tv_nsec / NS_PER_MS),
-                         log_level_name(level), message);
-    }
-    if ((size_t)bytes >= room)
-        return false;
-    writer.filled_bytes += (size_t)bytes;
-    return true;
+    size_t length = strftime(now.text, sizeof now.text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &utc));
+
+    snprintf(now.text + length, sizeof now.text - length, ".%03dZ", (int)(time.tv_nsec / NS_PER_MS));
+    return now;
 }
 
+/* The journal keeps the time itself, and reads the priority from the prefix. */
 static void enqueue(enum log_level level, const char *message)
 {
-    pthread_mutex_lock(&writer.lock);
-    writer.dropped += writer.dropped || !append(level, message);
-    pthread_mutex_unlock(&writer.lock);
-    pthread_cond_signal(&writer.has_work);
+    static const int priorities[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
+    char prefix[64];
+
+    if (is_journal)
+        snprintf(prefix, sizeof prefix, "<%d>", priorities[level]);
+    else
+        snprintf(prefix, sizeof prefix, "%s %s: ", time_text_now().text, log_level_name(level));
+    line_writer_add(writer, prefix, message, 0);
 }
 
-/* Lines are lost if the reader has gone. */
-static void write_all(const char *data, size_t bytes)
+/* While writing fails, there is nowhere to say so. */
+static void report_loss(int error, uint64_t lines)
 {
-    while (bytes > 0) {
-        ssize_t written = write(STDERR_FILENO, data, bytes);
+    char note[96];
 
-        if (written > 0) {
-            data += written;
-            bytes -= (size_t)written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, -1);
-        } else if (errno != EINTR) {
-            return;
-        }
-    }
-}
-
-static void *writer_main(void *unused)
-{
-    pthread_mutex_lock(&writer.lock);
-    while (writer.filled_bytes || !writer.is_stopping) {
-        const char *data = buffers[writer.filling];
-        size_t bytes = writer.filled_bytes;
-
-        if (bytes == 0) {
-            pthread_cond_wait(&writer.has_work, &writer.lock);
-            continue;
-        }
-        writer.filling ^= 1;
-        writer.filled_bytes = 0;
-        if (writer.dropped) {
-            char note[96];
-
-            snprintf(note, sizeof note, "dropped %zu lines of this log, because its reader was too slow",
-                     writer.dropped);
-            append(LOG_LEVEL_WARNING, note);
-            writer.dropped = 0;
-        }
-        pthread_mutex_unlock(&writer.lock);
-        write_all(data, bytes);
-        pthread_mutex_lock(&writer.lock);
-    }
-    pthread_mutex_unlock(&writer.lock);
-    return NULL;
+    snprintf(note, sizeof note, "dropped %" PRIu64 " lines of this log, because its reader was too slow",
+             lines);
+    if (!error)
+        enqueue(LOG_LEVEL_WARNING, note);
 }
 
 status *log_writer_start(void)
 {
-    writer.is_journal = stderr_is_journal();
-    TRY(thread_start("inferd-log", writer_main, NULL, &writer.thread));
+    static const struct line_writer_options options = { "inferd-log", QUEUE_BYTES, 0, report_loss };
+
+    is_journal = stderr_is_journal();
+    TRY(line_writer_new(&options, STDERR_FILENO, &writer));
     log_set_sink(enqueue);
     return NULL;
 }
 
+bool log_writer_add_bare(const char *line)
+{
+    return writer && line_writer_add(writer, "", line, QUEUE_BYTES / 4);
+}
+
 void log_writer_stop(void)
 {
-    struct timespec deadline;
-
-    pthread_mutex_lock(&writer.lock);
-    writer.is_stopping = true;
-    pthread_mutex_unlock(&writer.lock);
-    pthread_cond_signal(&writer.has_work);
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec++;
-    pthread_timedjoin_np(writer.thread, NULL, &deadline);
+    if (!line_writer_free(writer))
+        return;
+    log_set_sink(NULL);
+    writer = NULL;
 }

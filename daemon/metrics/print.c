@@ -132,6 +132,8 @@ static void print_scheduler(struct printer *printer, const struct metrics *metri
     begin(printer, "all_requests_total", "Inference requests to any model, private ones included.");
     sample_by(printer, "outcome", "success", metrics->daemon.requests_completed);
     sample_by(printer, "outcome", "failure", metrics->daemon.requests_failed);
+    single(printer, "request_log_dropped_total", "Lines of the request log that were lost.",
+           (double)metrics->daemon.request_log_dropped);
     begin(printer, "scheduler_requests", "Requests in hand.");
     sample_by(printer, "state", "queued", scheduler->queued);
     sample_by(printer, "state", "running", scheduler->running);

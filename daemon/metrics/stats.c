@@ -13,6 +13,7 @@ struct stats stats_take(const struct stats_sources *sources)
         .resident_bytes = host_resident_bytes(),
         .requests_completed = sources->calls->completed,
         .requests_failed = sources->calls->failed,
+        .request_log_dropped = request_log_dropped(&sources->calls->log),
         .threads = sources->threads,
         .threads_source = sources->threads_source,
         .engine = engine_stats(sources->registry->engine),

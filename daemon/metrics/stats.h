@@ -26,6 +26,7 @@ struct stats {
     size_t resident_bytes;
     uint64_t requests_completed;
     uint64_t requests_failed;
+    uint64_t request_log_dropped;
     int threads;
     const char *threads_source;
     struct engine_stats engine;

@@ -316,6 +316,29 @@ bool repository_is_settled(const struct repository *repository)
     return repository->is_settled;
 }
 
+static bool is_out_of_service(const struct repository *repository, const struct repo_model *repo_model)
+{
+    for (const struct model_entry *entry =
+             registry_versions(repository->env.registry, NULL, repo_model->name);
+         entry; entry = entry->next_version)
+        if (model_entry_is_available(entry))
+            return false;
+    return repo_model_failure(repo_model);
+}
+
+status *repository_check_ready(const struct repository *repository)
+{
+    if (!repository->is_settled)
+        return status_new(STATUS_UNAVAILABLE, "the daemon is still loading its models");
+    if (repository->env.config->strict_readiness)
+        LIST_FOR_EACH(struct repo_model, repo_model, &repository->repo_models, link)
+            if (is_out_of_service(repository, repo_model))
+                return status_new(STATUS_UNAVAILABLE,
+                                  "a model has failed to load, and no version of it serves "
+                                  "(strict_readiness); inferctl list says why");
+    return NULL;
+}
+
 static status *stopping(void)
 {
     return status_new(STATUS_UNAVAILABLE, "the daemon is stopping");

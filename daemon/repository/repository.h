@@ -15,6 +15,10 @@ void repository_rescan(struct repository *repository);
 /* Whether the loads that start-up began have ended, well or badly. */
 bool repository_is_settled(const struct repository *repository);
 
+/* Fails until then, and with strict_readiness while a model has failed and no version of it serves. The
+ * failure names no model, since a health check needs no key. */
+status *repository_check_ready(const struct repository *repository);
+
 /* Cancels its loads and closes its handles. The models that are ready go on serving. */
 void repository_stop(struct repository *repository);
 

@@ -52,6 +52,13 @@ static status *read_json_bytes(struct http_head *head, const char *value)
     return NULL;
 }
 
+static status *keep_last(struct text *kept, const char *value)
+{
+    text_truncate(kept, 0);
+    text_append_string(kept, value);
+    return text_status(kept);
+}
+
 static status *read_header(struct http_parser *parser, const char *name, const char *value)
 {
     if (strcasecmp(name, "inference-header-content-length") == 0)
@@ -67,11 +74,11 @@ static status *read_header(struct http_parser *parser, const char *name, const c
             return refuse(parser, HTTP_STATUS_EXPECTATION_FAILED,
                           UNSUPPORTED("Expect \"%.64s\" is not supported", value));
     }
-    if (strcasecmp(name, "authorization") == 0) {
-        text_truncate(&parser->head.authorization, 0);
-        text_append_string(&parser->head.authorization, value);
-    }
-    return text_status(&parser->head.authorization);
+    if (strcasecmp(name, "authorization") == 0)
+        return keep_last(&parser->head.authorization, value);
+    if (strcasecmp(name, "x-request-id") == 0)
+        return keep_last(&parser->head.request_id, value);
+    return strcasecmp(name, "traceparent") == 0 ? keep_last(&parser->head.traceparent, value) : NULL;
 }
 
 static int on_message_begin(llhttp_t *llhttp)
@@ -169,6 +176,8 @@ void http_parser_fini(struct http_parser *parser)
 {
     text_fini(&parser->head.target);
     text_fini(&parser->head.authorization);
+    text_fini(&parser->head.request_id);
+    text_fini(&parser->head.traceparent);
     text_fini(&parser->name);
     text_fini(&parser->value);
 }

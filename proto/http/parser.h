@@ -22,6 +22,8 @@ struct http_head {
     bool has_json_bytes;
     size_t json_bytes; /* Inference-Header-Content-Length. */
     struct text authorization;
+    struct text request_id; /* X-Request-Id. */
+    struct text traceparent;
 };
 
 struct http_parser {

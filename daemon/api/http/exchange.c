@@ -40,6 +40,9 @@ void exchange_finish_take(struct exchange *exchange, status *failure)
     struct reply *reply = &exchange->reply;
 
     failure = failure ?: text_status(&reply->body);
+
+    enum status_code outcome = status_code(failure);
+
     if (failure) {
         log_debug("HTTP request for %.200s failed: %s", text_string(&exchange->head->target),
                   status_message(failure));
@@ -47,6 +50,8 @@ void exchange_finish_take(struct exchange *exchange, status *failure)
         status_free(failure);
     }
     reply->status = reply->status ?: HTTP_STATUS_OK;
+    exchange->record.http_status = reply->status;
+    request_log_add(&exchange->api->calls->log, &exchange->record, outcome);
     exchange->cancel = NULL;
     payload_fini(&exchange->body);
     exchange->send(exchange);

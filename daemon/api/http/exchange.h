@@ -28,6 +28,7 @@ struct exchange {
     int64_t version;
     bool is_trusted; /* It brought the key, or needs none. */
 
+    struct request_record record; /* Begun if the route runs a model. */
     struct reply reply;
     size_t charged_bytes;
     size_t reserved_bytes;

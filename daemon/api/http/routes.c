@@ -84,6 +84,7 @@ static status *adopt(struct exchange *exchange, const struct captures *captures)
     exchange->version = MODEL_VERSION_LATEST;
     if (captures->model.length)
         TRY(decode_segment(captures->model, "model's name", exchange->model, sizeof exchange->model));
+    record_set_model(&exchange->record, exchange->model);
     if (!captures->version.length)
         return NULL;
     TRY(decode_segment(captures->version, "version", version, sizeof version));
@@ -151,6 +152,15 @@ static const struct route *find_route(struct exchange *exchange, const char *pat
     return found;
 }
 
+static void begin_record(struct exchange *exchange)
+{
+    const struct http_head *head = exchange->head;
+
+    record_begin(&exchange->record, "http", exchange->peer, clock_now_ns());
+    record_read_header(&exchange->record, "x-request-id", text_string(&head->request_id));
+    record_read_header(&exchange->record, "traceparent", text_string(&head->traceparent));
+}
+
 status *route_request(struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
@@ -160,6 +170,8 @@ status *route_request(struct exchange *exchange)
     const struct route *route = find_route(exchange, path, &captures);
 
     exchange->route = route && takes_method(route, head) ? route : NULL;
+    if (exchange->route && exchange->route->takes_large_body)
+        begin_record(exchange);
     exchange->is_trusted = !key || bears_key(text_string(&head->authorization), key);
     if (!exchange->is_trusted && !(exchange->route && exchange->route->is_health))
         return reject(

@@ -15,7 +15,7 @@ struct route {
     const char *pattern;
     route_handler *handle;
     bool is_health;        /* Needs no key. */
-    bool takes_large_body; /* Else it is held to ROUTE_MAX_PLAIN_BODY_BYTES. */
+    bool takes_large_body; /* It runs a model, and is recorded. Others get ROUTE_MAX_PLAIN_BODY_BYTES. */
 };
 
 /* The routes of one API. */

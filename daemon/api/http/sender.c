@@ -80,6 +80,19 @@ static const char *date_now(void)
     return text;
 }
 
+struct header_line {
+    char text[32 + sizeof(struct record_text)];
+};
+
+static struct header_line line_if_set(const char *name, struct record_text value)
+{
+    struct header_line line = { "" };
+
+    if (*value.text)
+        snprintf(line.text, sizeof line.text, "%s: %s\r\n", name, value.text);
+    return line;
+}
+
 void sender_begin(struct sender *sender, const struct exchange *exchange, bool keeps_alive)
 {
     const struct reply *reply = &exchange->reply;
@@ -94,8 +107,10 @@ void sender_begin(struct sender *sender, const struct exchange *exchange, bool k
                  reply->body.length);
     sender->head_bytes = (size_t)snprintf(
         sender->head, sizeof sender->head,
-        "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s%s%s\r\n", reply->status,
-        reason_of(reply->status), date_now(), type, content_bytes, json_length, reply->headers ?: "",
+        "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s%s%s%s%s\r\n",
+        reply->status, reason_of(reply->status), date_now(), type, content_bytes, json_length,
+        reply->headers ?: "", line_if_set("X-Request-Id", record_id_header(&exchange->record)).text,
+        line_if_set("Server-Timing", record_timing_header(&exchange->record)).text,
         keeps_alive ? persistence : "Connection: close\r\n");
     sender->total_bytes = sender->head_bytes + (exchange->head->method == HTTP_HEAD ? 0 : content_bytes);
 }

@@ -5,7 +5,7 @@
 
 /* Start from zeroes. */
 struct sender {
-    char head[448];
+    char head[768];
     size_t head_bytes;
     size_t total_bytes;
     size_t sent_bytes;

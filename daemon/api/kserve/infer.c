@@ -161,6 +161,7 @@ static status *start(struct exchange *exchange)
     inference->exchange = exchange;
     inference->max_body_bytes = exchange_max_body_bytes(exchange);
     triton_inference_init(&inference->triton, exchange->api, exchange->peer);
+    inference->triton.call.record = &exchange->record;
     inference->triton.found = found;
     inference->triton.done = ran;
     exchange->context = inference;

@@ -111,6 +111,7 @@ struct native_request {
     /* Optional. It may end the call at once, and may be called again if it does not. */
     void (*cancel)(struct native_request *request);
     size_t charged_bytes;
+    struct request_record record; /* Begun by frame_set_terms(). */
     struct list link;
 };
 
@@ -125,7 +126,10 @@ void request_finish_take(struct native_request *request, status *failure);
 /* A reference to the frame's bytes, or to a copy of them. */
 status *frame_keep(const struct native_frame *frame, struct buffer **out_buffer);
 
-/* Gives a call the frame's priority, arrival and deadline. */
-void frame_set_terms(const struct native_frame *frame, struct call *call);
+void frame_begin_record(const struct native_frame *frame, const struct peer *peer,
+                        struct request_record *record);
+
+/* Gives a call the frame's priority, arrival and deadline, and the request's record. */
+void frame_set_terms(const struct native_frame *frame, struct native_request *request, struct call *call);
 
 struct native_request *request_find(const struct native_client *client, uint64_t id);

@@ -50,8 +50,8 @@ static status *handle_ready(struct native_client *client, struct native_frame *f
         return status_new(STATUS_UNAVAILABLE, "the daemon is shutting down");
     if (frame->message.name || frame->message.session)
         TRY(check_model_ready(client, &frame->message));
-    else if (!repository_is_settled(client->api->repository))
-        return status_new(STATUS_UNAVAILABLE, "the daemon is still loading its models");
+    else
+        TRY(repository_check_ready(client->api->repository));
     output_reply(client, frame->message.header.id, NULL);
     return NULL;
 }
@@ -99,6 +99,7 @@ static const struct route {
     native_handler *handle;
     bool starts_work; /* So it is refused while the daemon drains. */
     bool has_no_reply;
+    bool runs_model;
 } routes[] = {
     [NATIVE_HELLO] = { handle_hello },
     [NATIVE_READY] = { handle_ready },
@@ -108,14 +109,14 @@ static const struct route {
     [NATIVE_LOAD] = { handle_load, .starts_work = true },
     [NATIVE_FILES] = { handle_files, .has_no_reply = true },
     [NATIVE_UNLOAD] = { handle_unload },
-    [NATIVE_INFER] = { handle_infer, .starts_work = true },
+    [NATIVE_INFER] = { handle_infer, .starts_work = true, .runs_model = true },
     [NATIVE_CANCEL] = { handle_cancel, .has_no_reply = true },
     [NATIVE_TENSOR_CREATE] = { handle_tensor_create },
     [NATIVE_TENSOR_RESHAPE] = { handle_tensor_reshape },
     [NATIVE_RELEASE] = { handle_release },
     [NATIVE_DUMP] = { handle_info_or_dump, .starts_work = true },
-    [NATIVE_EMBED] = { handle_text, .starts_work = true },
-    [NATIVE_RERANK] = { handle_text, .starts_work = true },
+    [NATIVE_EMBED] = { handle_text, .starts_work = true, .runs_model = true },
+    [NATIVE_RERANK] = { handle_text, .starts_work = true, .runs_model = true },
 };
 
 static const struct route *route_find(enum native_type type)
@@ -146,6 +147,15 @@ static status *take_descriptors(struct native_client *client, const struct nativ
     return descriptor_queue_take(&client->input.descriptors, header->descriptor_count, out_fds);
 }
 
+static void log_refusal(const struct native_client *client, const struct native_frame *frame,
+                        const status *failure)
+{
+    struct request_record record;
+
+    frame_begin_record(frame, client->peer, &record);
+    request_log_add(&client->api->calls->log, &record, status_code(failure));
+}
+
 void dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
                     struct buffer *buffer)
 {
@@ -163,8 +173,8 @@ void dispatch_frame(struct native_client *client, const struct native_header *he
         return;
     }
     failure = native_decode(bytes, header->frame_bytes, &frame.message);
-    if (!failure)
-        failure = handle(client, route, &frame);
+    if (!failure && (failure = handle(client, route, &frame)) && route && route->runs_model)
+        log_refusal(client, &frame, failure);
     native_message_fini(&frame.message);
     descriptors_close(frame.fds, header->descriptor_count);
     /* Its id is another request's, which must get just one reply. */

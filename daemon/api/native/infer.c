@@ -287,7 +287,7 @@ status *handle_infer(struct native_client *client, struct native_frame *frame)
     inference->input_count = message->tensors.count;
     inference->output_count = message->outputs.count;
     call_init(call, client->api->calls, client->peer, &ops);
-    frame_set_terms(frame, call);
+    frame_set_terms(frame, request, call);
 
     status *failure = status_context(capture_all(inference, frame), "model \"%s\"", entry->name);
     if (failure)

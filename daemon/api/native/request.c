@@ -19,23 +19,31 @@ status *request_new(struct native_client *client, const struct native_header *he
     return NULL;
 }
 
-void request_free(struct native_request *request)
+static void end(struct native_request *request, enum status_code outcome)
 {
+    request_log_add(&request->client->api->calls->log, &request->record, outcome);
     user_release(request->client->peer->user, QUOTA_MESSAGE_BYTES, request->charged_bytes);
     list_remove(&request->link);
     client_changed(request->client);
     free(request);
 }
 
+void request_free(struct native_request *request)
+{
+    end(request, STATUS_OK);
+}
+
 void request_finish_take(struct native_request *request, status *failure)
 {
+    enum status_code outcome = status_code(failure);
+
     /* A reply that cannot be sent closes the client, which cancels its calls. */
     request->cancel = NULL;
     if (failure)
         output_fail_take(request->client, request->id, failure);
     else
         output_reply(request->client, request->id, NULL);
-    request_free(request);
+    end(request, outcome);
 }
 
 status *frame_keep(const struct native_frame *frame, struct buffer **out_buffer)
@@ -50,8 +58,17 @@ status *frame_keep(const struct native_frame *frame, struct buffer **out_buffer)
     return NULL;
 }
 
-void frame_set_terms(const struct native_frame *frame, struct call *call)
+void frame_begin_record(const struct native_frame *frame, const struct peer *peer,
+                        struct request_record *record)
 {
+    record_begin(record, "native", peer, frame->arrived_ns);
+    record_set_model(record, frame->message.name);
+}
+
+void frame_set_terms(const struct native_frame *frame, struct native_request *request, struct call *call)
+{
+    frame_begin_record(frame, request->client->peer, &request->record);
+    call->record = &request->record;
     call->priority = (int)frame->message.priority;
     call->arrived_ns = frame->arrived_ns;
     call->deadline_ns =

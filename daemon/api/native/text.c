@@ -137,7 +137,7 @@ status *handle_text(struct native_client *client, struct native_frame *frame)
     text_call_init(&self->text_call, client->api->calls, client->api->offload, client->peer);
     self->text_call.job = &self->job;
     self->text_call.done = finish_take;
-    frame_set_terms(frame, call);
+    frame_set_terms(frame, request, call);
 
     status *failure = status_context(read_job(self, frame, count), "model \"%s\"", entry->name);
     if (failure)

@@ -11,6 +11,7 @@ struct text_exchange {
     struct exchange *exchange;
     size_t max_body_bytes; /* The config is the loop's. */
     size_t body_bytes;
+    int64_t arrived_ns;
     atomic_bool is_cancelled;
     bool is_wrong_model;
     struct work_item work;
@@ -113,7 +114,8 @@ static void start_call(struct text_exchange *self)
     if (self->request.route == TEXT_ROUTE_BY_MODEL && self->served->text->description->kind != TEXT_EMBEDDER)
         self->request.job.task = TEXT_TASK_CLASSIFY;
     text_call_init(&self->text_call, api->calls, api->offload, self->exchange->peer);
-    self->text_call.call.arrived_ns = self->lookup.call.arrived_ns;
+    self->text_call.call.arrived_ns = self->arrived_ns;
+    self->text_call.call.record = &self->exchange->record;
     self->text_call.job = &self->request.job;
     self->text_call.done = ran_take;
     call_start_on(&self->text_call.call, self->served);
@@ -166,6 +168,7 @@ static void decoded(struct work_item *work)
     const char *name = *exchange->model ? exchange->model : self->request.model;
 
     payload_fini(&exchange->body);
+    record_set_model(&exchange->record, name);
     if (failure) {
         finish_take(self, exchange_refuse_body(exchange, name, failure));
         return;
@@ -177,6 +180,8 @@ static void decoded(struct work_item *work)
         .name = name && *name ? name : NULL,
         .version = exchange->version,
         .kinds = wanted_kinds(&self->request),
+        .arrived_ns = self->arrived_ns,
+        .record = &exchange->record,
         .done = found_take,
     };
     text_lookup_start(&self->lookup);
@@ -200,6 +205,7 @@ void serve_text(struct exchange *exchange, enum text_route route)
         return;
     }
     self->exchange = exchange;
+    self->arrived_ns = clock_now_ns();
     self->max_body_bytes = exchange_max_body_bytes(exchange);
     self->request.route = route;
     self->work = (struct work_item){ .run = decode, .done = decoded };

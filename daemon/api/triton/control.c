@@ -10,9 +10,7 @@ static status *check_staying(const struct api *api)
 status *triton_check_ready(const struct api *api)
 {
     TRY(check_staying(api));
-    if (!repository_is_settled(api->repository))
-        return status_new(STATUS_UNAVAILABLE, "the daemon is loading its models");
-    return NULL;
+    return repository_check_ready(api->repository);
 }
 
 status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted,

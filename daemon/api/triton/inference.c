@@ -113,6 +113,8 @@ void triton_inference_start(struct triton_inference *inference, const struct api
 {
     struct call *call = &inference->call;
 
+    if (call->record)
+        record_set_id(call->record, inference->request.id);
     call->priority = inference->request.priority;
     if (inference->request.timeout_ns)
         call->deadline_ns = call->arrived_ns + inference->request.timeout_ns;

@@ -16,7 +16,7 @@ struct triton_inference {
     void (*done)(struct triton_inference *inference, status *failure); /* As in struct call_ops. */
 
     struct kserve_reply reply; /* After a success, for any one thread. */
-    struct call call;          /* To cancel it, and for its times. */
+    struct call call;          /* To cancel it, and to give it a record. */
     struct binding binding;    /* Private. */
 };
 
