@@ -12,6 +12,7 @@ ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
 OPTIMIZE := -O2
 OPTIMIZE_SIMD := -O3
+# For `omp simd`. Parallel regions are calls: see base/parallel.h.
 OPENMP := -fopenmp
 HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 UNDEFINED := -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -27,8 +28,6 @@ override CC := clang
 INSTRUMENT := -fsanitize=fuzzer-no-link,address,undefined $(UNDEFINED)
 # A kernel's branches guide the search nowhere, and tracing them slows both the build and each run.
 INSTRUMENT_SIMD := -fno-sanitize=fuzzer-no-link,undefined
-# clang's parallel regions would bring a second OpenMP runtime, so they run on the calling thread.
-OPENMP := -fopenmp-simd -Wno-source-uses-openmp -Wno-pass-failed
 else ifeq ($(VARIANT),wide)
 INSTRUMENT := -DAVX512_MODEL
 else ifneq ($(VARIANT),plain)

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define INTERVAL_NS (200 * NS_PER_US)
@@ -22,8 +23,8 @@ void interrupter_begin(void)
 
     struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG };
 
-    /* Older C libraries have no other name for this member. */
-    event._sigev_un._tid = gettid();
+    /* Older C libraries have no other name for this member, and no gettid(). */
+    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     sigaction(SIGURG, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART }, NULL);
     is_interrupted = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
     if (is_interrupted)

@@ -1,8 +1,9 @@
 #include "daemon/host/openmp.h"
 
+#include "base/parallel.h"
 #include "engine/engine.h"
 
-#include <omp.h>
+#include <pthread.h>
 #include <string.h>
 
 /* In rounds of about 20 ns. Within a turn the engine's team waits in its own way, so the default covers only
@@ -163,21 +164,30 @@ const cpu_set_t *openmp_process_cpus(void)
     return &process_cpus;
 }
 
+static void add_own_cpus(void *all)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    cpu_set_t own;
+
+    if (sched_getaffinity(0, sizeof own, &own) != 0)
+        return;
+    pthread_mutex_lock(&lock);
+    CPU_OR((cpu_set_t *)all, (cpu_set_t *)all, &own);
+    pthread_mutex_unlock(&lock);
+}
+
 static int count_team_cpus(int team_width)
 {
     cpu_set_t all;
 
     CPU_ZERO(&all);
-#pragma omp parallel num_threads(team_width)
-    {
-        cpu_set_t own;
-
-        if (sched_getaffinity(0, sizeof own, &own) == 0) {
-#pragma omp critical
-            CPU_OR(&all, &all, &own);
-        }
-    }
+    parallel_run(team_width, add_own_cpus, &all);
     return CPU_COUNT(&all);
+}
+
+static void unbind(void *context)
+{
+    sched_setaffinity(0, sizeof process_cpus, openmp_process_cpus());
 }
 
 void openmp_thread_init(int team_width)
@@ -192,8 +202,7 @@ void openmp_thread_init(int team_width)
             "the OpenMP binding would crowd the threads onto too few CPUs, so they are not bound";
     }
     /* libgomp binds a thread to the first place in its first parallel region, and never again. */
-#pragma omp parallel num_threads(team_width)
-    sched_setaffinity(0, sizeof process_cpus, openmp_process_cpus());
+    parallel_run(team_width, unbind, NULL);
 }
 
 const char *openmp_spin_complaint(void)

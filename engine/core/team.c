@@ -2,9 +2,9 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "base/parallel.h"
 
 #include <linux/futex.h>
-#include <omp.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -174,6 +174,31 @@ static bool may_spin(void)
     return !policy || (*policy | ' ') != 'p';
 }
 
+struct gathering {
+    struct team *team;
+    void (*lead)(void *context);
+    void *context;
+};
+
+static void take_part(void *context)
+{
+    const struct gathering *gathering = context;
+    struct team *team = gathering->team;
+
+    if (omp_get_thread_num() > 0) {
+        stand_by(team, omp_get_thread_num());
+        return;
+    }
+    gathered = team;
+    gathering->lead(gathering->context);
+    gathered = NULL;
+    /* libgomp's own barrier would spin without offering its core. */
+    atomic_store(&team->unfinished.value, (unsigned)omp_get_num_threads() - 1);
+    atomic_store(&team->dismissed, true);
+    start_round(team);
+    await_zero(team);
+}
+
 void team_gather(int width, void (*lead)(void *context), void *context)
 {
     struct team team;
@@ -182,19 +207,7 @@ void team_gather(int width, void (*lead)(void *context), void *context)
     team.width = MIN(width, MAX_SHARES);
     team.spins = may_spin();
     /* The whole team always takes part: libgomp ends the threads that a smaller one leaves out. */
-#pragma omp parallel num_threads(width)
-    if (omp_get_thread_num() > 0) {
-        stand_by(&team, omp_get_thread_num());
-    } else {
-        gathered = &team;
-        lead(context);
-        gathered = NULL;
-        /* libgomp's own barrier would spin without offering its core. */
-        atomic_store(&team.unfinished.value, (unsigned)omp_get_num_threads() - 1);
-        atomic_store(&team.dismissed, true);
-        start_round(&team);
-        await_zero(&team);
-    }
+    parallel_run(width, take_part, &(struct gathering){ &team, lead, context });
 }
 
 bool team_is_gathered(void)

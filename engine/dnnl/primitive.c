@@ -1,12 +1,9 @@
+#include "base/parallel.h"
 #include "engine/dnnl/describe.h"
 
 #include <pthread.h>
 #include <string.h>
 #include <sys/resource.h>
-
-/* Declared here because a build without OpenMP pragmas has no omp.h, while oneDNN still obeys these. */
-int omp_get_max_threads(void);
-void omp_set_num_threads(int count);
 
 DEFINE_SCOPED(dnnl_primitive_attr_t, dnnl_primitive_attr_destroy)
 

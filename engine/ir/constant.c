@@ -1,6 +1,6 @@
 #include "engine/ir/constant.h"
 
-#include <nettle/sha2.h>
+#include "base/sha256.h"
 
 status *constant_new(enum dtype dtype, const struct shape *shape, struct constant **out_constant)
 {
@@ -44,7 +44,7 @@ static void set_digest(struct constant *constant, const void *data, size_t bytes
 
     sha256_init(&hash);
     sha256_update(&hash, bytes, data);
-    sha256_digest(&hash, DIGEST_BYTES, constant->digest);
+    sha256_finish(&hash, constant->digest);
     constant->has_digest = true;
 }
 

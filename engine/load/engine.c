@@ -1,3 +1,4 @@
+#include "base/parallel.h"
 #include "engine/cache/code_cache.h"
 #include "engine/cache/weights_cache.h"
 #include "engine/core/cpu.h"
@@ -8,7 +9,6 @@
 #include "mem/pool.h"
 
 #include <malloc.h>
-#include <omp.h>
 
 /* Several hundred plans of a BERT or a ResNet. */
 #define DEFAULT_PLAN_CACHE_BYTES (32 * MIB)
@@ -64,13 +64,15 @@ const char *engine_instruction_set(void)
     return cpu_instruction_set();
 }
 
+static void do_nothing(void *context)
+{
+}
+
+/* The empty region starts the team's threads. */
 void engine_thread_init(int team_width)
 {
     omp_set_dynamic(0);
     omp_set_num_threads(1);
-    if (team_width <= 1)
-        return;
-        /* The compiler would drop an empty region. */
-#pragma omp parallel num_threads(team_width)
-    omp_set_num_threads(1);
+    if (team_width > 1)
+        parallel_run(team_width, do_nothing, NULL);
 }

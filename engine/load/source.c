@@ -2,6 +2,7 @@
 #include "engine/load/source.h"
 
 #include "base/external_file.h"
+#include "base/sha256.h"
 
 #include <string.h>
 
@@ -117,7 +118,7 @@ status *model_source_identity(struct model_source *source, uint8_t out_identity[
         for (size_t tensor = 0; tensor < external->tensors.count; tensor++)
             sha256_update(&hash, DIGEST_BYTES, constant_digest(external->tensors.items[tensor]->constant));
     }
-    sha256_digest(&hash, MODEL_IDENTITY_BYTES, out_identity);
+    sha256_finish(&hash, out_identity);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Tensors between the file and the graph: external data, sparse tensors, packed and 16-bit types. */
 #include "base/arithmetic.h"
 #include "base/half.h"
+#include "base/sha256.h"
 #include "engine/onnx/file.h"
 
 #include <inttypes.h>
@@ -44,7 +45,7 @@ static status *read_external_tensor(struct onnx_tensor *tensor, const struct wir
     TRY(constant_new(tensor->dtype, &tensor->shape, &constant));
     sha256_init(&digest);
     TRY(wire_input_read(input, tensor->external_offset, constant_data(constant), bytes, &digest));
-    sha256_digest(&digest, DIGEST_BYTES, constant->digest);
+    sha256_finish(&digest, constant->digest);
     constant->has_digest = true;
     onnx_unpack(constant);
     constant_unref(tensor->constant);

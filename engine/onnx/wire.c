@@ -1,5 +1,6 @@
 #include "engine/onnx/wire.h"
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "engine/onnx/limits.h"
 
@@ -70,7 +71,7 @@ void wire_init(struct wire *wire, const struct wire_input *input)
 void wire_identity(struct wire *wire, uint8_t out_identity[DIGEST_BYTES])
 {
     sha256_update(&wire->identity, wire->position - wire->window_start, wire->window);
-    sha256_digest(&wire->identity, DIGEST_BYTES, out_identity);
+    sha256_finish(&wire->identity, out_identity);
 }
 
 static status *damaged(const struct wire *wire, const char *reason)
@@ -132,7 +133,7 @@ status *wire_read_data(struct wire *wire, void *destination, size_t bytes, uint8
     sha256_update(&digest, buffered, destination);
     TRY(wire_input_read(&wire->input, wire->position + buffered, (char *)destination + buffered,
                         bytes - buffered, &digest));
-    sha256_digest(&digest, DIGEST_BYTES, out_digest);
+    sha256_finish(&digest, out_digest);
     sha256_update(&wire->identity, DIGEST_BYTES, out_digest);
     wire->position += bytes;
     wire->window_start = wire->position;

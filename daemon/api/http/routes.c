@@ -1,11 +1,11 @@
 #include "daemon/api/http/routes.h"
 
 #include "base/parse.h"
+#include "base/sha256.h"
 #include "daemon/api/http/service.h"
 
 #include <ctype.h>
 #include <nettle/memops.h>
-#include <nettle/sha2.h>
 #include <string.h>
 #include <strings.h>
 
@@ -97,7 +97,7 @@ static void digest_of(const char *secret, uint8_t out_digest[SHA256_DIGEST_SIZE]
 
     sha256_init(&hash);
     sha256_update(&hash, strlen(secret), (const uint8_t *)secret);
-    sha256_digest(&hash, SHA256_DIGEST_SIZE, out_digest);
+    sha256_finish(&hash, out_digest);
 }
 
 /* Digests are compared, so that the time shows neither the key's length nor how much of it was right. */

@@ -5,12 +5,12 @@
  * Each cut gets a pair, depth first, so a tree's pairs lie together. */
 #include "base/half.h"
 #include "base/hash.h"
+#include "base/sha256.h"
 #include "base/table.h"
 #include "engine/cache/weights_cache.h"
 #include "engine/ops/ml/trees.h"
 
 #include <math.h>
-#include <nettle/sha2.h>
 
 #define NO_TARGET UINT32_MAX
 #define MIXED_TARGETS (UINT32_MAX - 1)
@@ -432,7 +432,7 @@ static status *share(struct packer *packer, struct weights_cache *cache)
             sha256_update(&hash, part->bytes, part->data);
         bytes += align_up(part->bytes, BUFFER_ALIGNMENT);
     }
-    sha256_digest(&hash, DIGEST_BYTES, key.digest);
+    sha256_finish(&hash, key.digest);
     TRY(weights_cache_acquire(cache, &key, sizeof key, bytes, join_parts, parts, &packed->buffer));
 
     const char *place = packed->buffer->data;

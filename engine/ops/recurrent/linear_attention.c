@@ -1,5 +1,6 @@
 /* LinearAttention. A lane is some columns of one head's state, and goes through the tokens by itself. A unit
  * is one token for a group of lanes, which the threads share out. */
+#include "base/parallel.h"
 #include "engine/kernels/attention/linear.h"
 #include "engine/ops/real.h"
 
@@ -213,22 +214,46 @@ static void advance_lane(const struct op_call *call, float *states, int64_t lane
                step.state + row * step.width, (size_t)step.columns * sizeof(float));
 }
 
+/* Some tokens, for one group of lanes. */
+struct stretch {
+    const struct op_call *call;
+    float *states;
+    int64_t first_lane;
+    int64_t lanes;
+    int64_t first_token;
+    int64_t tokens;
+};
+
+static void run_share(const struct stretch *stretch, int thread, int threads)
+{
+    int64_t begin = stretch->first_lane + share_start(stretch->lanes, threads, thread);
+    int64_t end = stretch->first_lane + share_start(stretch->lanes, threads, thread + 1);
+
+    for (int64_t lane = begin; lane < end; lane++) {
+        for (int64_t token = 0; token < stretch->tokens; token++)
+            advance_lane(stretch->call, stretch->states, lane, stretch->first_token + token);
+    }
+}
+
+static void run_own_share(void *stretch)
+{
+    run_share(stretch, omp_get_thread_num(), omp_get_num_threads());
+}
+
 static void run_tokens(const struct op_call *call, const struct op_work *work, float *states)
 {
     const struct geometry *geometry = call->state;
+    struct stretch stretch = { call, states };
 
-    for (int64_t unit = work->begin; unit < work->end;) {
-        int64_t first_lane = unit / geometry->tokens * GROUP_LANES;
-        int64_t end_lane = MIN(first_lane + GROUP_LANES, geometry->lanes);
-        int64_t first = unit % geometry->tokens;
-        int64_t count = MIN(geometry->tokens - first, work->end - unit);
-
-#pragma omp parallel for schedule(static) num_threads(work->width) if (work->width > 1)
-        for (int64_t lane = first_lane; lane < end_lane; lane++) {
-            for (int64_t time = first; time < first + count; time++)
-                advance_lane(call, states, lane, time);
-        }
-        unit += count;
+    for (int64_t unit = work->begin; unit < work->end; unit += stretch.tokens) {
+        stretch.first_lane = unit / geometry->tokens * GROUP_LANES;
+        stretch.lanes = MIN(GROUP_LANES, geometry->lanes - stretch.first_lane);
+        stretch.first_token = unit % geometry->tokens;
+        stretch.tokens = MIN(geometry->tokens - stretch.first_token, work->end - unit);
+        if (work->width > 1)
+            parallel_run(work->width, run_own_share, &stretch);
+        else
+            run_share(&stretch, 0, 1);
     }
 }
 

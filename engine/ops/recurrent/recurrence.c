@@ -2,11 +2,11 @@
  * each core reads only its own share of the weights, which then stays in its cache. */
 #include "engine/ops/recurrent/recurrence.h"
 
+#include "base/parallel.h"
 #include "engine/kernels/gemm/sgemm.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>
-#include <omp.h>
 #include <string.h>
 
 enum {
@@ -311,11 +311,22 @@ static void run_steps(const struct op_call *call, const struct op_work *work, in
             run_share(&task, share_start(stretches, threads, thread),
                       share_start(stretches, threads, thread + 1), stage == 0);
             /* With a thread for each direction, neither reads what the other writes. */
-            if (threads > params->directions) {
-#pragma omp barrier
-            }
+            if (threads > params->directions)
+                parallel_barrier();
         }
     }
+}
+
+struct steps {
+    const struct op_call *call;
+    const struct op_work *work;
+};
+
+static void run_own_steps(void *context)
+{
+    const struct steps *steps = context;
+
+    run_steps(steps->call, steps->work, omp_get_thread_num(), omp_get_num_threads());
 }
 
 static status *run(const struct op_call *call, const struct op_work *work)
@@ -327,8 +338,7 @@ static status *run(const struct op_call *call, const struct op_work *work)
     if (work->phase == PHASE_FINISH) {
         finish(call, work->temporary);
     } else if (work->width > 1 && call->phases[PHASE_STEPS].unit_ns >= THREADS_FROM_STEP_NS) {
-#pragma omp parallel num_threads(work->width)
-        run_steps(call, work, omp_get_thread_num(), omp_get_num_threads());
+        parallel_run(work->width, run_own_steps, &(struct steps){ call, work });
     } else {
         run_steps(call, work, 0, 1);
     }
