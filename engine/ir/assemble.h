@@ -15,6 +15,9 @@ status *graph_new(struct graph **out_graph);
 void graph_free(struct graph *graph);
 DEFINE_SCOPED(struct graph *, graph_free)
 
+/* Charges the budget for what the graph has grown by. */
+status *graph_charge(struct graph *graph);
+
 status *graph_add_value(struct graph *graph, const char *name, struct value **out_value);
 
 /* Takes a reference of its own. */

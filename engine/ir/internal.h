@@ -3,9 +3,6 @@
 
 #include "engine/ir/graph.h"
 
-/* Charges the budget for what the graph has grown by. */
-status *graph_charge(struct graph *graph);
-
 /* Takes *subgraph, and frees it with the graph. */
 status *graph_hold_subgraph(struct graph *graph, struct graph **subgraph);
 

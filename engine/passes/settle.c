@@ -47,7 +47,8 @@ static status *parse_node(struct node *node)
     node_release_params(node);
     memset(node->params, 0, node->op->params_bytes);
     node->parsed = true;
-    return blame_attributes(node, node->op->parse(node, node->params));
+    TRY(blame_attributes(node, node->op->parse(node, node->params)));
+    return graph_charge(node->graph); /* An operator may build tables there. */
 }
 
 static status *parse_parts(struct node *node)

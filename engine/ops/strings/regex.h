@@ -45,6 +45,7 @@ struct regex {
     size_t capacity;
     size_t class_count;
     size_t class_capacity;
+    size_t charged_bytes; /* To the memory budget. */
 };
 
 /* On zeroed storage, from a pattern that a zero byte follows. regex_fini() is due also after a failure. */

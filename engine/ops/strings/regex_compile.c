@@ -4,6 +4,7 @@
 #include "base/oniguruma.h"
 #include "base/utf8.h"
 #include "engine/ops/strings/regex.h"
+#include "mem/budget.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -13,6 +14,12 @@ enum {
     MAX_REPEATS = 1000,
     UNBOUNDED = -1,
 };
+
+/* Oniguruma does not say how much it holds. These lie above what 6.9 takes for a class, for the ranges of
+ * a property such as \pL, and for the other cases of letters. */
+#define CLASS_BYTES KIB
+#define PROPERTY_BYTES (8 * KIB)
+#define CASES_BYTES (24 * KIB)
 
 /* In the order of FLAG_LETTERS. Greed makes no difference to a longest match. */
 enum flag {
@@ -40,6 +47,13 @@ static bool accept(struct parser *parser, const char *word)
     return is_next;
 }
 
+static status *charge(struct regex *regex, size_t bytes)
+{
+    TRY(budget_charge(MEMORY_MODEL, bytes));
+    regex->charged_bytes += bytes;
+    return NULL;
+}
+
 static status *insert(struct regex *regex, size_t position, enum regex_code code, int64_t operand)
 {
     if (regex->length == REGEX_MAX_INSTRUCTIONS)
@@ -59,6 +73,17 @@ static status *emit(struct regex *regex, enum regex_code code, int64_t operand)
 
 /* ---- Single characters ---- */
 
+static size_t class_bytes(const struct text *source, bool ignores_case)
+{
+    size_t bytes = 2 * sizeof(OnigCodePoint) * source->length;
+
+    for (const char *at = text_string(source); at < text_string(source) + source->length; at++) {
+        bytes += *at == '[' ? CLASS_BYTES + (ignores_case ? CASES_BYTES : 0) : 0;
+        bytes += strncmp(at, "\\p", 2) == 0 ? PROPERTY_BYTES : 0;
+    }
+    return MAX(bytes, CLASS_BYTES);
+}
+
 static status *emit_class(struct parser *parser, const struct text *source)
 {
     struct regex *regex = parser->regex;
@@ -67,6 +92,7 @@ static status *emit_class(struct parser *parser, const struct text *source)
     struct regex_class class = { 0 };
 
     TRY(text_status(source));
+    TRY(charge(regex, class_bytes(source, parser->flags & IGNORES_CASE)));
     TRY(ARRAY_RESERVE(regex->classes, regex->class_capacity, regex->class_count + 1));
     TRY(oniguruma_compile(source, options, ONIG_SYNTAX_PERL, &class.others));
     for (OnigUChar code = 0; code < 128; code++) {
@@ -77,13 +103,63 @@ static status *emit_class(struct parser *parser, const struct text *source)
     return emit(regex, REGEX_CLASS, (int64_t)regex->class_count++);
 }
 
-static status *copy_through(struct parser *parser, const char *last, struct text *source)
-{
-    const char *found = strstr(parser->at, last);
+/* A class in Oniguruma's syntax. When case is ignored, RE2 folds a group such as \W before it takes the
+ * complement, and Oniguruma after, which would put "s" in it for the sake of the long s. So each complement
+ * gets brackets of its own. */
+struct set {
+    struct text members;
+    struct text complements;
+};
 
-    REQUIRE(found, "the pattern lacks a \"%s\"", last);
-    text_append(source, parser->at, (size_t)(found - parser->at) + strlen(last));
-    parser->at = found + strlen(last);
+static void set_fini(struct set *set)
+{
+    text_fini(&set->members);
+    text_fini(&set->complements);
+}
+
+static void add_group(struct set *set, bool is_complement, const char *members)
+{
+    if (is_complement)
+        text_printf(&set->complements, "[^%s]|", members);
+    else
+        text_append_string(&set->members, members);
+}
+
+static status *emit_set(struct parser *parser, const struct set *set, bool is_negated)
+{
+    SCOPED_FINI(text_fini) struct text source = { 0 };
+
+    TRY(text_status(&set->members));
+    TRY(text_status(&set->complements));
+    text_printf(&source, "%s%s", is_negated ? "(?!" : "(?:", text_string(&set->complements));
+    text_append_string(&source, set->members.length ? "[" : "(?!");
+    text_append(&source, text_string(&set->members), set->members.length);
+    text_printf(&source, "%s)%s", set->members.length ? "]" : ")", is_negated ? "(?s:.)" : "");
+    return emit_class(parser, &source);
+}
+
+/* Reads a group's name up to `closer`, or one letter without that. */
+static status *parse_named_group(struct parser *parser, const char *closer, bool is_posix, bool is_complement,
+                                 struct set *set)
+{
+    SCOPED_FINI(text_fini) struct text group = { 0 };
+
+    is_complement ^= closer && accept(parser, "^");
+
+    const char *end = closer ? strstr(parser->at, closer) : parser->at + 1;
+
+    REQUIRE(end, "the pattern lacks a \"%s\"", closer);
+    text_printf(&group, is_posix ? "[:%.*s:]" : "\\p{%.*s}", (int)(end - parser->at), parser->at);
+    TRY(text_status(&group));
+    parser->at = end + (closer ? strlen(closer) : 0);
+
+    /* Oniguruma's lack ASCII's symbols, and include what Unicode has not assigned. */
+    if (strcmp(text_string(&group), "[:punct:]") == 0)
+        add_group(set, is_complement, "!-/:-@\\[-`{-~");
+    else if (strcmp(text_string(&group), "\\p{C}") == 0)
+        add_group(set, is_complement, "\\p{Cc}\\p{Cf}\\p{Co}");
+    else
+        add_group(set, is_complement, text_string(&group));
     return NULL;
 }
 
@@ -102,77 +178,87 @@ static status *translate_number(struct parser *parser, int base, int most_digits
     return NULL;
 }
 
-/* Writes what follows a backslash as a member of one of Oniguruma's classes. */
-static status *translate_escape(struct parser *parser, struct text *source)
+/* Adds what follows a backslash. */
+static status *parse_escape(struct parser *parser, struct set *set)
 {
     const char letter = *parser->at;
 
     if (letter >= '0' && letter <= '7')
-        return translate_number(parser, 8, 3, source);
+        return translate_number(parser, 8, 3, &set->members);
     REQUIRE(letter != 0 && isascii(letter) && (!isalnum(letter) || strchr("adDfnpPrsStvwWx", letter)),
             "the pattern has an escape that RE2's syntax lacks: \\%.1s", parser->at);
     parser->at++;
-    if (strchr("xpP", letter) && *parser->at == '{') {
-        text_printf(source, "\\%c", letter);
-        TRY(copy_through(parser, "}", source));
+    if (strchr("pP", letter)) {
+        REQUIRE(*parser->at == '{' || isalpha((unsigned char)*parser->at), "the pattern's \\%c lacks a name",
+                letter);
+        return parse_named_group(parser, accept(parser, "{") ? "}" : NULL, false, letter == 'P', set);
+    }
+    if (letter == 'x' && *parser->at == '{') {
+        const size_t length = strspn(parser->at + 1, "0123456789abcdefABCDEF") + 2;
+
+        REQUIRE(parser->at[length - 1] == '}', "the pattern lacks a \"}\"");
+        text_printf(&set->members, "\\x%.*s", (int)length, parser->at);
+        parser->at += length;
     } else if (letter == 'x') {
-        TRY(translate_number(parser, 16, 2, source));
-    } else if (strchr("pP", letter) && isalpha((unsigned char)*parser->at)) {
-        text_printf(source, "\\%c{%c}", letter, *parser->at++);
-    } else if (letter == 's' || letter == 'S') {
-        text_append_string(source,
-                           letter == 's' ? "\\t\\n\\f\\r " : "\\x00-\\x08\\x0b\\x0e-\\x1f!-\\x{10ffff}");
+        TRY(translate_number(parser, 16, 2, &set->members));
+    } else if (strchr("dDsSwW", letter)) {
+        add_group(set, isupper(letter),
+                  tolower(letter) == 'd'   ? "0-9"
+                  : tolower(letter) == 's' ? "\\t\\n\\f\\r "
+                                           : "0-9A-Za-z_");
     } else if (isalpha(letter) && letter != 'v') {
-        text_printf(source, "\\%c", letter);
+        text_printf(&set->members, "\\%c", letter);
     } else {
-        text_printf(source, "\\x{%x}", letter == 'v' ? '\v' : letter);
+        text_printf(&set->members, "\\x{%x}", letter == 'v' ? '\v' : letter);
     }
     return NULL;
 }
 
 static status *parse_class(struct parser *parser)
 {
-    SCOPED_FINI(text_fini) struct text source = { 0 };
+    SCOPED_FINI(set_fini) struct set set = { 0 };
+    const bool is_negated = accept(parser, "^");
 
-    text_append_string(&source, accept(parser, "^") ? "[^" : "[");
     if (accept(parser, "]"))
-        text_append_string(&source, "\\]");
+        text_append_string(&set.members, "\\]");
     while (!accept(parser, "]")) {
-        REQUIRE(parser->at < parser->end, "the pattern lacks a \"]\"");
-        if (strncmp(parser->at, "[:", 2) == 0 && strstr(parser->at, ":]")) {
-            TRY(copy_through(parser, ":]", &source));
-        } else if (accept(parser, "\\")) {
-            bool is_set = strchr("dDpPsSwW", *parser->at);
+        bool is_group = true;
 
-            TRY(translate_escape(parser, &source));
-            if (is_set && accept(parser, "-"))
-                text_append_string(&source, "\\-");
+        REQUIRE(parser->at < parser->end, "the pattern lacks a \"]\"");
+        if (*parser->at == '[' && strstr(parser->at, ":]") && accept(parser, "[:")) {
+            TRY(parse_named_group(parser, ":]", true, false, &set));
+        } else if (accept(parser, "\\")) {
+            is_group = strchr("dDpPsSwW", *parser->at);
+            TRY(parse_escape(parser, &set));
         } else {
-            text_append(&source, parser->at++, 1);
+            is_group = false;
+            text_append_string(&set.members, *parser->at == '^' ? "\\" : "");
+            text_append(&set.members, parser->at++, 1);
         }
+        if (is_group && accept(parser, "-"))
+            text_append_string(&set.members, "\\-");
     }
-    text_append_string(&source, "]");
-    return emit_class(parser, &source);
+    return emit_set(parser, &set, is_negated);
 }
 
 static status *parse_character(struct parser *parser)
 {
-    SCOPED_FINI(text_fini) struct text source = { 0 };
+    SCOPED_FINI(set_fini) struct set set = { 0 };
     int32_t code;
 
     if (!parser->is_quoting && accept(parser, ".")) {
-        text_append_string(&source, parser->flags & DOT_TAKES_NEWLINE ? "(?s:.)" : ".");
-    } else if (!parser->is_quoting && accept(parser, "\\")) {
-        text_append_string(&source, "[");
-        TRY(translate_escape(parser, &source));
-        text_append_string(&source, "]");
+        text_append_string(&set.members, parser->flags & DOT_TAKES_NEWLINE ? "" : "\\n");
+        return emit_set(parser, &set, true);
+    }
+    if (!parser->is_quoting && accept(parser, "\\")) {
+        TRY(parse_escape(parser, &set));
     } else {
         parser->at += utf8_decode(parser->at, (size_t)(parser->end - parser->at), &code);
         if (!(parser->flags & IGNORES_CASE))
             return emit(parser->regex, REGEX_CHARACTER, code);
-        text_printf(&source, "[\\x{%x}]", code);
+        text_printf(&set.members, "\\x{%x}", code);
     }
-    return emit_class(parser, &source);
+    return emit_set(parser, &set, false);
 }
 
 /* ---- Structure ---- */
@@ -339,7 +425,8 @@ status *regex_init(struct regex *regex, const char *pattern, size_t bytes)
     REQUIRE(utf8_is_valid(pattern, bytes), "the pattern is not UTF-8");
     TRY(parse_alternatives(&parser));
     REQUIRE(parser.at == parser.end, "the pattern has a \")\" too many");
-    return emit(regex, REGEX_MATCH, 0);
+    TRY(emit(regex, REGEX_MATCH, 0));
+    return charge(regex, regex->capacity * sizeof *regex->program);
 }
 
 void regex_fini(struct regex *regex)
@@ -348,5 +435,6 @@ void regex_fini(struct regex *regex)
         onig_free(regex->classes[index].others);
     free(regex->classes);
     free(regex->program);
+    budget_release(MEMORY_MODEL, regex->charged_bytes);
     *regex = (struct regex){ 0 };
 }

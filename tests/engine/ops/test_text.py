@@ -88,6 +88,21 @@ def test_a_search_in_one_huge_string_stops_at_its_deadline(client):
     assert raised.value.code == "deadline_exceeded"
 
 
+@pytest.mark.parametrize("flags", ["", "(?i)"])
+def test_groups_of_characters_are_re2s(client, flags):
+    x = strings(*"aksSK0_^-$+ \nßſ\u212a\u0378\x08中")
+    groups = [r"\W", r"[\W^a]", r"[^\Ws]", r"[\D-]", r"\P{Lu}", r"\p{^Ll}", r"[^\P{^L}]", r"\pC", r"\PC"]
+    for each in [*groups, "[[:punct:]]", "[[:^punct:]]", "[[:^upper:]-]", "[[:digit:]-a]"]:
+        check(client, single("RegexFullMatch", x, pattern=flags + each), **ONCE)
+
+
+def test_compiled_patterns_count_against_the_memory_limit(start_daemon):
+    graph = single("RegexFullMatch", strings("a"), pattern="(?i)" + r"\pL" * 5000)
+    with inferd.Client(start_daemon("--memory-limit", "32M").socket) as client:
+        assert "memory" in refusal(client, graph)
+        check(client, single("RegexFullMatch", strings("a"), pattern=r"(?i)\pL"), **ONCE)
+
+
 def test_a_quadratic_search_for_tokens_is_stopped(client):
     assert "steps for each byte" in refusal(client, tokenizer(strings("a" * 20_000), tokenexp="a*b|a"))
 
