@@ -1,11 +1,9 @@
-/* ZipMap, which makes maps, and DictVectorizer and CastMap, which read one. */
+/* ZipMap, which makes maps, and DictVectorizer, which reads one. */
 #include "engine/ops/ml/ml.h"
 #include "engine/ops/strings/lookup.h"
 #include "engine/ops/strings/turn.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 /* Whichever of two lists the node has. */
 static status *parse_keys(const struct node *node, const char *ints_name, const char *strings_name,
@@ -183,103 +181,6 @@ static status *eval_vectorizer(struct op_eval *eval)
     return NULL;
 }
 
-/* ---- CastMap ---- */
-
-enum {
-    CAST_MAX_ENTRIES = 1 << 20 /* It does not yield. */
-};
-
-struct cast {
-    enum dtype dtype;
-    int is_sparse;
-    int64_t sparse_width;
-};
-
-static status *parse_cast(const struct node *node, void *params)
-{
-    struct cast *cast = params;
-    int choice;
-
-    TRY(node_choice(node, "cast_to", (const char *[]){ "TO_FLOAT", "TO_STRING", "TO_INT64", NULL }, &choice));
-    TRY(node_choice(node, "map_form", (const char *[]){ "DENSE", "SPARSE", NULL }, &cast->is_sparse));
-    cast->dtype = (const enum dtype[]){ DTYPE_F32, DTYPE_STRING, DTYPE_I64 }[choice];
-    cast->sparse_width = node_int(node, "max_map", 1);
-    REQUIRE(!cast->is_sparse || (cast->sparse_width > 0 && cast->sparse_width <= CAST_MAX_ENTRIES),
-            "max_map is %" PRId64 ", expected 1 to %d", cast->sparse_width, CAST_MAX_ENTRIES);
-    return NULL;
-}
-
-static status *parse_number(const char *text, const struct view *output, int64_t place)
-{
-    char *end;
-
-    errno = 0;
-    if (output->dtype == DTYPE_F32)
-        ((float *)view_data(output))[place] = strtof(text, &end);
-    else
-        ((int64_t *)view_data(output))[place] = strtoll(text, &end, 10);
-    REQUIRE(end != text && errno == 0, "\"%.40s\" is no %s", text, dtype_name(output->dtype));
-    return NULL;
-}
-
-static status *cast_value(struct op_eval *eval, const struct view *values, int64_t position, int64_t place)
-{
-    const struct view *output = &eval->outputs[0].view;
-    const struct tensor numbers = tensor_of_view(values);
-    char text[400];
-
-    if (values->dtype == output->dtype) {
-        copy_element(output, place, values, position);
-        return NULL;
-    }
-    if (values->dtype == DTYPE_STRING)
-        return parse_number(string_bytes(view_strings(values)[position]), output, place);
-    if (output->dtype == DTYPE_I64) {
-        ((int64_t *)view_data(output))[place] = tensor_int(&numbers, position);
-        return NULL;
-    }
-    size_t length = (size_t)snprintf(text, sizeof text, "%f", tensor_real(&numbers, position));
-
-    return string_store_add(eval->strings, text, length, view_strings(output) + place);
-}
-
-static status *eval_cast(struct op_eval *eval)
-{
-    static const struct string padding = { 3, "0.f" };
-    const struct cast *cast = eval->params;
-    struct view *output = &eval->outputs[0].view;
-    SCOPED_FINI(view_fini) struct view sorted = { 0 };
-
-    TRY(datum_require_map(&eval->inputs[0], "the input"));
-    const struct view *keys = &eval->inputs[0].sequence->items[MAP_KEYS];
-    const struct view *values = &eval->inputs[0].sequence->items[MAP_VALUES];
-
-    TRY(require_type(keys->dtype, TYPE_BIT(DTYPE_I64), "a key"));
-    TRY(require_type(values->dtype, TYPE_BIT(DTYPE_F32) | TYPES_STRING, "a value"));
-    if (shape_count(&keys->shape) > CAST_MAX_ENTRIES)
-        return TOO_LARGE("the map has more than the limit of %d entries", CAST_MAX_ENTRIES);
-    TRY(view_init_pooled(&sorted, DTYPE_I64,
-                         &SHAPE(shape_count(&keys->shape), sizeof(struct entry) / sizeof(int64_t))));
-
-    struct entry *entries = view_data(&sorted);
-    const int64_t count =
-        sort_entries((struct items){ DTYPE_I64, view_data(keys), shape_count(&keys->shape) }, entries);
-    const int64_t width = cast->is_sparse ? cast->sparse_width : count;
-
-    TRY(view_init_pooled(output, cast->dtype, &SHAPE(1, width)));
-    memset(view_data(output), 0, view_bytes(output));
-    for (int64_t place = 0; cast->dtype == DTYPE_STRING && place < width; place++)
-        view_strings(output)[place] = &padding;
-    for (int64_t index = 0; index < count; index++) {
-        int64_t place = cast->is_sparse ? entries[index].key : index;
-
-        REQUIRE(place >= 0, "the key %" PRId64 " is negative", place);
-        if (place < width)
-            TRY(cast_value(eval, values, entries[index].position, place));
-    }
-    return NULL;
-}
-
 #define MAP_OP(params_type, parse_function, eval_function)    \
     (&(const struct op){ .min_inputs = 1,                     \
                          .max_inputs = 1,                     \
@@ -293,6 +194,4 @@ OP_ROWS({ DOMAIN_ML, "ZipMap", 1, ML_OPSET, MAP_OP(struct zip, parse_zip, eval_z
           "classlabels_int64s classlabels_strings" },
         { DOMAIN_ML, "DictVectorizer", 1, ML_OPSET,
           MAP_OP(struct vocabulary, parse_vocabulary, eval_vectorizer),
-          "int64_vocabulary string_vocabulary" },
-        { DOMAIN_ML, "CastMap", 1, ML_OPSET, MAP_OP(struct cast, parse_cast, eval_cast),
-          "cast_to map_form max_map" });
+          "int64_vocabulary string_vocabulary" });

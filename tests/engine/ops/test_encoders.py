@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from support.draw import draws
+from support.errors import failure
 from support.graphs import check, loaded, refusal
 from support.trees import ml_graph, samples, tensor, trees_by_ids
 
@@ -132,6 +133,21 @@ def test_cast_map(client, form, target):
         client, "CastMap", x, *types, cast_to=f"TO_{target}", map_form=form, max_map=5
     )
     assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+@pytest.mark.parametrize("count", [0, 100_000])
+def test_cast_map_over_many_turns(client, count):
+    types = map_type(TensorProto.INT64, TensorProto.FLOAT), tensor_type(TensorProto.FLOAT)
+    keys = np.random.default_rng(0).permutation(count) - count // 2
+    x = {int(key) << 20: float(key) for key in keys}
+    assert answer(client, map_model("CastMap", *types), x).tolist() == [sorted(x.values())]
+
+
+def test_cast_map_stops_at_its_deadline(client):
+    types = map_type(TensorProto.INT64, TensorProto.FLOAT), tensor_type(TensorProto.FLOAT)
+    model = map_model("CastMap", *types, map_form="SPARSE", max_map=100_000_000)
+    with loaded(client, model) as name:
+        assert failure(client.infer, name, {"x": {1: 2.0}}, timeout=0.02).code == "deadline_exceeded"
 
 
 @pytest.mark.parametrize(
