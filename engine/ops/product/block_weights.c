@@ -8,7 +8,6 @@
 
 enum {
     MAX_SIDE = 1 << 30,
-    ROWS_AT_ONCE = 16, /* So that a transposed result is written in whole cache lines. */
     ACCURACY_INT8 = 4,
 };
 
@@ -42,38 +41,63 @@ static float zero_point_of(const struct block_weights *weights, int64_t row, int
                              weights->bits);
 }
 
-/* Widens a row from column `first` to the end of that block, or of the span. Returns where it stopped. */
-static int64_t widen_block(const struct block_weights *weights, int64_t row, int64_t first, int64_t end,
-                           float *out, int64_t stride)
+/* Widens a row from column `first` to the end of that block, or of the row. Returns where it stopped. */
+static int64_t widen_block(const struct block_weights *weights, int64_t row, int64_t first, float *out)
 {
     int64_t start = row * weights->row_codes;
     int64_t block = (start + first) / weights->block_size;
+    int64_t end = MIN(weights->depth, (block + 1) * weights->block_size - start);
     float scale = ((const float *)weights->scales.data)[block];
     float zero_point = zero_point_of(weights, row, first / weights->block_size);
 
-    end = MIN(end, (block + 1) * weights->block_size - start);
     for (int64_t column = first; column < end; column++) {
         int64_t index = start + column;
         float level = weights->levels ? weights->levels[block_code(weights->codes.data, index ^ 1, 4)]
                                       : (float)block_code(weights->codes.data, index, weights->bits);
 
-        out[column * stride] = (level - zero_point) * scale;
+        out[column] = (level - zero_point) * scale;
     }
     return end;
 }
 
-static void widen(const struct block_weights *weights, float *out, int64_t row_stride, int64_t column_stride)
+static status *widen_scattered(const struct block_weights *weights, const struct tensor *blocks, int64_t row,
+                               float *out)
 {
-    for (int64_t top = 0; top < weights->rows; top += ROWS_AT_ONCE) {
-        for (int64_t left = 0; left < weights->depth; left += weights->block_size) {
-            int64_t end = MIN(left + weights->block_size, weights->depth);
+    int64_t count = weights->row_codes / weights->block_size;
+    const float *scales = tensor_at(&weights->scales, row * count);
 
-            for (int64_t row = top; row < MIN(top + ROWS_AT_ONCE, weights->rows); row++) {
-                for (int64_t column = left; column < end;)
-                    column = widen_block(weights, row, column, end, out + row * row_stride, column_stride);
-            }
-        }
+    for (int64_t column = 0; column < weights->depth; column++) {
+        int64_t block = read_integer_once(blocks, column);
+        int code = block_code(weights->codes.data, row * weights->row_codes + column, weights->bits);
+
+        REQUIRE(block >= 0 && block < count, "g_idx holds %" PRId64 ", but there are %" PRId64 " blocks",
+                block, count);
+        out[column] = ((float)code - zero_point_of(weights, row, block)) * scales[block];
     }
+    return NULL;
+}
+
+/* `blocks` is the optional g_idx, which names each code's block. */
+static status *widen_rows(const struct block_weights *weights, const struct tensor *blocks, int64_t begin,
+                          int64_t end, float *matrix)
+{
+    for (int64_t row = begin; row < end; row++) {
+        float *out = matrix + row * weights->depth;
+
+        if (blocks)
+            TRY(widen_scattered(weights, blocks, row, out));
+        for (int64_t column = 0; !blocks && column < weights->depth;)
+            column = widen_block(weights, row, column, out);
+    }
+    return NULL;
+}
+
+static status *check_blocks(const struct block_weights *weights, const struct tensor *blocks)
+{
+    TRY(expect_index_dtype(blocks, "g_idx"));
+    return blocks && tensor_count(blocks) != weights->row_codes
+               ? expect_count(blocks, "g_idx", weights->depth)
+               : NULL;
 }
 
 static status *check_sizes(const struct block_weights *weights)
@@ -168,32 +192,24 @@ static void set_sizes(struct builder *builder, const struct block_weights *weigh
     build_set_int(builder, "block_size", weights->block_size);
 }
 
-static status *replace_product(struct node *node, struct block_weights *weights)
+/* A quant_type names one of bitsandbytes' formats, FP4 or NF4. Their blocks run on from one row into the
+ * next. */
+static status *parse_product(const struct node *node, void *params)
 {
-    SCOPED(constant_unref) struct constant *matrix = NULL;
-
-    TRY(read_tensors(node, 1, weights));
-    TRY(constant_new(DTYPE_F32, &SHAPE(weights->depth, weights->rows), &matrix));
-    widen(weights, constant_data(matrix), 1, weights->rows);
-
-    struct builder builder = builder_at(node);
-    return BUILD_REPLACE(&builder,
-                         BUILD(&builder, "MatMul", node->inputs[0], build_constant(&builder, matrix)));
-}
-
-static struct block_weights product_sizes(const struct node *node)
-{
-    return (struct block_weights){ node_int(node, "N", 0), node_int(node, "K", 0),
-                                   node_int(node, "block_size", 0), node_int(node, "bits", 4) };
-}
-
-static status *parse_n_bits(const struct node *node, void *params)
-{
+    static const float levels[2][16] = {
+        { 0, 1 / 192.F, 2 / 3.F, 1, 1 / 3.F, 0.5F, 1 / 6.F, 0.25F, -0.F, -1 / 192.F, -2 / 3.F, -1, -1 / 3.F,
+          -0.5F, -1 / 6.F, -0.25F },
+        { -1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+          0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1 },
+    };
     struct block_weights *weights = params;
+    int64_t format = node_int(node, "quant_type", -1);
 
-    *weights = product_sizes(node);
+    *weights = (struct block_weights){ node_int(node, "N", 0), node_int(node, "K", 0),
+                                       node_int(node, "block_size", 0), node_int(node, "bits", 4) };
     TRY(check_sizes(weights));
-    weights->row_codes = round_up(weights->depth, weights->block_size);
+    weights->levels = format == 0 || format == 1 ? levels[format] : NULL;
+    weights->row_codes = weights->levels ? weights->depth : round_up(weights->depth, weights->block_size);
     return NULL;
 }
 
@@ -217,27 +233,49 @@ static struct value *build_packed_product(struct builder *builder, const struct 
     return build_optional_add(builder, product, takes_bias ? NULL : node_input(node, 5));
 }
 
+/* The weights as [N, K]. Constants are widened here, since folding would decline to let large ones grow. */
+static status *build_widened(struct builder *builder, struct block_weights *weights, struct value **out_rows)
+{
+    const struct node *node = builder->anchor;
+    SCOPED(constant_unref) struct constant *matrix = NULL;
+    struct tensor constant_blocks = { 0 };
+    const struct tensor *blocks = node_input(node, 4) ? &constant_blocks : NULL;
+
+    if (!has_constant_weights(node, 1) || (blocks && !constant_source(node, 4))) {
+        *out_rows = BUILD(builder, "WidenBlocks", node->inputs[1], node->inputs[2], node_input(node, 3),
+                          node_input(node, 4));
+        set_sizes(builder, weights);
+        build_set_int(builder, "quant_type", node_int(node, "quant_type", -1));
+        return NULL;
+    }
+    TRY(read_tensors(node, 1, weights));
+    TRY(read_constant(node, 4, &constant_blocks));
+    TRY(check_blocks(weights, blocks));
+    TRY(constant_new(DTYPE_F32, &SHAPE(weights->rows, weights->depth), &matrix));
+    TRY(widen_rows(weights, blocks, 0, weights->rows, constant_data(matrix)));
+    *out_rows = build_constant(builder, matrix);
+    return NULL;
+}
+
 static status *expand_n_bits(struct node *node)
 {
     struct builder builder = builder_at(node);
     struct block_weights weights;
+    struct value *rows;
 
-    TRY(parse_n_bits(node, &weights));
+    TRY(parse_product(node, &weights));
     if (has_constant_weights(node, 1) && !node_input(node, 4)) {
         TRY(read_tensors(node, 1, &weights));
         return BUILD_REPLACE(&builder, build_packed_product(&builder, &weights));
     }
-
-    struct value *rows = BUILD(&builder, "WidenBlocks", node->inputs[1], node->inputs[2], node_input(node, 3),
-                               node_input(node, 4));
-    set_sizes(&builder, &weights);
+    TRY(build_widened(&builder, &weights, &rows));
 
     struct value *product =
         BUILD(&builder, "MatMul", node->inputs[0], build_transpose(&builder, rows, INTS(1, 0)));
     return BUILD_REPLACE(&builder, build_optional_add(&builder, product, node_input(node, 5)));
 }
 
-/* WidenBlocks(codes, scales, zero points, g_idx): the weights as [N, K]. g_idx names each code's block. */
+/* WidenBlocks(codes, scales, zero points, g_idx): the weights as [N, K]. */
 static struct block_weights weights_of_call(const struct op_call *call)
 {
     struct block_weights weights = *(const struct block_weights *)call->params;
@@ -252,12 +290,9 @@ static struct block_weights weights_of_call(const struct op_call *call)
 static status *infer_widen(struct op_call *call)
 {
     struct block_weights weights = weights_of_call(call);
-    const struct tensor *blocks = op_input(call, 3);
 
     TRY(check_tensors(&weights));
-    TRY(expect_index_dtype(blocks, "g_idx"));
-    if (blocks && tensor_count(blocks) != weights.row_codes)
-        TRY(expect_count(blocks, "g_idx", weights.depth));
+    TRY(check_blocks(&weights, op_input(call, 3)));
     op_set_output(call, 0, DTYPE_F32, &SHAPE(weights.rows, weights.depth));
     return NULL;
 }
@@ -270,58 +305,25 @@ static status *lower_widen(struct op_call *call)
     return NULL;
 }
 
-static status *widen_scattered(const struct block_weights *weights, const struct tensor *blocks, int64_t row,
-                               float *out)
-{
-    int64_t count = weights->row_codes / weights->block_size;
-    const float *scales = tensor_at(&weights->scales, row * count);
-
-    for (int64_t column = 0; column < weights->depth; column++) {
-        int64_t block = read_integer_once(blocks, column);
-        int code = block_code(weights->codes.data, row * weights->row_codes + column, weights->bits);
-
-        REQUIRE(block >= 0 && block < count, "g_idx holds %" PRId64 ", but there are %" PRId64 " blocks",
-                block, count);
-        out[column] = ((float)code - zero_point_of(weights, row, block)) * scales[block];
-    }
-    return NULL;
-}
-
 static status *run_widen(const struct op_call *call, const struct op_work *work)
 {
     struct block_weights weights = weights_of_call(call);
 
-    for (int64_t row = work->begin; row < work->end; row++) {
-        float *out = tensor_at(&call->outputs[0], row * weights.depth);
-
-        if (op_input(call, 3))
-            TRY(widen_scattered(&weights, &call->inputs[3], row, out));
-        for (int64_t column = 0; !op_input(call, 3) && column < weights.depth;)
-            column = widen_block(&weights, row, column, weights.depth, out, 1);
-    }
-    return NULL;
+    return widen_rows(&weights, op_input(call, 3), work->begin, work->end, call->outputs[0].data);
 }
 
-/* bitsandbytes' two formats, FP4 and NF4. Their blocks run on from one row into the next. */
 static status *expand_bnb4(struct node *node)
 {
-    static const float levels[2][16] = {
-        { 0, 1 / 192.F, 2 / 3.F, 1, 1 / 3.F, 0.5F, 1 / 6.F, 0.25F, -0.F, -1 / 192.F, -2 / 3.F, -1, -1 / 3.F,
-          -0.5F, -1 / 6.F, -0.25F },
-        { -1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
-          0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1 },
-    };
-    struct block_weights weights = product_sizes(node);
-    int64_t format = node_int(node, "quant_type", -1);
+    struct builder builder = builder_at(node);
+    struct block_weights weights;
+    struct value *rows;
 
-    REQUIRE(format == 0 || format == 1, "quant_type must be 0 or 1");
-    if (!node_int(node, "transB", 1))
-        return UNSUPPORTED("transB must be 1");
-    weights.bits = 4;
-    TRY(check_sizes(&weights));
-    weights.row_codes = weights.depth;
-    weights.levels = levels[format];
-    return replace_product(node, &weights);
+    TRY(parse_product(node, &weights));
+    REQUIRE(weights.levels, "quant_type must be 0 or 1");
+    TRY(build_widened(&builder, &weights, &rows));
+    if (node_int(node, "transB", 1))
+        rows = build_transpose(&builder, rows, INTS(1, 0));
+    return BUILD_REPLACE(&builder, BUILD(&builder, "MatMul", node->inputs[0], rows));
 }
 
 static bool is_by_rows(const struct node *node, const struct shape *shape)
@@ -438,7 +440,7 @@ static const struct op op_widen = {
     .min_inputs = 2,
     .max_inputs = 4,
     .params_bytes = sizeof(struct block_weights),
-    .parse = parse_n_bits,
+    .parse = parse_product,
     .infer = infer_widen,
     .lower = lower_widen,
     .run = run_widen,

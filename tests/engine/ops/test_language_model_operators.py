@@ -44,6 +44,8 @@ def test_matmul_bnb4(client, quant_type):
         weights = draw_bytes(draw, -(-depth * columns // 2)), draw_scales(draw, -(-depth * columns // block))
         sizes = {"K": depth, "N": columns, "block_size": block, "quant_type": quant_type}
         check(client, single("MatMulBnb4", draw.array([3, depth]), *weights, **sizes, **MICROSOFT), atol=1e-6)
+        fed = [each.array for each in weights]
+        check(client, single("MatMulBnb4", draw.array([3, depth]), *fed, **sizes, **MICROSOFT), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["packed", "bytes", "int4", "uint4"])
