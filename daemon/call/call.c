@@ -55,15 +55,16 @@ static void count(struct call *call, struct model_entry *entry)
     }
 }
 
-static int64_t rows_of(const struct view *input)
+/* Of strings, it is their tensor's and not their bytes'. */
+static struct shape shape_of(const struct view *input)
 {
     struct packed_head head = { .shape = input->shape };
 
     if (input->dtype == DTYPE_PACKED &&
         !status_consume(
             packed_read_head(&(struct packed_reader){ view_data(input), view_bytes(input) }, &head)))
-        return 1;
-    return head.shape.rank ? head.shape.dims[0] : 1;
+        return (struct shape){ 0 };
+    return head.shape;
 }
 
 static void remember_shapes(const struct call *call)
@@ -260,8 +261,8 @@ static status *submit(struct call *call, struct call_run *run)
     TRY(run_new(call->served->model, &options, &run->job.run));
     call->shape_count = MIN(info->input_count, ARRAY_COUNT(call->shapes));
     for (size_t i = 0; i < call->shape_count; i++)
-        call->shapes[i] = options.inputs[i].shape;
-    run->rows = info->input_count ? rows_of(&options.inputs[0]) : 1;
+        call->shapes[i] = shape_of(&options.inputs[i]);
+    run->rows = call->shape_count && call->shapes[0].rank ? call->shapes[0].dims[0] : 1;
     if (!finish_on_loop(call, &run->job))
         return schedule(call, run, options.inputs);
     digest(run);

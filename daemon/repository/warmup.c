@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "daemon/repository/inputs_change.h"
-#include "proto/kserve/strings.h"
+#include "daemon/repository/warmup_input.h"
 
 #include <string.h>
 
@@ -59,22 +59,6 @@ static void release_run(struct warmup *warmup)
 
 static void ran(struct call *call, status *failure);
 
-/* A sequence or a map is left out. */
-static status *make_zeros(const struct port *port, const struct shape *shape, struct view *out_view)
-{
-    size_t length_bytes = (size_t)shape_count(shape) * sizeof(uint32_t);
-    struct packed_writer writer;
-
-    if (port_is_plain(port)) {
-        TRY(view_init_pooled(out_view, port->dtype, shape));
-        memset(view_data(out_view), 0, view_bytes(out_view));
-    } else if (port->kind == PORT_TENSOR) {
-        TRY(strings_init(out_view, shape, length_bytes, &writer));
-        memset(writer.data, 0, length_bytes);
-    }
-    return NULL;
-}
-
 /* It needs release_run() whatever the outcome. */
 static status *submit(struct warmup *warmup, struct served_model *served, const struct config_warmup *run,
                       int64_t limit_ns)
@@ -88,7 +72,7 @@ static status *submit(struct warmup *warmup, struct served_model *served, const 
         struct view *view = &warmup->inputs[warmup->input_count];
 
         TRY(shape_check(&shape));
-        TRY(make_zeros(&info->inputs[warmup->input_count], &shape, view));
+        TRY(warmup_input_make(&info->inputs[warmup->input_count], &shape, warmup->is_on_ones, view));
     }
     TRY(peer_init_self(&warmup->peer, warmup->env->access));
     call_init(&warmup->call, warmup->env->calls, &warmup->peer, &ops);
@@ -134,13 +118,14 @@ static void inherit_shapes(struct warmup *warmup)
     const struct served_model *predecessor = warmup->predecessor;
     const struct port *inputs = model_info(predecessor->model)->inputs;
 
-    /* What a packed value held is not remembered. */
-    for (size_t i = 0; i < model_info(predecessor->model)->input_count; i++)
-        if (!port_is_plain(&inputs[i]))
-            return;
-    warmup->inherited_count = predecessor->recent_shape_count;
-    for (size_t i = 0; i < warmup->inherited_count; i++)
-        warmup->inherited[i] = (struct config_shape){ inputs[i].name, predecessor->recent_shapes[i] };
+    warmup->inherited_count = 0;
+    for (size_t i = 0; i < predecessor->recent_shape_count; i++) {
+        const struct shape *shape = &predecessor->recent_shapes[i];
+
+        /* An input that was omitted left no shape that fits. */
+        if (inputs[i].kind == PORT_TENSOR && status_consume(port_check_shape(&inputs[i], shape)))
+            warmup->inherited[warmup->inherited_count++] = (struct config_shape){ inputs[i].name, *shape };
+    }
 }
 
 /* Logs the change, if there is one. */
@@ -156,6 +141,7 @@ static bool inputs_have_changed(const struct warmup *warmup)
 
 static void judge_configured_take(struct warmup *warmup, status *failure)
 {
+    warmup->configured_runs++;
     failure = status_context(failure, "warm-up %zu failed", warmup->configured_runs);
     if (failure && warmup->is_last_resort) {
         log_warning("model \"%s\": %s", warmup->name, status_message(failure));
@@ -199,7 +185,8 @@ static void judge_control_take(struct warmup *warmup, status *failure)
 /* Takes the outcome of a run, and chooses the next stage. */
 static void judge_take(struct warmup *warmup, status *failure)
 {
-    if (warmup->is_cancelled) {
+    warmup->is_on_ones = !warmup->is_on_ones && status_code(failure) == STATUS_INVALID_ARGUMENT;
+    if (warmup->is_cancelled || warmup->is_on_ones) {
         status_free(failure);
     } else if (warmup->stage == WARMUP_CONFIGURED) {
         judge_configured_take(warmup, failure);
@@ -223,8 +210,8 @@ static status *submit_next(struct warmup *warmup)
         return submit_control(warmup);
     if (warmup->stage == WARMUP_SECOND_TRY)
         return submit_inherited(warmup, warmup->served, CONFIGURED_RUN_LIMIT_NS);
-    if (warmup->configured_runs < settings.warmup_count)
-        return submit_configured(warmup, &settings.warmups[warmup->configured_runs++]);
+    if (warmup->stage == WARMUP_CONFIGURED && warmup->configured_runs < settings.warmup_count)
+        return submit_configured(warmup, &settings.warmups[warmup->configured_runs]);
     warmup->stage = warmup->predecessor ? WARMUP_INHERITED : WARMUP_ENDED;
     if (!warmup->predecessor)
         return NULL;

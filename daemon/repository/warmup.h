@@ -1,7 +1,8 @@
 /* Runs a model on zeroes before it is published, so that no caller waits for its plans and kernels, and so
  * that one that cannot run replaces none that can. It uses the config's shapes, then those of the last
- * request that its predecessor answered. Zeroes are not valid input to every model, so a failure at the
- * latter counts only if the predecessor passes the same run. */
+ * request that its predecessor answered. Zeroes are not valid input to every model, as to one that divides by
+ * an input. So a run that fails on them is made again on ones, and a failure at the latter shapes counts only
+ * if the predecessor passes the same run. */
 #pragma once
 
 #include "daemon/repository/env.h"
@@ -28,7 +29,8 @@ struct warmup {
 
     /* Private. */
     enum warmup_stage stage;
-    size_t configured_runs;
+    bool is_on_ones;
+    size_t configured_runs; /* That have ended. */
     struct config_shape inherited[RECENT_SHAPES];
     size_t inherited_count;
     struct peer peer;

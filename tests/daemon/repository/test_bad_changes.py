@@ -5,10 +5,13 @@ import os
 import signal
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
+import inferd
 from support.small_models import model_of, port, save, scale
+from support.text_models import parse
 from support.web import call, factor_of, samples, tensor, wait_until_ready
 
 
@@ -91,6 +94,53 @@ def test_a_warm_up_that_the_predecessor_fails_too_holds_nothing_back(site):
     site.put(in_rows_of(2, 5), "m/2/model.onnx")
     daemon.wait_for_log('removed model "m" version 1')
     assert site.infer(2).data[0] == 5
+
+
+@pytest.mark.parametrize("configured", [{}, {"warmup": {"x": "4"}}], ids=["inherited", "configured"])
+@pytest.mark.parametrize(
+    ("kind", "value", "to_numbers"),
+    [
+        ("int64[n]", np.int64([1, 2, 3, 4]), "Identity(x)"),
+        ("float16[n]", np.float16([1, 2, 3, 4]), "Cast<to=7>(x)"),
+        ("string[n]", np.array(list("1234"), object), "Cast<to=7>(x)"),
+    ],
+    ids=["integers", "floats", "strings"],
+)
+def test_a_model_that_rejects_zeros_is_judged_on_ones(site, kind, value, to_numbers, configured):
+    def version(width, last):
+        constants = f"<int64[2] to = {{-1, {width}}}, int64 k = {{12}}>"
+        body = f"v = {to_numbers} r = Reshape(v, to) y = {last}"
+        return parse(f"g ({kind} x) => (int64[a, b] y) {constants} {{ {body} }}", 17)
+
+    site.put(version(1, "Mul(k, r)"), "m/1/model.onnx")
+    daemon = site.serve(**configured)
+    with inferd.Client(daemon.socket) as client:
+        client.infer("m", {"x": value})
+        site.put(version(2, "Div(k, r)"), "m/2/model.onnx")
+        daemon.wait_for_log('removed model "m" version 1')
+        assert client.infer("m", {"x": value})["y"].tolist() == [[12, 6], [4, 3]]
+        site.put(version(3, "Div(k, r)"), "m/3/model.onnx")
+        site.wait_for_refusal("warm-up", 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "to_tensor"),
+    [
+        ("seq(float[2])", "ConcatFromSequence<axis=0>(x)"),
+        ("map(string, float)", 'ai.onnx.ml.DictVectorizer<string_vocabulary=["a", "b"]>(x)'),
+    ],
+    ids=["sequence", "map"],
+)
+def test_a_model_of_containers_is_warmed_up(site, kind, to_tensor):
+    def version(width):
+        head = '<ir_version: 10, opset_import: ["": 17, "ai.onnx.ml": 1]>'
+        body = f"<int64[1] to = {{{width}}}> {{ v = {to_tensor} y = Reshape(v, to) }}"
+        return onnx.parser.parse_model(f"{head} g ({kind} x) => (float[n] y) {body}")
+
+    site.put(version(2), "m/1/model.onnx")
+    site.serve()
+    site.put(version(3), "m/2/model.onnx")
+    site.wait_for_refusal("a warm-up that its predecessor passes", 2)
 
 
 @pytest.mark.parametrize(
