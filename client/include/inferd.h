@@ -3,11 +3,12 @@
  * Errors.  A function that returns `inferd_error *` returns NULL on success. Otherwise the caller frees the
  *          error, and no `out_` argument was set. Once the connection is lost, every call fails with
  *          INFERD_UNAVAILABLE: close the client and connect again.
- * NULL.    A NULL handle, or a NULL for an argument that is not optional, is INFERD_INVALID_ARGUMENT. A
- * function that cannot fail gives 0 or NULL for it; inferd_result_error() gives that error. Threads. The
- * library starts none. A client, with its tensors and results, has one user at a time. Different clients are
- * independent. Fork.    A child makes its own client. It may free what it inherited, which does not disturb
- * the parent; any other use fails. Inherited tensors and results still share their bytes with the parent.
+ * NULL.    A NULL handle, or a NULL for an argument that is not optional, is INFERD_INVALID_ARGUMENT.
+ *          A function that cannot fail gives 0 or NULL for it; inferd_result_error() gives that error.
+ * Threads. The library starts none. A client, with its tensors and results, has one user at a time.
+ *          Different clients are independent.
+ * Fork.    A child makes its own client. It may free what it inherited, which does not disturb the parent;
+ *          any other use fails. Inherited tensors and results still share their bytes with the parent.
  * Signals. It never raises SIGPIPE, and resumes calls that a signal interrupts.
  * Exec.    Its descriptors close on exec.
  * Growth.  A structure that starts with `size` can gain members. Set it to the structure's sizeof, and
