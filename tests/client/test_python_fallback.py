@@ -2,6 +2,8 @@
 test applies it in a forked child."""
 
 import contextlib
+import os
+import signal
 import warnings
 
 import numpy as np
@@ -13,6 +15,7 @@ from onnx.helper import make_node
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 import inferd
+from inferd import _fallback
 from support import small_models
 from support.errors import failure
 from support.small_models import model_of, port
@@ -192,3 +195,43 @@ def test_a_mistake_does_not_move_a_session_and_values_are_onnxruntimes(child):
         assert_array_equal(value.numpy(), 2 * X)
         with warned():
             assert_array_equal(session.run(None, {"x": X, "factor": TEN}), [10 * X])
+
+
+def test_a_session_outlives_the_daemon(start_daemon, fork, monkeypatch):
+    daemon = start_daemon()
+    monkeypatch.setenv("INFERD_SOCKET", daemon.socket)
+
+    def work():
+        inferd.patch_onnxruntime()
+        _fallback._RESTART_WAIT_S = 0.1
+        session, closed = onnxruntime.InferenceSession(DOUBLE), onnxruntime.InferenceSession(DOUBLE)
+        closed.close()
+        os.kill(daemon.process.pid, signal.SIGKILL)
+        with warned("waited 0.1 s"):
+            assert_array_equal(session.run(None, {"x": X}), [2 * X])
+            assert_array_equal(session.run(None, {"x": X}), [2 * X])
+            assert "closed" in str(failure(closed.run, None, {"x": X}))
+
+    fork(work)()
+    daemon.kill()
+
+
+def test_a_node_that_rejects_its_inputs_moves_a_session_only_if_onnxruntime_accepts_them(child):
+    nodes = [make_node("Gather", ["x", "i"], ["g"]), make_node("Compress", ["g", "keep"], ["y"], axis=0)]
+    inputs = [port("x"), port("i", np.int64, [1]), port("keep", bool, ["n"])]
+    model = model_of(nodes, inputs, [port("y")]).SerializeToString()
+
+    @child
+    def _():
+        inferd.patch_onnxruntime()
+        session = onnxruntime.InferenceSession(model)
+        runtime, opened = _fallback.Policy.runtime, []
+        original = runtime.InferenceSession.__init__
+        runtime.InferenceSession.__init__ = lambda *given: opened.append(original(*given))
+        for index in (2, 3):
+            with warned():
+                error = failure(session.run, None, {"x": X, "i": [index], "keep": [True]})
+            assert isinstance(error, state.InvalidArgument) and f"index {index}" in str(error)
+        assert len(opened) == 1
+        with warned('node "y"'):  # ONNX Runtime ignores the flags beyond the axis.
+            assert_array_equal(session.run(None, {"x": X, "i": [1], "keep": [True, True]}), [X[1:]])

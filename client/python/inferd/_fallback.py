@@ -6,10 +6,12 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,6 +34,9 @@ _HARMLESS_PROVIDERS = (PROVIDER, "AzureExecutionProvider")
 _RANDOM_OPERATORS = {"Bernoulli", "Multinomial"} | {
     f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
 }
+# Long enough for a restart, and well short of the 30 s after which gunicorn kills a silent worker.
+_RESTART_WAIT_S = 5
+_FAILED_NODE = re.compile(r'node "[^"]*" \(\w+\)')
 
 
 class Policy:
@@ -42,6 +47,10 @@ class Policy:
     padding = os.environ.get("INFERD_PADDING") or "keep"
     seeded = False  # Whether the program has called set_seed().
     runtime: ClassVar[Any] = None  # ONNX Runtime's inner module, which keeps its own classes, if installed.
+
+
+def _may_fall_back() -> bool:
+    return bool(Policy.runtime) and not Policy.strict
 
 
 def _own_options(attributes: dict[str, Any], recorded: list[Call]) -> Any:
@@ -66,14 +75,14 @@ def _frozen(options: Any) -> Callable[[], Any]:
 def _in_either(method: Callable[..., Any]) -> Any:
     @functools.wraps(method)
     def call(self: PatchedSession, *arguments: Any, **keywords: Any) -> Any:
-        if self._inferd_fallback is None:
-            try:
-                return method(self, *arguments, **keywords)
-            except Error as error:
-                # Another thread's move closes the model under this call.
-                if self._inferd_fallback is None:
-                    self._move_while_open(error)
-        return getattr(self._inferd_fallback, method.__name__)(*arguments, **keywords)
+        if self._inferd_fallback is not None:
+            return getattr(self._inferd_fallback, method.__name__)(*arguments, **keywords)
+        try:
+            return method(self, *arguments, **keywords)
+        except Error as error:
+            return self._move_while_open(
+                error, lambda session: getattr(session, method.__name__)(*arguments, **keywords)
+            )
 
     return call
 
@@ -93,14 +102,18 @@ class PatchedSession(InferenceSession):
         self._inferd_arguments = _frozen(sess_options), providers, provider_options, keywords
         self._inferd_locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
         self._inferd_fallback = None
+        self._inferd_mistakes: set[str] = set()  # The nodes that have had their trial.
         ours = {"precision": Policy.precision, "padding": Policy.padding, **ours}
         self._read_own_keywords(path_or_bytes, sess_options, **ours)
         try:
             self._open_in_daemon(path_or_bytes, providers)
         except Error as error:
-            if Policy.strict or not Policy.runtime:
+            if not _may_fall_back():
                 raise
-            self._move_to_onnxruntime(path_or_bytes, error)
+            self._move(self._open_in_onnxruntime(path_or_bytes, error), error)
+            return
+        if _may_fall_back() and "wait" not in ours:
+            self._shared_model.restart_wait = _RESTART_WAIT_S
 
     def _check_patch_state(self, outline: Callable[[], Outline]) -> None:
         if Policy.seeded and (random := outline().operators() & _RANDOM_OPERATORS):
@@ -115,37 +128,53 @@ class PatchedSession(InferenceSession):
             if name in present and name not in _HARMLESS_PROVIDERS:
                 raise needs_onnxruntime(f"the provider {name}")
 
-    def _move_to_onnxruntime(self, source: ModelSource, reason: Error) -> None:
+    def _open_in_onnxruntime(self, source: ModelSource, reason: Error) -> Any:
         options, providers, provider_options, keywords = self._inferd_arguments
         try:
-            session = Policy.runtime.InferenceSession(
-                source, options(), providers, provider_options, **keywords
-            )
+            return Policy.runtime.InferenceSession(source, options(), providers, provider_options, **keywords)
         except UnicodeError:
             raise  # ONNX Runtime's message was not text, and this class cannot carry ours.
         except Exception as error:
             both = Error(f"{reason}. ONNX Runtime fails too: {error}", reason.code)
             raise also(both, type(error)) from None
+
+    def _move(self, session: Any, reason: Error) -> None:
         self._inferd_fallback = session
         try:
             warn(f"this session runs in ONNX Runtime, not in inferd: {reason}")
         except Warning as warning:  # Under -W error, the program would have run without us.
             sys.stderr.write(warnings.formatwarning(warning, type(warning), "inferd", 0, ""))
 
-    def _move_while_open(self, reason: Error) -> None:
-        """Raises `reason` unless it is a limit of inferd's, and the model can be opened as it was."""
-        if reason.code not in ("unsupported", "too_large") or Policy.strict or not Policy.runtime:
+    def _move_while_open(self, reason: Error, call: Callable[[Any], Any]) -> Any:
+        """Makes a call that has failed again in ONNX Runtime, or raises `reason`.
+
+        A node that rejects its inputs may be stricter than ONNX Runtime's, or the inputs may be wrong. So the
+        session moves only if the call succeeds there, and each node gets one such trial."""
+        is_mistake = reason.code in ("invalid_argument", "cancelled")
+        nodes = _FAILED_NODE.findall(str(reason)) if reason.code == "invalid_argument" else []
+        if is_mistake and not nodes:
             raise reason
         with self._inferd_locks.setdefault(os.getpid(), threading.Lock()):
+            # Another thread's move closes the model under this call.
             if self._inferd_fallback is None:
-                if (source := self._shared_model.files.unchanged_source()) is None:
+                source = self._shared_model.files.unchanged_source() if _may_fall_back() else None
+                if source is None or self._inferd_mistakes.intersection(nodes[-1:]):
                     raise reason
-                self._move_to_onnxruntime(source, reason)
+                self._inferd_mistakes.update(nodes[-1:])
+                session = self._open_in_onnxruntime(source, reason)
+                try:
+                    result = call(session) if is_mistake else None
+                except Exception:
+                    raise reason from None
+                self._move(session, reason)
                 self._shared_model.close()
+                if is_mistake:
+                    return result
+        return call(self._inferd_fallback)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_sess" and self._inferd_fallback is None and Policy.runtime and not Policy.strict:
-            self._move_while_open(needs_onnxruntime("InferenceSession._sess"))
+        if name == "_sess" and self._inferd_fallback is None and _may_fall_back():
+            return self._move_while_open(needs_onnxruntime("InferenceSession._sess"), attrgetter(name))
         if self._inferd_fallback is None:
             return super().__getattr__(name)
         return getattr(self._inferd_fallback, name)

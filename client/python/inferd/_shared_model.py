@@ -25,9 +25,10 @@ _LEAST_HELLO_S = 2.0
 class _Patience:
     """One call's allowance, which starts at its first setback."""
 
-    def __init__(self, wait: float) -> None:
-        self._wait = wait
-        self.deadline = time.monotonic() + wait
+    def __init__(self, wait: float, restart_wait: float) -> None:
+        self._wait, self._restart_wait = wait, restart_wait
+        self._start = time.monotonic()
+        self.restart_deadline = self._start + restart_wait
         self._pause = _FIRST_PAUSE_S
         self._was_cut_off = False
 
@@ -38,9 +39,10 @@ class _Patience:
             if self._was_cut_off:
                 raise Error(f"{error} twice during this call, so it is not sent again", error.code) from None
             self._was_cut_off = True
-        left = self.deadline - time.monotonic()
+        wait = self._restart_wait if error.code == "unavailable" else self._wait
+        left = self._start + wait - time.monotonic()
         if left <= 0:
-            raise Error(f"{error} (waited {self._wait:g} s)", error.code) from None
+            raise Error(f"{error} (waited {wait:g} s)", error.code) from None
         jitter = 0.5 + os.urandom(1)[0] / 512  # So that refused workers do not all return together.
         time.sleep(min(left, self._pause * jitter))
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
@@ -75,6 +77,7 @@ class SharedModel:
         self._with_defaults: SharedModel | None = None
         self._load_fields = option_fields
         self._wait = wait
+        self.restart_wait: float = original.restart_wait if original else wait
         self._locks: dict[int, threading.Lock] = {}  # By process, since a fork can copy a held lock.
         self._identity: bytes = original._identity if original else b""
         self._closed = False
@@ -90,7 +93,7 @@ class SharedModel:
 
     def _open(self) -> None:
         connection = Connection(self._paths)  # With no daemon there, this fails at once.
-        patience = _Patience(self._wait)
+        patience = _Patience(self._wait, self.restart_wait)
         try:
             self._link = self._attach(_greeted(connection, self._wait))
             return
@@ -133,10 +136,10 @@ class SharedModel:
             except Error as error:
                 if not self._may_pass(error):
                     raise
-                patience = _Patience(self._wait)
+                patience = _Patience(self._wait, self.restart_wait)
                 patience.outlast(error)
         else:
-            patience = _Patience(self._wait)
+            patience = _Patience(self._wait, self.restart_wait)
         return self._persist(
             lambda connection, model: connection.infer(model + fields, b"", inputs, watch), patience, watch
         )
@@ -149,7 +152,7 @@ class SharedModel:
             if watch:
                 watch()
             try:
-                return operation(*self._relink(patience.deadline - time.monotonic()))
+                return operation(*self._relink(patience.restart_deadline - time.monotonic()))
             except Error as error:
                 if not self._may_pass(error):
                     raise
