@@ -276,6 +276,7 @@ static status *start_run(struct call *call)
 
     TRY_ALLOC(run);
     *run = (struct call_run){ .call = call, .index = call->started_runs, .task.run = collect };
+    run->job.backlog = call->live_runs;
     list_append(&call->runs, &run->link);
     call->live_runs++;
 

@@ -32,6 +32,8 @@ struct job {
     /* On any thread, without the scheduler's lock. The job is the submitter's again, to be retired. */
     void (*finished)(struct job *job);
     int sharers; /* See run_sharers(). 0 counts as 1. */
+    /* How many other jobs its request has in hand. So many of its process's later jobs may overtake it. */
+    size_t backlog;
 
     /* The outcome. */
     status *failure; /* The submitter frees it. */

@@ -195,7 +195,28 @@ void queue_add_first(struct queue *queue, struct job *job)
 
 void queue_add_last(struct queue *queue, struct job *job)
 {
-    add_before(queue, job, &job->share->lanes[job->priority].members);
+    struct list *jobs = &job->share->lanes[job->priority].members;
+
+    /* With less backlog than the job before it, it would keep newcomers from overtaking any. */
+    if (!list_is_empty(jobs))
+        job->backlog = CONTAINER_OF(jobs->previous, struct job, link)->backlog;
+    add_before(queue, job, jobs);
+}
+
+/* A short request need not wait for all that a long one has queued. Each overtaking uses up some of the
+ * overtaken job's backlog, so a stream of short requests cannot starve the long one. */
+static struct list *overtake(struct list *jobs, const struct job *job)
+{
+    struct list *position = jobs;
+
+    for (; position->previous != jobs; position = position->previous) {
+        struct job *ahead = CONTAINER_OF(position->previous, struct job, link);
+
+        if (ahead->backlog <= job->backlog)
+            break;
+        ahead->backlog--;
+    }
+    return position;
 }
 
 void queue_add_new(struct queue *queue, struct job *job, int64_t now_ns)
@@ -212,7 +233,7 @@ void queue_add_new(struct queue *queue, struct job *job, int64_t now_ns)
             }
         }
     }
-    add_before(queue, job, jobs);
+    add_before(queue, job, overtake(jobs, job));
 }
 
 void queue_note_late(struct job *job, int64_t now_ns)

@@ -125,6 +125,23 @@ static void a_process_that_is_late_is_served_newest_first(void **state)
     assert_ptr_equal(queue_first(&queue, PRIORITY), &jobs[2]);
 }
 
+static void a_lone_job_overtakes_a_backlog_but_cannot_starve_it(void **state)
+{
+    for (int i = 0; i < 4; i++)
+        assert_ok(add(1, 0, 1));
+    for (int i = 0; i < 3; i++)
+        jobs[i].backlog = 3;
+    queue_remove(&queue, &jobs[3]);
+    queue_add_last(&queue, &jobs[3]);
+    for (int i = 0; i < 5; i++)
+        assert_ok(add(1, 0, 1));
+
+    const struct job *job = queue_first(&queue, PRIORITY);
+
+    for (size_t i = 0; i < job_count; i++, job = queue_next(job))
+        assert_int_equal(job - jobs, ((int[]){ 4, 5, 6, 0, 1, 2, 3, 7, 8 })[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +151,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_walk_visits_every_job_once, start, finish),
         cmocka_unit_test_setup_teardown(a_flood_leaves_room_for_other_processes_and_users, start, finish),
         cmocka_unit_test_setup_teardown(a_process_that_is_late_is_served_newest_first, start, finish),
+        cmocka_unit_test_setup_teardown(a_lone_job_overtakes_a_backlog_but_cannot_starve_it, start, finish),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
