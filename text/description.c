@@ -58,17 +58,13 @@ static status *parse_scorer(struct text_description *description, const cJSON *c
     TRY(parse_labels(description, config));
     TRY(hub_string(config, "problem_type", &problem));
     description->kind = description->label_count == 1 ? TEXT_RERANKER : TEXT_CLASSIFIER;
-    if (description->kind == TEXT_CLASSIFIER) {
-        description->score_activation = strcmp(problem, "multi_label_classification") == 0
-                                            ? ACTIVATION_SIGMOID
-                                        : strcmp(problem, "regression") == 0 ? ACTIVATION_IDENTITY
-                                                                             : ACTIVATION_SOFTMAX;
-        return NULL;
-    }
-    description->score_activation = ACTIVATION_SIGMOID;
-    TRY(hub_activation(config, "sbert_ce_default_activation_function", &description->score_activation));
-    return hub_activation(hub_member(config, "sentence_transformers"), "activation_fn",
-                          &description->score_activation);
+    if (description->kind == TEXT_RERANKER || strcmp(problem, "multi_label_classification") == 0)
+        description->score_activation = ACTIVATION_SIGMOID;
+    else if (strcmp(problem, "regression") == 0)
+        description->score_activation = ACTIVATION_IDENTITY;
+    else
+        description->score_activation = ACTIVATION_SOFTMAX;
+    return NULL;
 }
 
 /* Some families number their positions from after the padding token's id. */
@@ -164,10 +160,7 @@ static status *parse_prompts(struct text_description *description, const cJSON *
 static status *parse_library_config(struct text_description *description, const cJSON *config)
 {
     TRY(parse_prompts(description, config));
-    TRY(hub_count(config, "truncate_dim", &description->pooling.kept_width));
-    if (description->kind != TEXT_RERANKER)
-        return NULL;
-    return hub_activation(config, "activation_fn", &description->score_activation);
+    return hub_count(config, "truncate_dim", &description->pooling.kept_width);
 }
 
 status *text_description_new(const struct hub_files *files, struct text_description **out_description)

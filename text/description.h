@@ -31,7 +31,7 @@ struct text_description {
 
     const char **labels; /* Of the others: one for each logit. */
     size_t label_count;
-    enum activation score_activation; /* From logits to scores. The identity, if the files ask for that. */
+    enum activation score_activation; /* From logits to scores. */
 
     struct arena arena; /* Holds all of the above; arena.bytes is how much. */
 };

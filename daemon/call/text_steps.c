@@ -221,9 +221,7 @@ static status *finish_scores(const struct text_description *description, const s
             "the graph gives %zu logits, but config.json has %zu labels", row->width,
             description->label_count);
     if (!job->raw_scores)
-        activation_apply(description->kind == TEXT_RERANKER ? ACTIVATION_SIGMOID
-                                                            : description->score_activation,
-                         row->values, row->width);
+        activation_apply(description->score_activation, row->values, row->width);
     return NULL;
 }
 

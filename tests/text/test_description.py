@@ -120,13 +120,10 @@ def test_no_tokens_pool_to_zeros(read):
         ),
         (scorer("score"), {"kind": "reranker", "scores": close(SIGMOID)}),
         (
-            scorer("score", sbert_ce_default_activation_function="torch.nn.modules.linear.Identity"),
-            {"scores": close(LOGITS)},
+            scorer("score", sentence_transformers={"activation_fn": "torch.nn.SiLU"}),
+            {"scores": close(SIGMOID)},
         ),
-        (
-            scorer("score", sentence_transformers={"activation_fn": "torch.nn.Tanh"}),
-            {"scores": close(np.tanh(LOGITS))},
-        ),
+        (scorer("height", "width", problem_type="regression"), {"scores": close(LOGITS)}),
         (
             scorer("no", "yes"),
             {
