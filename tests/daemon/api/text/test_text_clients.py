@@ -52,7 +52,7 @@ def test_cohere(server, kind):
 
 
 def test_hugging_face(server):
-    embedder = huggingface_hub.InferenceClient(f"{server.url}/models/embedder", token=False)
+    embedder = huggingface_hub.InferenceClient(f"{server.url}/models/embedder", token="unused")
     vectors = EMBEDDER.vectors(TEXTS)
     assert_near(embedder.feature_extraction(TEXTS[0]), vectors[:1])
     assert_near(
@@ -62,6 +62,6 @@ def test_hugging_face(server):
     with pytest.raises(huggingface_hub.errors.HfHubHTTPError, match="forbids truncation"):
         embedder.feature_extraction(TEXTS[-1], truncate=False)
 
-    classifier = huggingface_hub.InferenceClient(f"{server.url}/models/classifier", token=False)
+    classifier = huggingface_hub.InferenceClient(f"{server.url}/models/classifier", token="unused")
     labels = [each.label for each in classifier.text_classification("the ferry", top_k=2)]
     assert labels == [CLASSIFIER.labels[index] for index in np.argsort(-CLASSIFIER.logits("the ferry"))[:2]]
