@@ -44,7 +44,7 @@ static bool match_ports(const struct node *append, size_t formula_uses, int64_t 
     const struct port *port = plain_input(graph, past);
 
     if (!port || port->dtype != DTYPE_F32 || value_sole_consumer(past) != append ||
-        present->output_uses != 1 || present->node_uses != formula_uses || node_int(append, "windowed", 0))
+        present->output_uses != 1 || present->node_uses != formula_uses)
         return false;
     out_ports[0] = find_value(graph->inputs, graph->input_count, past);
     out_ports[1] = find_value(graph->outputs, graph->output_count, present);

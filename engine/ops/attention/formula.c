@@ -38,6 +38,16 @@ static struct value *cap_scores(struct builder *builder, struct value *scores, f
     return BUILD(builder, "Mul", BUILD(builder, "Tanh", BUILD(builder, "Div", scores, cap)), cap);
 }
 
+/* The share of each query's weight that its keys keep beside the sink. */
+static struct value *share_of_keys(struct builder *builder, const struct attention_formula *formula)
+{
+    struct value *keys =
+        BUILD(builder, "ReduceLogSumExp", formula->scores[ATTENTION_BIASED], build_ints(builder, INTS(-1)));
+
+    return BUILD(builder, "Sigmoid",
+                 BUILD(builder, "Sub", keys, group_heads(builder, formula, formula->sinks, false)));
+}
+
 struct value *build_attention(struct builder *builder, struct attention_formula *formula)
 {
     struct value *queries = group_heads(builder, formula, formula->queries, false);
@@ -58,6 +68,8 @@ struct value *build_attention(struct builder *builder, struct attention_formula 
     scores = BUILD_ON_AXIS(builder, "Softmax", -1, scores);
     if (bias && formula->zeroes_masked_rows)
         scores = BUILD(builder, "ZeroMaskedRows", scores, bias);
+    if (formula->sinks)
+        scores = BUILD(builder, "Mul", scores, share_of_keys(builder, formula));
     formula->scores[ATTENTION_WEIGHTS] = scores;
     return BUILD(builder, "MatMul", scores, values);
 }

@@ -18,9 +18,10 @@ struct attention_formula {
     struct value *queries;
     struct value *keys;
     struct value *values;
-    struct value *bias;      /* Optional; broadcasts to [batch, query heads, queries, keys]. */
-    float scale;             /* 0 for one over the root of the head size. */
-    float softcap;           /* 0 for none. */
+    struct value *bias;  /* Optional; broadcasts to [batch, query heads, queries, keys]. */
+    struct value *sinks; /* Optional; [query heads, 1, 1] or a scalar: the score of a key without a value. */
+    float scale;         /* 0 for one over the root of the head size. */
+    float softcap;       /* 0 for none. */
     bool zeroes_masked_rows; /* A query whose bias is all minus infinity gets zeroes, not NaN. */
 
     /* Set by build_attention(). Pass one to build_merge_heads() to read it. */

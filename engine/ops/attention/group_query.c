@@ -15,6 +15,7 @@ enum {
     INPUT_SINES,
     INPUT_POSITION_IDS,
     INPUT_BIAS,
+    INPUT_SINKS,
     INPUT_FIRST_UNSUPPORTED,
     MAX_HEADS = 1 << 20,
 };
@@ -105,10 +106,6 @@ static status *infer_append(struct op_call *call)
         TRY(expect_dtype(past, "the past", DTYPE_F32));
         TRY(expect_shape(past, "the past",
                          SHAPE(shape.dims[0], shape.dims[1], tensor_dim_from_end(past, 2), shape.dims[3])));
-        /* Until it is full, a windowed cache is laid out as any other. */
-        if (node_int(call->node, "windowed", 0) && shape.dims[2] > past->shape.dims[2])
-            return UNSUPPORTED("sliding_window_cache is not supported beyond the cache's %" PRId64 " tokens",
-                               past->shape.dims[2]);
         shape.dims[2] = MAX(shape.dims[2], past->shape.dims[2]);
     }
     op_set_output(call, 0, DTYPE_F32, &shape);
@@ -178,27 +175,78 @@ static struct value *rotate(struct builder *builder, struct value *x, struct val
         VALUES(x, node_input(node, INPUT_COSINES), node_input(node, INPUT_SINES), positions));
 }
 
-static struct value *append(struct builder *builder, struct value *recent, struct value *positions,
+/* Where a step's keys lie. */
+struct rows {
+    struct value *positions; /* Of the new tokens. */
+    struct value *last;
+    struct value *count;
+    struct value *bias;
+    struct value *kept; /* Of a windowed cache: the first that stays in it. */
+};
+
+static struct value *length_of(struct builder *builder, struct value *x)
+{
+    return BUILD(builder, "Gather", BUILD(builder, "Shape", x), build_scalar(builder, DTYPE_I64, 2));
+}
+
+/* Broadcasts the first three axes of `x` with those of `other`. */
+static struct value *expand_rows(struct builder *builder, struct value *x, struct value *other)
+{
+    struct value *rows = build_with_int(builder, "Shape", "end", 3, VALUES(other));
+
+    return BUILD(builder, "Expand", x,
+                 BUILD_ON_AXIS(builder, "Concat", 0, rows, build_ints(builder, INTS(1))));
+}
+
+/* See windowed_cache.c. */
+static void move_into_window(struct builder *builder, struct value *queries, struct rows *rows)
+{
+    struct value *past = builder->anchor->inputs[INPUT_PAST_KEYS];
+
+    rows->positions = build_node(builder, "CacheWindow", VALUES(rows->positions, rows->last, past), 4);
+    build_set_int(builder, "window", node_int(builder->anchor, "local_window_size", -1));
+    rows->last = build_output(builder, 1);
+    rows->kept = build_output(builder, 2);
+
+    struct value *columns = build_output(builder, 3);
+    rows->count = BUILD(builder, "Add", length_of(builder, past), length_of(builder, queries));
+    if (rows->bias)
+        rows->bias = BUILD_ON_AXIS(builder, "GatherElements", 3, expand_rows(builder, rows->bias, columns),
+                                   expand_rows(builder, columns, rows->bias));
+}
+
+static struct value *append(struct builder *builder, struct value *recent, const struct rows *rows,
                             size_t past)
+{
+    return BUILD(builder, "CacheAppend", recent, rows->positions, rows->count,
+                 node_input(builder->anchor, past));
+}
+
+static struct value *present(struct builder *builder, struct value *appended, const struct rows *rows,
+                             size_t past)
+{
+    return rows->kept ? BUILD(builder, "CacheEvict", appended, rows->kept, builder->anchor->inputs[past])
+                      : appended;
+}
+
+static struct value *sinks(struct builder *builder, int64_t heads)
 {
     const struct node *node = builder->anchor;
 
-    return build_with_int(
-        builder, "CacheAppend", "windowed", node_int(node, "sliding_window_cache", 0),
-        VALUES(recent, positions, node->inputs[INPUT_TOTAL_LENGTH], node_input(node, past)));
+    if (node_input(node, INPUT_SINKS))
+        return build_reshape(builder, node->inputs[INPUT_SINKS], INTS(heads, 1, 1));
+    return node_int(node, "smooth_softmax", 0) == 1 ? build_scalar(builder, DTYPE_F32, 0) : NULL;
 }
 
 static status *refuse_unsupported(const struct node *node)
 {
-    static const char *const inputs[] = { "head_sink",     "k_scale",       "v_scale",
-                                          "q_norm_weight", "k_norm_weight", "query_seqlens" };
+    static const char *const inputs[] = { "k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
+                                          "query_seqlens" };
 
     for (size_t index = 0; index < ARRAY_COUNT(inputs); index++) {
         if (node_input(node, INPUT_FIRST_UNSUPPORTED + index))
             return UNSUPPORTED("the input %s is not supported", inputs[index]);
     }
-    if (node_int(node, "smooth_softmax", 0) == 1)
-        return UNSUPPORTED("smooth_softmax is not supported");
     if (node_int(node, "causal", 1) == 0)
         return UNSUPPORTED("causal=0 is not supported");
     if (node_output(node, 3))
@@ -214,6 +262,8 @@ static status *check_node(const struct node *node, int64_t heads, int64_t key_he
     REQUIRE(heads > 0 && heads <= MAX_HEADS && key_heads > 0 && key_heads <= heads,
             "num_heads or kv_num_heads is out of range");
     REQUIRE(!node_input(node, 1) == !node_input(node, 2), "key and value must be given together");
+    REQUIRE(!node_input(node, INPUT_PAST_KEYS) == !node_input(node, INPUT_PAST_VALUES),
+            "past_key and past_value must be given together");
     REQUIRE(node_input(node, INPUT_LAST_POSITIONS) && node_input(node, INPUT_TOTAL_LENGTH),
             "seqlens_k and total_sequence_length are required");
     return refuse_unsupported(node);
@@ -237,23 +287,31 @@ static status *expand(struct node *node)
         rotary_positions =
             BUILD(&builder, "RotaryPositions", positions, total, node->inputs[INPUT_POSITION_IDS]);
 
+    struct rows rows = { positions, node->inputs[INPUT_LAST_POSITIONS], total, node_input(node, INPUT_BIAS) };
+    if (node_int(node, "sliding_window_cache", 0) && node_input(node, INPUT_PAST_KEYS))
+        move_into_window(&builder, parts[0], &rows);
+
     struct attention_formula formula = { .queries = rotate(&builder, parts[0], rotary_positions),
                                          .scale = node_float(node, "scale", 0),
                                          .softcap = node_float(node, "softcap", 0),
                                          .zeroes_masked_rows = true };
-    formula.keys = append(&builder, rotate(&builder, parts[1], rotary_positions), positions, INPUT_PAST_KEYS);
-    formula.values = append(&builder, parts[2], positions, INPUT_PAST_VALUES);
-    formula.bias =
-        build_with_int(&builder, "WindowBias", "window", node_int(node, "local_window_size", -1),
-                       VALUES(formula.queries, formula.keys, positions, node->inputs[INPUT_LAST_POSITIONS]));
-    if (node_input(node, INPUT_BIAS))
-        formula.bias =
-            BUILD(&builder, "Add", formula.bias,
-                  BUILD(&builder, "MaskBias", formula.queries, formula.keys, node->inputs[INPUT_BIAS]));
+    formula.sinks = sinks(&builder, heads);
+    formula.keys = append(&builder, rotate(&builder, parts[1], rotary_positions), &rows, INPUT_PAST_KEYS);
+    formula.values = append(&builder, parts[2], &rows, INPUT_PAST_VALUES);
+    formula.bias = build_with_int(&builder, "WindowBias", "window", node_int(node, "local_window_size", -1),
+                                  VALUES(formula.queries, formula.keys, rows.positions, rows.last));
+    if (rows.bias)
+        formula.bias = BUILD(&builder, "Add", formula.bias,
+                             BUILD(&builder, "MaskBias", formula.queries, formula.keys, rows.bias));
 
     struct value *result = build_merge_heads(&builder, build_attention(&builder, &formula), node->inputs[0]);
-    return BUILD_REPLACE(&builder, result, formula.keys, formula.values);
+    struct value *keys = present(&builder, formula.keys, &rows, INPUT_PAST_KEYS);
+    return BUILD_REPLACE(&builder, result, keys, present(&builder, formula.values, &rows, INPUT_PAST_VALUES));
 }
+
+static const struct op op_group_query = {
+    .min_inputs = 1, .max_inputs = 17, .max_outputs = 4, .expand = expand
+};
 
 static const struct op op_positions = {
     .min_inputs = 3,
@@ -283,10 +341,11 @@ static const struct op op_append = {
     .run = run_append,
 };
 
-OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, 1, FORMULA(1, 17, expand, .max_outputs = 4),
+OP_ROWS({ DOMAIN_MICROSOFT, "GroupQueryAttention", 1, 1, &op_group_query,
           "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
           "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale "
           "sliding_window_cache smooth_softmax softcap v_quant_type" },
+        { DOMAIN_INTERNAL, "GroupQueryAttention", 1, OPSET_MAX, &op_group_query },
         { DOMAIN_INTERNAL, "CachePositions", 1, OPSET_MAX, &op_positions },
         { DOMAIN_INTERNAL, "RotaryPositions", 1, OPSET_MAX, &op_rotary_positions },
         { DOMAIN_INTERNAL, "CacheAppend", 1, OPSET_MAX, &op_append });

@@ -1,6 +1,7 @@
 """What ONNX Runtime's tools write for language models: weights of a few bits, and a cache of keys."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
@@ -101,7 +102,9 @@ def test_group_query_attention(client):
             *tables,
             position_ids,
             bias,
+            draw.array([heads]) if draw.chance(0.3) else None,
             outputs=3,
+            smooth_softmax=draw.choice([None, None, 1]),
             num_heads=heads,
             kv_num_heads=key_heads,
             do_rotary=int(tables[0] is not None),
@@ -130,8 +133,86 @@ def cache_step(last: int, total: int, *later_inputs, **attributes) -> Graph:
     return single("GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1, **attributes, **MICROSOFT)
 
 
-def test_a_windowed_cache_runs_until_it_is_full(client):
-    check(client, cache_step(1, 2, outputs=3, sliding_window_cache=1, local_window_size=2))
+def test_a_windowed_cache_drops_tokens_as_onnxruntimes_does(client):
+    for draw in draws(40):
+        window, length = draw.integer(1, 6), draw.choice([1, 1, 3, 20])
+        capacity, past = window + draw.choice([0, 1, 4]), draw.choice([0, draw.integer(1, 30)])
+        batch = 1 if past and length > 1 else draw.integer(1, 3)
+        totals = np.full(batch, past + length, np.int32)
+        totals[1:] -= draw.integer(0, past)
+        graph = single(
+            "GroupQueryAttention",
+            *[draw.array([batch, length, heads * 16]) for heads in (4, 2, 2)],
+            *draw.array([2, batch, 2, capacity, 16]),
+            totals - 1,
+            np.int32(past + length),
+            *map(constant, draw.array([2, 64, 8])),
+            None,
+            draw.array([1, 4, length, past + length]) if draw.chance(0.3) else None,
+            outputs=3,
+            num_heads=4,
+            kv_num_heads=2,
+            do_rotary=1,
+            local_window_size=window,
+            sliding_window_cache=1,
+            **MICROSOFT,
+        )
+        expected = run_onnxruntime(graph)
+        for sequence, total in enumerate(totals):
+            held = total if total <= capacity else capacity - (capacity - total) % (capacity - window + 1)
+            expected[1][sequence, :, held:] = expected[2][sequence, :, held:] = 0  # They are unspecified.
+        check(client, graph, expected, atol=1e-4)
+
+
+def sparse_step(draw, batch, past, length, starts, columns):
+    return single(
+        "SparseAttention",
+        *[draw.array([batch, length, heads * 16]) for heads in (4, 2, 2)],
+        *np.pad(draw.array([2, batch, 2, past, 16]), [(0, 0)] * 3 + [(0, 64 - past), (0, 0)]),
+        np.int32(starts),
+        np.int32(columns),
+        np.int32(past + length),
+        np.full(batch, past + length, np.int32),
+        *map(constant, draw.array([2, 64, 8])),
+        outputs=3,
+        num_heads=4,
+        kv_num_heads=2,
+        sparse_block_size=16,
+        do_rotary=1,
+        **MICROSOFT,
+    )
+
+
+def run_with_shared_caches(graph):
+    """ONNX Runtime's SparseAttention writes the presents into the pasts."""
+    session = onnxruntime.InferenceSession(graph.typed_model().SerializeToString())
+    binding = session.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in graph.feeds.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output(graph.outputs[0])
+    for output, past in zip(graph.outputs[1:], ["x3", "x4"]):
+        binding.bind_ortvalue_output(output, values[past])
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
+
+
+@pytest.mark.parametrize(("batch", "past", "length"), [(2, 0, 60), (2, 50, 1), (1, 20, 30), (1, 0, 1)])
+def test_sparse_attention(client, batch, past, length):
+    starts = [[0, 1, 3, 5, 8], [0, 1, 3, 6, 9]]
+    columns = [[0, 0, 1, 1, 2, 1, 2, 3, -1], [0, 0, 1, 0, 1, 2, 0, 2, 3]]
+    for draw in draws(1):
+        graph = sparse_step(draw, batch, past, length, starts, columns)
+        check(client, graph, run_with_shared_caches(graph), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("starts", "columns", "cause"),
+    [([0, 1], [0], "outside the layout"), ([0, 1, 3], [0, 1], "no row"), ([0, 1, 2], [0, 2], "holds 2")],
+)
+def test_a_bad_sparse_layout_is_refused(client, starts, columns, cause):
+    for draw in draws(1):
+        assert cause in refusal(client, sparse_step(draw, 1, 0, 20, [starts], [columns]))
 
 
 def four_bit_product(columns: int) -> Graph:
@@ -146,10 +227,8 @@ def four_bit_product(columns: int) -> Graph:
         (cache_step(3, 3), "seqlens_k holds 3"),
         (cache_step(-1, 3), "seqlens_k holds -1"),
         (cache_step(8, 9), "a past of 8 tokens"),
-        (cache_step(2, 3, sliding_window_cache=1, local_window_size=2), "sliding_window_cache"),
-        (cache_step(2, 3, *[None] * 4, np.float32([1])), "head_sink"),
+        (cache_step(2, 3, sliding_window_cache=1, local_window_size=3), "sliding_window_cache"),
         (cache_step(2, 3, *[None] * 9, np.int32([1])), "query_seqlens"),
-        (cache_step(2, 3, smooth_softmax=1), "smooth_softmax"),
         (cache_step(2, 3, causal=0), "causal=0"),
         (cache_step(2, 3, outputs=4, qk_output=1), "qk_output"),
         (cache_step(2, 3, k_quant_type="PER_TENSOR"), "k_quant_type"),
