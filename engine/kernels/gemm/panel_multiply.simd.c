@@ -8,6 +8,9 @@ enum {
     SLICE_WORDS = 32768 / PANEL_COLUMNS,
     /* The rounding error of a sum grows with its length. Piper amplifies it most, and needs this. */
     F32_SLICE_WORDS = 256,
+    /* Few rows wait for memory, and do best with a slice and the next in L1. Only f32 rounds by slices. */
+    FEW_ROWS = 4 * MAX_ROWS,
+    FEW_ROWS_SLICE_WORDS = 6144 / PANEL_COLUMNS,
 };
 
 enum store {
@@ -107,13 +110,13 @@ SIMD_INLINE void tile_step(struct tile *tile, enum element element, int rows, in
     for (int vector = 0; vector < vectors; vector++)
         column[vector] = vf_load(cursor->weights + vector * LANES);
     if (vectors * LANES > PANEL_COLUMNS / 2) {
-        __builtin_prefetch(cursor->ahead, 0, 2);
+        __builtin_prefetch(cursor->ahead);
         if (vectors * LANES > 48)
-            __builtin_prefetch(cursor->ahead + 64, 0, 2);
+            __builtin_prefetch(cursor->ahead + 64);
         /* A single tile of rows must fetch all four lines of a row of the panel by itself. */
         if (vectors * LANES > 48 && __builtin_expect(cursor->ahead_step > 128, 0)) {
-            __builtin_prefetch(cursor->ahead + 128, 0, 2);
-            __builtin_prefetch(cursor->ahead + 192, 0, 2);
+            __builtin_prefetch(cursor->ahead + 128);
+            __builtin_prefetch(cursor->ahead + 192);
         }
         cursor->ahead += cursor->ahead_step;
     }
@@ -322,13 +325,20 @@ static enum store last_store(const struct panel_product *product)
     return alike && product->columns % LANES == 0 ? STORE_FINISHED : STORE_SPILLED;
 }
 
+static int64_t most_slice_words(const struct panel_product *product)
+{
+    if (product->element == ELEMENT_F32)
+        return F32_SLICE_WORDS;
+    return product->prefetch && product->rows.count <= FEW_ROWS ? FEW_ROWS_SLICE_WORDS : SLICE_WORDS;
+}
+
 void SIMD_NAME(panel_multiply)(const struct panel_product *product)
 {
     const struct finish *finish = &product->finish;
     vf bias[PANEL_VECTORS];
     vf spill[MAX_ROWS * PANEL_VECTORS];
     struct slice slice;
-    int64_t most_words = product->element == ELEMENT_F32 ? F32_SLICE_WORDS : SLICE_WORDS;
+    int64_t most_words = most_slice_words(product);
     int64_t segment = 0;
     int64_t word = 0;
 
