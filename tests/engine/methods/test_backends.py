@@ -215,3 +215,15 @@ def test_onednn_takes_integers_only_where_it_is_exact(daemon, client, kind, low,
 def test_a_small_layer_has_units_for_32_threads(daemon, kind, x, weights, attributes):
     graph = single(kind, np.ones(x, "float32"), constant(np.ones(weights, "float32")), **attributes)
     assert heavy_step(daemon, graph, kernels="own")["units"] >= 32
+
+
+def test_a_large_layer_keeps_the_digits_of_a_plain_product(client):
+    """On Zen 5 the dense weights take Winograd's inner product, and the banded ones must not."""
+    rng = np.random.default_rng(11)
+    dense = rng.normal(size=(400, 230)).astype(np.float32)
+    banded = np.triu(np.tril(dense), -3)
+    x = rng.normal(size=(101, 400)).astype(np.float32)
+    for weights, rows in ((dense, x + 3), (banded, x * np.logspace(-8, 8, 400, dtype=np.float32))):
+        (actual,) = run(client, single("MatMul", rows, constant(weights)), kernels="own")
+        exact = rows.astype(np.float64) @ weights
+        assert (np.abs(actual - exact) <= 1e-6 * (np.abs(rows) @ np.abs(weights))).all()
