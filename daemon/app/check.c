@@ -22,7 +22,7 @@ static status *check_models(const struct config *config)
 {
     SCOPED_FINI(listing_fini) struct listing listing = { 0 };
 
-    TRY(listing_scan(&listing, &config->models, true, &(struct watch_list){ .fd = -1 }));
+    TRY(listing_scan(&listing, &config->models, config->model_name, true, &(struct watch_list){ .fd = -1 }));
     listing_log_news(&listing, &(struct listing){ 0 });
     warn_of_unknown_names(config, &listing);
     for (const struct listed_model *model = listing.models; model; model = model->next) {

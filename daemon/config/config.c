@@ -1,10 +1,12 @@
 #include "daemon/config/config.h"
 
 #include "base/text_file.h"
+#include "base/utf8.h"
 #include "daemon/config/file.h"
 #include "daemon/config/flags.h"
 #include "daemon/config/settings.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define CONFIG_MAX_BYTES MIB
@@ -62,6 +64,19 @@ static status *read_file_under_flags(int argc, char *const *argv, struct config 
     return config_read_sections(&sections, config);
 }
 
+static status *check_model_name(const struct config *config)
+{
+    const char *name = config->model_name;
+
+    if (!name)
+        return NULL;
+    REQUIRE(config->models.count == 1, "model_name needs exactly one path under models, not %zu",
+            config->models.count);
+    REQUIRE(strlen(name) <= NAME_MAX && utf8_is_valid(name, strlen(name)),
+            "model_name must be at most %d bytes of UTF-8", NAME_MAX);
+    return NULL;
+}
+
 status *config_load(int argc, char *const *argv, struct config **out_config)
 {
     SCOPED(config_free) struct config *config = NULL;
@@ -71,6 +86,7 @@ status *config_load(int argc, char *const *argv, struct config **out_config)
     if (config->action == CONFIG_SERVE || config->action == CONFIG_CHECK) {
         if (config->file)
             TRY_CONTEXT(read_file_under_flags(argc, argv, config), "config \"%s\"", config->file);
+        TRY(check_model_name(config));
         if (config->http_key_file)
             TRY_CONTEXT(read_key(config), "key file \"%s\"", config->http_key_file);
     }

@@ -63,6 +63,7 @@ struct config {
     bool file_is_empty; /* It holds only blanks and comments. */
 
     struct config_strings models;
+    const char *model_name;   /* Of the one model under `models`, or NULL. */
     const char *socket;       /* NULL: the default path. */
     int socket_mode;          /* -1: the default. */
     const char *socket_group; /* A name or a number; NULL for the process's own. */

@@ -5,6 +5,8 @@
 static const struct setting daemon_rows[] = {
     { "models", "PATH", SETTING_PATHS, FIELD(models), NULL,
       "Serve this ONNX file, or the models in this folder; may be repeated", .reloads = true },
+    { "model_name", "NAME", SETTING_STRING, FIELD(model_name), NULL,
+      "Serve the one model at --models under this name", .reloads = true },
     { "socket", "PATH", SETTING_PATH, FIELD(socket), NULL,
       "Listen here (default: $INFERD_SOCKET, else $XDG_RUNTIME_DIR/inferd.sock, else "
       "/run/inferd/inferd.sock)" },

@@ -244,10 +244,12 @@ static status *warn_of_config(struct walk *walk, const char *name, const struct 
                               name, config->ignored.data));
 }
 
-static status *scan_model_folder(struct walk *walk, const char *path)
+static status *scan_model_folder(struct walk *walk, const char *path, const char *name)
 {
     SCOPED_FINI(triton_config_fini) struct triton_config config = { 0 };
-    struct listed_model model = { .name = strrchr(path, '/') + 1, .folder = path, .owns_folder = true };
+    struct listed_model model = { .name = name ?: strrchr(path, '/') + 1,
+                                  .folder = path,
+                                  .owns_folder = true };
     const char *config_path;
 
     TRY(watch_list_add(walk->watches, path, NULL));
@@ -255,6 +257,8 @@ static status *scan_model_folder(struct walk *walk, const char *path)
     if ((model.failure = listing_read_config(config_path, &config)))
         return status_code(model.failure) == STATUS_OVERLOADED ? model.failure
                                                                : add_model(walk, &model, path);
+    if (name)
+        config.name = NULL;
     TRY(warn_of_config(walk, model.name, &config));
     TRY(find_versions(walk, &model, &config));
     model.versions_to_serve = MAX(config.latest_versions, 1);
@@ -272,12 +276,13 @@ static status *scan_model_folder(struct walk *walk, const char *path)
     return add_model(walk, &model, path);
 }
 
-static status *scan_model_file(struct walk *walk, const char *path)
+static status *scan_model_file(struct walk *walk, const char *path, const char *name)
 {
     const char *file = strrchr(path, '/') + 1;
     struct listed_model model = { .versions_to_serve = 1 };
 
-    TRY_ALLOC(model.name = arena_string(&walk->listing->arena, file, stem_length(file) ?: strlen(file)));
+    TRY_ALLOC(model.name =
+                  name ?: arena_string(&walk->listing->arena, file, stem_length(file) ?: strlen(file)));
     TRY(add_version(walk, &model, MODEL_VERSION_DEFAULT, NULL, path));
     model.folder = model.versions->folder;
     return add_model(walk, &model, path);
@@ -289,7 +294,7 @@ static status *scan_hub_root(struct walk *walk, const char *root)
     SCOPED(free) char *real = strrchr(root, '/')[1] == '.' ? realpath(root, NULL) : NULL;
 
     TRY_ALLOC(root = format_string(walk, "%s", real ?: root));
-    return scan_model_folder(walk, root);
+    return scan_model_folder(walk, root, NULL);
 }
 
 static status *scan_folder_of_models(struct walk *walk, const char *root)
@@ -299,7 +304,7 @@ static status *scan_folder_of_models(struct walk *walk, const char *root)
 
     TRY_ALLOC(path = format_string(walk, "%s/" TRITON_CONFIG_NAME, root));
     if (access(path, F_OK) == 0 && strrchr(root, '/')[1] != '.')
-        return scan_model_folder(walk, root);
+        return scan_model_folder(walk, root, NULL);
     if (hub_folder_has_tokenizer(root)) {
         TRY(find_file_or_export(walk, root, NULL, &path));
         if (path)
@@ -313,14 +318,44 @@ static status *scan_folder_of_models(struct walk *walk, const char *root)
     for (int i = 0; i < names.count; i++) {
         TRY_ALLOC(path = format_string(walk, "%s/%s", root, names.entries[i]->d_name));
         if (is_folder(path))
-            TRY(scan_model_folder(walk, path));
+            TRY(scan_model_folder(walk, path, NULL));
         else if (stem_length(names.entries[i]->d_name))
-            TRY(scan_model_file(walk, path));
+            TRY(scan_model_file(walk, path, NULL));
     }
     return NULL;
 }
 
-static status *scan_root(struct walk *walk, const char *given, bool is_strict)
+/* The folder is the model's own, or holds its one file. Models in folders below it have names already. */
+static status *scan_named_folder(struct walk *walk, const char *root, const char *name)
+{
+    SCOPED_FINI(folder_fini) struct folder names = { 0 };
+    const char *file = NULL;
+    int file_count = 0;
+
+    TRY(scan_model_folder(walk, root, name));
+    if (walk->listing->models)
+        return NULL;
+    TRY(folder_read(walk, root, &names));
+    for (int i = 0; i < names.count; i++)
+        if (stem_length(names.entries[i]->d_name) && file_count++ == 0)
+            TRY_ALLOC(file = format_string(walk, "%s/%s", root, names.entries[i]->d_name));
+    if (file_count == 1 && !is_folder(file))
+        return scan_model_file(walk, file, name);
+    TRY(scan_folder_of_models(walk, root));
+    if (listing_find(walk->listing, name))
+        return NULL;
+    if (walk->listing->models)
+        return warn(walk,
+                    format_string(walk, "no model is named \"%s\": those in \"%s\" keep their own names",
+                                  name, root));
+
+    struct listed_model absent = { .name = name, .folder = root, .versions_to_serve = 1 };
+
+    absent.failure = status_new(STATUS_NOT_FOUND, "\"%s\" holds no ONNX file", root);
+    return add_model(walk, &absent, root);
+}
+
+static status *scan_root(struct walk *walk, const char *given, const char *model_name, bool is_strict)
 {
     int length = (int)strlen(given);
     const char *parent;
@@ -335,8 +370,11 @@ static status *scan_root(struct walk *walk, const char *given, bool is_strict)
 
     TRY_ALLOC(parent = format_string(walk, "%.*s", (int)(name - root), root));
     TRY(watch_list_add(walk->watches, parent, name));
-    if (access(root, R_OK) == 0)
-        return is_folder(root) ? scan_folder_of_models(walk, root) : scan_model_file(walk, root);
+    if (access(root, R_OK) == 0) {
+        if (!is_folder(root))
+            return scan_model_file(walk, root, model_name);
+        return model_name ? scan_named_folder(walk, root, model_name) : scan_folder_of_models(walk, root);
+    }
 
     int error = errno;
     SCOPED(status_free) status *failure = status_from_errno(error, "cannot read the models at \"%s\"", given);
@@ -345,13 +383,15 @@ static status *scan_root(struct walk *walk, const char *given, bool is_strict)
                                              : warn(walk, format_string(walk, "%s", status_message(failure)));
 }
 
-status *listing_scan(struct listing *listing, const struct config_strings *paths, bool is_strict,
-                     struct watch_list *watches)
+status *listing_scan(struct listing *listing, const struct config_strings *paths, const char *model_name,
+                     bool is_strict, struct watch_list *watches)
 {
     struct walk walk = { listing, &listing->models, watches };
 
+    if (model_name)
+        TRY_ALLOC(model_name = format_string(&walk, "%s", model_name));
     for (size_t i = 0; i < paths->count; i++)
-        TRY(scan_root(&walk, paths->items[i], is_strict));
+        TRY(scan_root(&walk, paths->items[i], model_name, is_strict));
     return NULL;
 }
 

@@ -39,9 +39,10 @@ struct listing {
 };
 
 /* Each folder is added to `watches` before it is read, so that no change goes unseen. A path that is missing
- * or closed to us is a warning, unless `is_strict`. Any other failure makes the listing incomplete. */
-status *listing_scan(struct listing *listing, const struct config_strings *paths, bool is_strict,
-                     struct watch_list *watches);
+ * or closed to us is a warning, unless `is_strict`. Any other failure makes the listing incomplete.
+ * `model_name` is the config's. */
+status *listing_scan(struct listing *listing, const struct config_strings *paths, const char *model_name,
+                     bool is_strict, struct watch_list *watches);
 void listing_fini(struct listing *listing);
 
 const struct listed_model *listing_find(const struct listing *listing, const char *name);

@@ -192,7 +192,7 @@ static status *prepare_scan(struct repository *repository)
 
     repository->scan.watches.fd = config->watch ? watcher_fd(repository->watcher) : -1;
     watcher_begin_scan(repository->watcher);
-    TRY(scan_set_paths(&repository->scan, &config->models));
+    TRY(scan_set_paths(&repository->scan, config));
     LIST_FOR_EACH(struct repo_model, repo_model, &repository->repo_models, link)
         LIST_FOR_EACH(struct slot, slot, &repo_model->slots, link)
             if (slot->files)

@@ -4,8 +4,13 @@
 
 #include <string.h>
 
-status *scan_set_paths(struct scan *scan, const struct config_strings *paths)
+status *scan_set_paths(struct scan *scan, const struct config *config)
 {
+    const struct config_strings *paths = &config->models;
+    const char *name = config->model_name;
+
+    if (name)
+        TRY_ALLOC(scan->model_name = arena_string(&scan->arena, name, strlen(name)));
     TRY_ALLOC(scan->paths.items = ARENA_NEW(&scan->arena, const char *, paths->count));
     for (size_t i = 0; i < paths->count; i++)
         TRY_ALLOC(scan->paths.items[i] =
@@ -35,7 +40,7 @@ static status *watch_file(struct watch_list *watches, const struct stamped_file 
 
 status *scan_run(struct scan *scan, bool is_strict)
 {
-    TRY(listing_scan(&scan->listing, &scan->paths, is_strict, &scan->watches));
+    TRY(listing_scan(&scan->listing, &scan->paths, scan->model_name, is_strict, &scan->watches));
     for (struct scanned_set *set = scan->sets; set < scan->sets + scan->set_count; set++) {
         for (size_t i = 0; i < set->files->count; i++)
             TRY(watch_file(&scan->watches, &set->files->files[i]));

@@ -13,6 +13,7 @@ struct scanned_set {
 /* Start from zeroes. */
 struct scan {
     struct config_strings paths;
+    const char *model_name;
     struct scanned_set *sets;
     size_t set_count;
     size_t set_capacity;
@@ -22,7 +23,7 @@ struct scan {
     struct watch_list watches;
 };
 
-status *scan_set_paths(struct scan *scan, const struct config_strings *paths);
+status *scan_set_paths(struct scan *scan, const struct config *config);
 status *scan_add_files(struct scan *scan, struct file_set *files);
 
 /* Any thread. `is_strict` is as in listing_scan(). */
