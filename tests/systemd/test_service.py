@@ -199,6 +199,10 @@ def test_a_tcp_connection_starts_the_daemon():
         assert json.load(reply)["inputs"][0]["name"] == "picture"
 
 
+def test_the_http_socket_binds_an_address_that_is_not_up_yet():
+    assert run("systemctl", "show", "--value", "--property=FreeBind", "inferd-http.socket") == "yes"
+
+
 def test_a_user_without_the_group_runs_a_daemon_of_their_own():
     uid = run("id", "-u", "outsider")
     run("systemctl", "start", f"user@{uid}.service")
