@@ -76,7 +76,7 @@ static status *trace_runs(inferd_client *client, const struct inferd_request *re
     TRY_ALLOC(cJSON_AddNumberToObject(report, "compute_ns", (double)median->compute_ns));
     TRY(json_parse_take(TAKE(median->trace), &steps));
     cJSON_AddItemToObjectCS(report, "steps", steps);
-    return NULL;
+    return steps_account(report);
 }
 
 static status *make_inputs(const struct arguments *arguments, struct input_maker *maker,
@@ -114,7 +114,7 @@ static status *print_report(const cJSON *report, bool is_timed)
         print_line(stdout, "input %s: %s %s", json_string(input, "name"), json_string(input, "dtype"),
                    json_member(input, "shape")->valuestring);
     putchar('\n');
-    TRY(steps_print(json_member(report, "steps"), is_timed));
+    TRY(steps_print(report, is_timed));
     if (is_timed)
         printf("\nThis run, the median of %.0f, took %.3f ms in the daemon.\n", json_number(report, "runs"),
                json_number(report, "compute_ns") * 1e-6);

@@ -1,5 +1,6 @@
 #include "client/inferctl/steps.h"
 
+#include "base/arithmetic.h"
 #include "client/inferctl/files.h"
 
 #include <string.h>
@@ -108,8 +109,24 @@ static int slowest_first(const void *a, const void *b)
     return (difference > 0) - (difference < 0);
 }
 
-static status *print_totals(const cJSON *steps, const struct total *whole)
+static void add_overhead(struct columns *columns, const char *name, double duration_ns,
+                         const struct total *whole)
 {
+    columns_add(columns, "%s", name);
+    columns_add(columns, "-");
+    add_timing(columns, &(struct total){ .duration_ns = duration_ns }, whole);
+}
+
+static void add_total(struct columns *columns, const struct total *total, const struct total *whole)
+{
+    columns_add(columns, "%s", total->operator_name);
+    columns_add(columns, "%zu", total->steps);
+    add_timing(columns, total, whole);
+}
+
+static status *print_totals(const cJSON *report, const struct total *whole)
+{
+    const cJSON *steps = json_member(report, "steps");
     SCOPED_FINI(columns_fini) struct columns columns = { "lrrrr" };
     SCOPED(free) struct total *totals = calloc(whole->steps + 1, sizeof *totals);
     size_t count = 0;
@@ -126,23 +143,43 @@ static status *print_totals(const cJSON *steps, const struct total *whole)
         add_step(&totals[index], step);
     }
     qsort(totals, count, sizeof *totals, slowest_first);
-    totals[count++] = *whole;
     columns_add_titles(&columns, "OPERATOR STEPS MS SHARE GFLOP/S");
-    for (size_t i = 0; i < count; i++) {
-        columns_add(&columns, "%s", totals[i].operator_name);
-        columns_add(&columns, "%zu", totals[i].steps);
-        add_timing(&columns, &totals[i], whole);
-    }
+    for (size_t i = 0; i < count; i++)
+        add_total(&columns, &totals[i], whole);
+    add_overhead(&columns, "(between steps)", json_number(report, "between_steps_ns"), whole);
+    add_overhead(&columns, "(tracing)", json_number(report, "tracing_ns"), whole);
+    add_total(&columns, whole, whole);
     putchar('\n');
     return columns_print(&columns, "");
 }
 
-status *steps_print(const cJSON *steps, bool is_timed)
+status *steps_account(cJSON *report)
 {
+    double steps_ns = 0;
+    double tracing_ns = 0;
+
+    JSON_FOR_EACH(step, json_member(report, "steps")) {
+        steps_ns += json_number(step, "duration_ns");
+        tracing_ns += json_number(step, "tracing_ns");
+    }
+
+    double rest_ns = MAX(json_number(report, "compute_ns") - steps_ns, 0);
+
+    tracing_ns = MIN(tracing_ns, rest_ns);
+    TRY_ALLOC(cJSON_AddNumberToObject(report, "steps_ns", steps_ns));
+    TRY_ALLOC(cJSON_AddNumberToObject(report, "between_steps_ns", rest_ns - tracing_ns));
+    TRY_ALLOC(cJSON_AddNumberToObject(report, "tracing_ns", tracing_ns));
+    return NULL;
+}
+
+status *steps_print(const cJSON *report, bool is_timed)
+{
+    const cJSON *steps = json_member(report, "steps");
     struct total whole = { "all" };
 
     JSON_FOR_EACH(step, steps)
         add_step(&whole, step);
+    whole.duration_ns = json_number(report, "compute_ns");
     TRY(print_each(steps, is_timed ? &whole : NULL));
     JSON_FOR_EACH(step, steps) {
         if (!json_member(step, "padding"))
@@ -151,7 +188,7 @@ status *steps_print(const cJSON *steps, bool is_timed)
         print_line(stdout, "Padding is %s.", json_string(step, "padding"));
         break;
     }
-    return is_timed ? print_totals(steps, &whole) : NULL;
+    return is_timed ? print_totals(report, &whole) : NULL;
 }
 
 status *steps_write_trace(const cJSON *steps, const char *model, const char *path)

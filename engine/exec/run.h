@@ -43,6 +43,9 @@ struct trace {
     int64_t step_start_ns;
     int64_t step_busy_ns;
     int step_width;
+    int64_t unlisted_steps; /* Those past the limit of text, with their start and their time. */
+    int64_t unlisted_start_ns;
+    int64_t unlisted_ns;
 };
 
 struct run {

@@ -4,8 +4,9 @@
 #include "engine/plan/demand.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-/* A loop can make any number of steps. Those past this much text go unrecorded. */
+/* A loop can make any number of steps. Those past this much text are only summed. */
 #define TRACE_MAX_BYTES (8 * MIB)
 
 void trace_slice(struct trace *trace, int64_t start_ns, int width)
@@ -48,36 +49,48 @@ struct record {
     const char *padding;
 };
 
-static void append_record(struct trace *trace, const struct record *record)
+static void append_record(struct text *text, const struct trace *trace, const struct record *record)
 {
-    struct text *text = &trace->steps;
+    int64_t began_ns = clock_now_ns();
     size_t fused_count = 0;
 
-    if (text->length < TRACE_MAX_BYTES) {
-        text_append_string(text, text->length ? ",{\"node\":" : "{\"node\":");
-        text_append_json(text, record->node ? record->node->name : "output");
-        text_append_string(text, ",\"operator\":");
-        text_append_json(text, record->own_operator ?: record->node->kind);
-        text_append_string(text, ",\"fused\":[");
-        if (!record->own_operator)
-            append_fused(text, record->node, &fused_count);
-        text_append_string(text, "],\"implementation\":");
-        text_append_json(text, record->implementation ?: "inferd");
-        text_printf(text, ",\"backend\":\"%s\",\"units\":%" PRId64,
-                    record->backend == BACKEND_ONEDNN ? "onednn" : "own", record->units);
-        text_printf(text, ",\"skipped\":%.3f", record->skipped);
-        if (record->padding) {
-            text_append_string(text, ",\"padding\":");
-            text_append_json(text, record->padding);
-        }
-        text_printf(text,
-                    ",\"layout\":\"%s\",\"precision\":\"%s\",\"shape\":%s,\"threads\":%d,\"flops\":%.0f,"
-                    "\"start_ns\":%" PRId64 ",\"duration_ns\":%" PRId64 "}",
-                    tensor_layout_name(record->result), record->precision,
-                    shape_text(&record->result->shape).text, trace->step_width, record->flops,
-                    trace->step_start_ns, trace->step_busy_ns);
+    text_append_string(text, text->length ? ",{\"node\":" : "{\"node\":");
+    text_append_json(text, record->node ? record->node->name : "output");
+    text_append_string(text, ",\"operator\":");
+    text_append_json(text, record->own_operator ?: record->node->kind);
+    text_append_string(text, ",\"fused\":[");
+    if (!record->own_operator)
+        append_fused(text, record->node, &fused_count);
+    text_append_string(text, "],\"implementation\":");
+    text_append_json(text, record->implementation ?: "inferd");
+    text_printf(text, ",\"backend\":\"%s\",\"units\":%" PRId64,
+                record->backend == BACKEND_ONEDNN ? "onednn" : "own", record->units);
+    text_printf(text, ",\"skipped\":%.3f", record->skipped);
+    if (record->padding) {
+        text_append_string(text, ",\"padding\":");
+        text_append_json(text, record->padding);
     }
-    *trace = (struct trace){ trace->steps, trace->origin_ns };
+    text_printf(text,
+                ",\"layout\":\"%s\",\"precision\":\"%s\",\"shape\":%s,\"threads\":%d,\"flops\":%.0f,"
+                "\"start_ns\":%" PRId64 ",\"duration_ns\":%" PRId64,
+                tensor_layout_name(record->result), record->precision,
+                shape_text(&record->result->shape).text, trace->step_width, record->flops,
+                trace->step_start_ns, trace->step_busy_ns);
+    text_printf(text, ",\"tracing_ns\":%" PRId64 "}", clock_now_ns() - began_ns);
+}
+
+static void end_step(struct trace *trace, const struct record *record)
+{
+    if (trace->steps.length < TRACE_MAX_BYTES) {
+        append_record(&trace->steps, trace, record);
+    } else {
+        if (trace->unlisted_steps++ == 0)
+            trace->unlisted_start_ns = trace->step_start_ns;
+        trace->unlisted_ns += trace->step_busy_ns;
+    }
+    trace->step_start_ns = 0;
+    trace->step_busy_ns = 0;
+    trace->step_width = 0;
 }
 
 /* The narrowest type that the step computes on. */
@@ -111,20 +124,20 @@ void trace_step(struct trace *trace, const struct frame *frame, const struct ste
 
     while (!result->dtype)
         result++;
-    append_record(trace, &(struct record){
-                             .node = call->node,
-                             .own_operator = step->op == &op_copy     ? "Copy"
-                                             : step->op == &op_survey ? "Survey"
-                                                                      : NULL,
-                             .implementation = call->implementation,
-                             .result = result,
-                             .precision = precision_of(call, result),
-                             .flops = call->flops * share,
-                             .skipped = 1 - share,
-                             .padding = frame->step == 0 ? frame->plan->padding : NULL,
-                             .backend = call->backend,
-                             .units = shared_units(call),
-                         });
+    end_step(trace, &(struct record){
+                        .node = call->node,
+                        .own_operator = step->op == &op_copy     ? "Copy"
+                                        : step->op == &op_survey ? "Survey"
+                                                                 : NULL,
+                        .implementation = call->implementation,
+                        .result = result,
+                        .precision = precision_of(call, result),
+                        .flops = call->flops * share,
+                        .skipped = 1 - share,
+                        .padding = frame->step == 0 ? frame->plan->padding : NULL,
+                        .backend = call->backend,
+                        .units = shared_units(call),
+                    });
 }
 
 void trace_eval(struct trace *trace, const struct op_eval *eval)
@@ -133,14 +146,28 @@ void trace_eval(struct trace *trace, const struct op_eval *eval)
 
     if (eval->output_count && eval->outputs[0].view.buffer)
         result = tensor_of_view(&eval->outputs[0].view);
-    append_record(trace, &(struct record){ eval->node, .result = &result,
-                                           .precision = dtype_name(result.dtype), .units = 1 });
+    end_step(trace, &(struct record){ eval->node, .result = &result, .precision = dtype_name(result.dtype),
+                                      .units = 1 });
+}
+
+static void append_unlisted(struct text *text, const struct trace *trace)
+{
+    struct trace sum = { .step_start_ns = trace->unlisted_start_ns, .step_busy_ns = trace->unlisted_ns };
+    char count[40];
+
+    snprintf(count, sizeof count, "%" PRId64 " more steps", trace->unlisted_steps);
+    append_record(text, &sum,
+                  &(struct record){ &(struct node){ .name = count }, "Unlisted",
+                                    .result = &(struct tensor){ 0 }, .precision = "", .units = 1 });
 }
 
 status *run_trace_json(const struct run *run, struct text *out_json)
 {
     REQUIRE(run->trace, "the run was not traced");
     TRY(text_status(&run->trace->steps));
-    text_printf(out_json, "[%s]", text_string(&run->trace->steps));
+    text_printf(out_json, "[%s", text_string(&run->trace->steps));
+    if (run->trace->unlisted_steps)
+        append_unlisted(out_json, run->trace);
+    text_append_string(out_json, "]");
     return text_status(out_json);
 }
