@@ -7,7 +7,7 @@
 
 static status *print_models(const cJSON *models)
 {
-    SCOPED_FINI(columns_fini) struct columns columns = { "lrlllrl" };
+    SCOPED_FINI(columns_fini) struct columns columns = { "lrlllrll" };
     bool has_reason = false;
 
     if (cJSON_GetArraySize(models) == 0) {
@@ -16,7 +16,7 @@ static status *print_models(const cJSON *models)
     }
     JSON_FOR_EACH(model, models)
         has_reason |= *json_string(model, "reason") || *json_string(model, "warning");
-    columns_add_titles(&columns, "NAME VERSION STATE SCOPE PRECISION WEIGHTS");
+    columns_add_titles(&columns, "NAME VERSION STATE SCOPE PRECISION WEIGHTS SOURCE");
     columns_add(&columns, "%s", has_reason ? "REASON" : "");
     JSON_FOR_EACH(model, models) {
         const char *reason = json_string(model, "reason");
@@ -28,6 +28,7 @@ static status *print_models(const cJSON *models)
         columns_add(&columns, "%s", json_string(model, "scope"));
         columns_add(&columns, "%s", json_string(model, "precision"));
         columns_add(&columns, "%s", bytes_text((size_t)json_number(model, "weight_bytes")).text);
+        columns_add(&columns, "%s", *json_string(model, "source") ? json_string(model, "source") : "-");
         columns_add(&columns, "%s%s%s", reason, *reason && *warning ? "; " : "", warning);
     }
     return columns_print(&columns, "");

@@ -12,6 +12,9 @@
 
 #define CLEAR_SCREEN "\033[H\033[J"
 
+/* One frame has too few requests for a p99. */
+#define PERCENTILE_WINDOW_NS (5 * NS_PER_S)
+
 enum {
     HEADING_LINES = 5
 };
@@ -23,6 +26,8 @@ struct row {
     double queue_ms; /* These three are means over the interval's successes. */
     double compute_ms;
     double batch_size;
+    double p50_ms; /* These two cover the window. */
+    double p99_ms;
 };
 
 struct frame {
@@ -96,7 +101,45 @@ static double growth(const cJSON *earlier, const cJSON *later, const char *key)
     return json_number(later, key) - json_number(earlier, key);
 }
 
-static struct row row_of(const cJSON *earlier, const cJSON *model, double seconds)
+enum bucket_field {
+    BUCKET_ABOVE_NS,
+    BUCKET_UP_TO_NS,
+    BUCKET_COUNT,
+};
+
+static double field_of(const cJSON *bucket, enum bucket_field field)
+{
+    return cJSON_GetNumberValue(cJSON_GetArrayItem(bucket, (int)field));
+}
+
+static double bucket_growth(const cJSON *earlier, const cJSON *bucket)
+{
+    JSON_FOR_EACH(old, json_member(earlier, "latency_buckets"))
+        if (field_of(old, BUCKET_UP_TO_NS) == field_of(bucket, BUCKET_UP_TO_NS))
+            return MAX(field_of(bucket, BUCKET_COUNT) - field_of(old, BUCKET_COUNT), 0);
+    return field_of(bucket, BUCKET_COUNT);
+}
+
+/* Of the successes since the earlier reading, interpolated within its bucket; 0 if there were none. */
+static double quantile_ms(const cJSON *earlier, const cJSON *model, double quantile)
+{
+    const cJSON *buckets = json_member(model, "latency_buckets");
+    double rank = 0;
+
+    JSON_FOR_EACH(bucket, buckets)
+        rank += quantile * bucket_growth(earlier, bucket);
+    JSON_FOR_EACH(bucket, buckets) {
+        double count = bucket_growth(earlier, bucket);
+        double low_ns = field_of(bucket, BUCKET_ABOVE_NS);
+
+        if (count > 0 && rank <= count)
+            return (low_ns + (field_of(bucket, BUCKET_UP_TO_NS) - low_ns) * rank / count) / NS_PER_MS;
+        rank -= count;
+    }
+    return 0;
+}
+
+static struct row row_of(const cJSON *oldest, const cJSON *earlier, const cJSON *model, double seconds)
 {
     double errors = growth(earlier, model, "errors");
     double successes = growth(earlier, model, "requests") - errors;
@@ -108,6 +151,8 @@ static struct row row_of(const cJSON *earlier, const cJSON *model, double second
         .queue_ms = growth(earlier, model, "queue_ns") / MAX(successes, 1) / NS_PER_MS,
         .compute_ms = growth(earlier, model, "compute_ns") / MAX(successes, 1) / NS_PER_MS,
         .batch_size = successes / MAX(growth(earlier, model, "batches"), 1),
+        .p50_ms = quantile_ms(oldest, model, 0.5),
+        .p99_ms = quantile_ms(oldest, model, 0.99),
     };
 }
 
@@ -134,9 +179,9 @@ static status *print_frame_json(const struct frame *frame)
         text_printf(
             &json,
             ",\"version\":%.0f,\"throughput\":%.6g,\"error_rate\":%.6g,\"queue_ms\":%.6g,\"compute_ms\":%.6g,"
-            "\"p99_ms\":%.6g,\"in_flight\":%.0f,\"batch_size\":%.6g,\"weight_bytes\":%.0f}",
+            "\"p50_ms\":%.6g,\"p99_ms\":%.6g,\"in_flight\":%.0f,\"batch_size\":%.6g,\"weight_bytes\":%.0f}",
             json_number(row->model, "version"), row->rate, row->error_rate, row->queue_ms, row->compute_ms,
-            json_number(row->model, "p99_ns") / NS_PER_MS, json_number(row->model, "queued"), row->batch_size,
+            row->p50_ms, row->p99_ms, json_number(row->model, "queued"), row->batch_size,
             json_number(row->model, "weight_bytes"));
     }
     text_append_string(&json, "]}");
@@ -156,7 +201,7 @@ static size_t rows_that_fit(void)
 
 static status *print_frame(const struct frame *frame)
 {
-    SCOPED_FINI(columns_fini) struct columns columns = { "lrrrrrrrrr" };
+    SCOPED_FINI(columns_fini) struct columns columns = { "lrrrrrrrrrr" };
     const cJSON *stats = frame->stats;
 
     printf("%.1f answers/s; %.0f running, %.0f queued; %.0f of %.0f threads busy; %.0f connections\n",
@@ -167,7 +212,7 @@ static status *print_frame(const struct frame *frame)
            bytes_text((size_t)stat_of(stats, "memory", "used_bytes")).text,
            bytes_text((size_t)stat_of(stats, "memory", "limit_bytes")).text,
            bytes_text((size_t)stat_of(stats, "memory", "resident_bytes")).text);
-    columns_add_titles(&columns, "MODEL VER RATE ERRORS QUEUE-MS RUN-MS P99-MS IN-HAND BATCH WEIGHTS");
+    columns_add_titles(&columns, "MODEL VER RATE ERRORS QUEUE-MS RUN-MS P50-MS P99-MS IN-HAND BATCH WEIGHTS");
     for (const struct row *row = frame->rows; row < frame->rows + MIN(frame->row_count, rows_that_fit());
          row++) {
         columns_add(&columns, "%s", json_string(row->model, "name"));
@@ -176,7 +221,8 @@ static status *print_frame(const struct frame *frame)
         columns_add(&columns, "%.1f", row->error_rate);
         columns_add(&columns, "%.2f", row->queue_ms);
         columns_add(&columns, "%.2f", row->compute_ms);
-        columns_add(&columns, "%.2f", json_number(row->model, "p99_ns") / NS_PER_MS);
+        columns_add(&columns, "%.2f", row->p50_ms);
+        columns_add(&columns, "%.2f", row->p99_ms);
         columns_add(&columns, "%.0f", json_number(row->model, "queued"));
         columns_add(&columns, "%.1f", row->batch_size);
         columns_add(&columns, "%s", bytes_text((size_t)json_number(row->model, "weight_bytes")).text);
@@ -184,10 +230,32 @@ static status *print_frame(const struct frame *frame)
     return columns_print(&columns, "");
 }
 
-static status *show(const cJSON *previous, const cJSON *stats, bool as_json)
+static double ns_between(const cJSON *earlier, const cJSON *later)
 {
-    double seconds =
-        growth(json_member(previous, "daemon"), json_member(stats, "daemon"), "uptime_ns") / NS_PER_S;
+    return growth(json_member(earlier, "daemon"), json_member(later, "daemon"), "uptime_ns");
+}
+
+/* `history` is an array of earlier readings: the last frame's, and before it a few back to the start of the
+ * window. */
+static void remember_take(cJSON *history, cJSON *stats)
+{
+    cJSON *last = cJSON_GetArrayItem(history, cJSON_GetArraySize(history) - 1);
+
+    if (last != history->child && ns_between(last->prev, last) < (double)PERCENTILE_WINDOW_NS / 10)
+        cJSON_Delete(cJSON_DetachItemViaPointer(history, last));
+    cJSON_AddItemToArray(history, stats);
+}
+
+static void forget_old(cJSON *history, const cJSON *stats)
+{
+    while (history->child->next && ns_between(history->child->next, stats) >= (double)PERCENTILE_WINDOW_NS)
+        cJSON_DeleteItemFromArray(history, 0);
+}
+
+static status *show(const cJSON *history, const cJSON *stats, bool as_json)
+{
+    const cJSON *previous = cJSON_GetArrayItem(history, cJSON_GetArraySize(history) - 1);
+    double seconds = ns_between(previous, stats) / NS_PER_S;
     const cJSON *models = json_member(stats, "models");
     SCOPED(free) struct row *rows = calloc((size_t)cJSON_GetArraySize(models) + 1, sizeof *rows);
     struct frame frame = {
@@ -197,7 +265,8 @@ static status *show(const cJSON *previous, const cJSON *stats, bool as_json)
 
     TRY_ALLOC(rows);
     JSON_FOR_EACH(model, models)
-        rows[frame.row_count++] = row_of(earlier_reading(previous, model), model, seconds);
+        rows[frame.row_count++] =
+            row_of(earlier_reading(history->child, model), earlier_reading(previous, model), model, seconds);
     qsort(rows, frame.row_count, sizeof *rows, busiest_first);
     return as_json ? print_frame_json(&frame) : print_frame(&frame);
 }
@@ -205,7 +274,8 @@ static status *show(const cJSON *previous, const cJSON *stats, bool as_json)
 static status *run_top(const struct arguments *arguments)
 {
     SCOPED(inferd_close) inferd_client *client = NULL;
-    SCOPED(cJSON_Delete) cJSON *previous = NULL;
+    SCOPED(cJSON_Delete) cJSON *history = cJSON_CreateArray();
+    SCOPED(cJSON_Delete) cJSON *stats = NULL;
     SCOPED_FINI(keyboard_fini) struct keyboard keyboard = { 0 };
     bool is_live = isatty(STDOUT_FILENO) && !arguments->json;
     int64_t interval_ns = NS_PER_S;
@@ -216,16 +286,17 @@ static status *run_top(const struct arguments *arguments)
     if (interval_ns < NS_PER_MS)
         return USAGE("--interval must be at least 1ms");
     TRY(command_connect(arguments, &client));
-    TRY(read_stats(client, &previous));
+    TRY_ALLOC(history);
+    TRY(read_stats(client, &stats));
     interrupt_catch();
     if (is_live)
         keyboard_init(&keyboard);
     for (int64_t shown = 0; (count == 0 || shown < count) && pause_for(&keyboard, interval_ns); shown++) {
-        SCOPED(cJSON_Delete) cJSON *earlier = TAKE(previous);
-
-        TRY(read_stats(client, &previous));
+        remember_take(history, TAKE(stats));
+        TRY(read_stats(client, &stats));
+        forget_old(history, stats);
         fputs(is_live ? CLEAR_SCREEN : shown && !arguments->json ? "\n" : "", stdout);
-        TRY(show(earlier, previous, arguments->json));
+        TRY(show(history, stats, arguments->json));
         if (fflush(stdout) != 0)
             break;
     }

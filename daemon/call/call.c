@@ -22,8 +22,20 @@ static int64_t unix_now_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
 }
 
+/* NULL for a public model. */
+static struct model_stats *group_of(struct calls *calls, const struct model_entry *entry)
+{
+    if (!entry->owner)
+        return NULL;
+    return entry->origin == MODEL_FROM_SESSION ? &calls->sessions : &calls->private_models;
+}
+
 status *calls_refuse(struct calls *calls, struct model_entry *entry, status *failure)
 {
+    struct model_stats *group = group_of(calls, entry);
+
+    if (group)
+        group->outcomes[status_code(failure)]++;
     entry->stats.outcomes[status_code(failure)]++;
     entry->stats.last_request_unix_ms = unix_now_ms();
     calls->failed++;
@@ -40,18 +52,22 @@ static void count_success(const struct call *call, struct model_stats *stats)
     histogram_record(&stats->compute_ns, (uint64_t)call->compute_ns, TIME_UNIT_NS);
     histogram_record(&stats->latency_ns, (uint64_t)(call->queue_ns + call->compute_ns), TIME_UNIT_NS);
     histogram_record(&stats->batch_size, call->batch_size, BATCH_UNIT);
-    call->calls->completed++;
 }
 
 static void count(struct call *call, struct model_entry *entry)
 {
+    struct model_stats *group = group_of(call->calls, entry);
+
     entry->stats.in_flight--;
     entry->last_used_ns = clock_now_ns();
     if (call->failure) {
         entry->stats.failed_ns += (uint64_t)(entry->last_used_ns - call->arrived_ns);
         call->failure = calls_refuse(call->calls, entry, call->failure);
     } else {
+        call->calls->completed++;
         count_success(call, &entry->stats);
+        if (group)
+            count_success(call, group);
     }
 }
 

@@ -21,6 +21,9 @@ struct calls {
     size_t active; /* Started, and not yet done. */
     uint64_t completed;
     uint64_t failed;
+    /* The sums over all sessions and over all private names, which outlast their entries. */
+    struct model_stats sessions;
+    struct model_stats private_models;
 };
 
 struct call;

@@ -27,6 +27,21 @@ static status *take_model(struct metrics *metrics, const struct model_entry *ent
     return NULL;
 }
 
+/* No real model has an empty version. */
+static void take_groups(struct metrics *metrics, const struct stats_sources *sources)
+{
+    struct model_metrics *sessions = &metrics->models[metrics->model_count++];
+    struct model_metrics *private_models = &metrics->models[metrics->model_count++];
+
+    *sessions = (struct model_metrics){ "model=\"(sessions)\",version=\"\"", sources->calls->sessions };
+    *private_models =
+        (struct model_metrics){ "model=\"(private)\",version=\"\"", sources->calls->private_models };
+    LIST_FOR_EACH(struct model_entry, entry, &sources->registry->entries, link)
+        if (entry->owner)
+            (entry->origin == MODEL_FROM_SESSION ? sessions : private_models)->stats.in_flight +=
+                entry->stats.in_flight;
+}
+
 status *metrics_take(struct metrics *metrics, const struct stats_sources *sources, bool is_ready)
 {
     size_t count = 0;
@@ -36,9 +51,11 @@ status *metrics_take(struct metrics *metrics, const struct stats_sources *source
     memcpy(metrics->http_replies, sources->http_replies, sizeof metrics->http_replies);
     for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, NULL, entry));)
         count++;
-    TRY_ALLOC(metrics->models = ARENA_NEW(&metrics->arena, struct model_metrics, count));
+    TRY_ALLOC(metrics->models = ARENA_NEW(&metrics->arena, struct model_metrics, count + 2));
     for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, NULL, entry));)
         TRY(take_model(metrics, entry));
+    metrics->public_count = metrics->model_count;
+    take_groups(metrics, sources);
     return NULL;
 }
 

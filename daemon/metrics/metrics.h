@@ -20,8 +20,11 @@ struct metrics {
     struct stats daemon;
     bool is_ready;
     uint64_t http_replies[HTTP_STATUS_LIMIT];
-    struct model_metrics *models; /* Only public ones: any user can make up private names without end. */
+    /* The public ones, then a sum for all sessions and one for all private names, since any user can make up
+     * names without end. */
+    struct model_metrics *models;
     size_t model_count;
+    size_t public_count;
     struct arena arena;
 };
 

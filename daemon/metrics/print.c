@@ -97,6 +97,8 @@ static void print_histograms(struct printer *printer, const struct metrics *metr
 
 static void print_models(struct printer *printer, const struct metrics *metrics)
 {
+    const struct model_metrics *groups = metrics->models + metrics->public_count;
+
     begin(printer, "requests_total", "Inference requests that have ended, well or badly.");
     FOR_EACH_MODEL(model, metrics)
     sample(printer, model->labels, model_stats_requests(&model->stats));
@@ -113,15 +115,15 @@ static void print_models(struct printer *printer, const struct metrics *metrics)
     FOR_EACH_MODEL(model, metrics)
     sample(printer, model->labels, model->stats.in_flight);
     begin(printer, "model_loaded", "Whether the model is in memory.");
-    FOR_EACH_MODEL(model, metrics)
-    sample(printer, model->labels, model->is_loaded);
+    for (const struct model_metrics *model = metrics->models; model < groups; model++)
+        sample(printer, model->labels, model->is_loaded);
     begin(printer, "model_load_failed",
           "Whether the model's last load failed; an earlier file may be serving.");
-    FOR_EACH_MODEL(model, metrics)
-    sample(printer, model->labels, model->has_failed_load);
+    for (const struct model_metrics *model = metrics->models; model < groups; model++)
+        sample(printer, model->labels, model->has_failed_load);
     begin(printer, "model_weight_bytes", "The weights that the model refers to, shared or not.");
-    FOR_EACH_MODEL(model, metrics)
-    sample(printer, model->labels, model->weight_bytes);
+    for (const struct model_metrics *model = metrics->models; model < groups; model++)
+        sample(printer, model->labels, model->weight_bytes);
     print_histograms(printer, metrics);
 }
 

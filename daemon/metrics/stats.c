@@ -92,6 +92,21 @@ static void add_work(cJSON *json, const struct stats *stats)
     json_add_uint(connections, "refused", stats->connections.refused);
 }
 
+/* For the percentiles of any interval, from the difference between two readings. */
+static void add_buckets(cJSON *json, const struct histogram *histogram)
+{
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        if (histogram->buckets[i] == 0)
+            continue;
+
+        cJSON *bucket = json_add_array(json, NULL);
+
+        json_add_uint(bucket, NULL, i ? histogram_bound(i - 1, TIME_UNIT_NS) : 0);
+        json_add_uint(bucket, NULL, histogram_bound(i, TIME_UNIT_NS));
+        json_add_uint(bucket, NULL, histogram->buckets[i]);
+    }
+}
+
 static void add_model(cJSON *json, const struct model_entry *entry)
 {
     const struct model_stats *stats = &entry->stats;
@@ -108,6 +123,7 @@ static void add_model(cJSON *json, const struct model_entry *entry)
     json_add_uint(json, "compute_ns", stats->compute_ns.sum);
     json_add_uint(json, "p50_ns", histogram_quantile(&stats->latency_ns, 0.5, TIME_UNIT_NS));
     json_add_uint(json, "p99_ns", histogram_quantile(&stats->latency_ns, 0.99, TIME_UNIT_NS));
+    add_buckets(json_add_array(json, "latency_buckets"), &stats->latency_ns);
 }
 
 void stats_append_json(const struct stats_sources *sources, const struct peer *peer, struct text *out_json)

@@ -26,6 +26,7 @@ static void add_summary(cJSON *json, const struct model_entry *entry, const stru
     json_add_string(json, "reason", entry->failure ? status_message(entry->failure) : "");
     json_add_string(json, "warning", text_string(&warnings));
     json_add_string(json, "scope", scope_name(entry));
+    json_add_string(json, "source", entry->source ?: "");
     json_add_string(json, "precision", precision_name(precision_on_this_cpu(options.precision)));
     json_add_string(json, "kernels", kernels_name(options.kernels));
     json_add_string(json, "padding", padding_name(options.padding));

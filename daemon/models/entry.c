@@ -3,6 +3,9 @@
 #include "daemon/models/registry.h"
 #include "daemon/models/text_model.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 const char *model_state_name(enum model_state state)
 {
     static const char *const names[] = { "unloaded", "loading", "ready", "failed" };
@@ -31,8 +34,20 @@ void model_entry_unref(struct model_entry *entry)
         return;
     status_free(entry->failure);
     user_unref(entry->owner);
+    free(entry->source);
     free(entry->name);
     free(entry);
+}
+
+void model_entry_set_source(struct model_entry *entry, const char *format, ...)
+{
+    va_list arguments;
+
+    free(entry->source);
+    va_start(arguments, format);
+    if (vasprintf(&entry->source, format, arguments) < 0)
+        entry->source = NULL;
+    va_end(arguments);
 }
 
 static void notify(struct registry *registry)

@@ -43,6 +43,7 @@ struct model_entry {
     enum model_origin origin;
     bool displaces_repository; /* It is a client's, and the repository has a file for it. */
     int priority;              /* For requests that name none; 0 for the daemon's default. */
+    char *source;              /* The path of its file, or NULL. See model_entry_set_source(). */
     /* As in text_model.h. Publishing sets it; before the first time, it may be TEXT_KINDS_UNKNOWN. */
     unsigned text_kinds;
     /* Optional: asked to begin a load when a request finds the entry MODEL_UNLOADED. */
@@ -70,6 +71,9 @@ status *model_entry_check_ready(const struct model_entry *entry);
 /* An entry stays readable, even once removed, while a reference is held. */
 struct model_entry *model_entry_ref(struct model_entry *entry);
 void model_entry_unref(struct model_entry *entry);
+
+/* For listings. Without memory for a copy, the entry is left with none. */
+void model_entry_set_source(struct model_entry *entry, const char *format, ...) PRINTF_LIKE(2);
 
 /* Each begin is ended by one publish or one fail. Requests wait meanwhile, unless the entry is ready. */
 void model_entry_begin_load(struct model_entry *entry);

@@ -4,6 +4,7 @@
 #include "daemon/models/text_model.h"
 #include "proto/native/descriptors.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static void stage_ended(struct work_item *work)
@@ -43,10 +44,22 @@ static status *read_hub_file(void *context, const char *path, size_t limit_bytes
     return status_new(STATUS_NOT_FOUND, "the folder has no such file");
 }
 
+static void note_path(struct upload *upload, int fd)
+{
+    char link[32];
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    if (readlink(link, upload->path, sizeof upload->path - 1) > 0 &&
+        strncmp(upload->path, "/memfd:", strlen("/memfd:")) == 0)
+        snprintf(upload->path, sizeof upload->path, "(bytes)");
+}
+
 static status *read_files(struct upload *upload)
 {
     bool has_hub_files = !upload->source && upload->hub_names[1];
 
+    if (!upload->source)
+        note_path(upload, upload->fds[0]);
     if (has_hub_files)
         TRY(text_model_read(&(struct hub_files){ read_hub_file, upload }, &upload->text));
     for (size_t i = 0; i < (has_hub_files ? 1 : upload->fd_count); i++) {

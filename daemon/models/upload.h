@@ -5,6 +5,8 @@
 #include "daemon/access/user.h"
 #include "daemon/models/registry.h"
 
+#include <limits.h>
+
 enum {
     UPLOAD_MAX_DESCRIPTORS = 64
 };
@@ -21,6 +23,7 @@ struct upload {
     /* The outcome so far. The owner takes `failure` and `served`. */
     status *failure;
     struct model_source *source;
+    char path[PATH_MAX]; /* Of the model's file, as the kernel knows it; "(bytes)" for a memfd. */
     size_t externals_read;
     uint8_t identity[MODEL_IDENTITY_BYTES]; /* Once no file is missing. */
     struct served_model *served;

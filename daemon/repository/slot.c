@@ -138,6 +138,7 @@ static void publish_take(struct slot *slot, struct served_model *served)
     log_info("%s model \"%s\" version %" PRId64 " in %.2f s", entry->served ? "replaced" : "loaded",
              entry->name, entry->version, (double)(clock_now_ns() - slot->load_began_ns) / NS_PER_S);
     slot->holds_client_model = false;
+    model_entry_set_source(entry, "%s", slot->files->files[0].path);
     model_entry_publish_take(entry, served);
     warning_log(entry);
 }

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
 
+import inferd
 from support import small_models
 from support.graphs import Graph, loaded, run
 from support.small_models import port
@@ -251,6 +252,37 @@ def test_explain_profiles_and_writes_a_trace(ctl, layer, tmp_path):
     ]
     assert {"multiply", "shift", "count"} <= {event["args"]["node"] for event in events}
     assert all(event["dur"] > 0 for event in events)
+
+
+@pytest.mark.parametrize("trips", [50, 32_000])
+def test_a_profile_accounts_for_the_whole_run(ctl, client, tmp_path, trips):
+    np.save(tmp_path / "trips.npy", np.int64(trips))
+    with loaded(client, small_models.counter()) as name:
+        report = ctl("explain", name, "trips.npy", "--json")
+        np.save(tmp_path / "trips.npy", np.int64(50))
+        table = ctl("explain", name, "trips.npy", "--profile").split("\n\n")[-2].splitlines()[1:]
+    parts = [report[f"{part}_ns"] for part in ("steps", "between_steps", "tracing")]
+    assert min(parts) > 0 and sum(parts) == report["compute_ns"]
+    *listed, last = report["steps"]
+    assert report["steps_ns"] == sum(step["duration_ns"] for step in report["steps"])
+    assert (last["operator"] == "Unlisted") == (trips > 50)
+    assert len(listed) + (int(last["node"].split()[0]) if trips > 50 else 1) >= trips
+    *shares, whole = [float(re.search(r"([\d.]+)%", row)[1]) for row in table]
+    assert sum(shares) == pytest.approx(whole, abs=0.5) and whole == 100
+
+
+def test_list_shows_where_each_model_came_from(start_daemon, tmp_path):
+    lazy, sent, opened = (small_models.save(small_models.scale(n), tmp_path / f"{n}.onnx") for n in (1, 2, 3))
+    daemon = start_daemon("--models", lazy, "--lazy")
+    daemon.ctl("load", "sent", sent, check=True)
+    sources = (opened, small_models.scale(4).SerializeToString())
+    sessions = [inferd.InferenceSession(source, socket=daemon.socket) for source in sources]
+    listed = json.loads(daemon.ctl("list", "--json").stdout)
+    assert [model["source"] for model in listed] == [str(lazy), str(sent), str(opened), "(bytes)"]
+    assert [model["scope"] for model in listed].count("session") == len(sessions)
+    assert str(opened) in daemon.ctl("list").stdout
+    daemon.ctl("load", "1", sent, check=True)
+    assert json.loads(daemon.ctl("info", "1", "--json").stdout)["source"] == str(sent)
 
 
 def test_explain_dumps_graphs_that_can_be_compared(ctl, layer, tmp_path):

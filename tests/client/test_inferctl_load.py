@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from support import small_models
 from support.web import samples, wait_until_ready
 
 BRIEF = "--seconds=0.2"
@@ -163,6 +164,28 @@ def test_top_shows_the_busiest_model_first(daemon):
     assert first["name"] == "pair"
     assert first["throughput"] > 0 == max(model["throughput"] for model in others)
     assert first["batch_size"] > 0
+
+
+def test_tops_percentiles_leave_out_what_came_before(start_daemon):
+    daemon = start_daemon()
+    with daemon.client() as client:
+        client.load("counter", small_models.counter().SerializeToString())
+        client.infer("counter", {"trips": np.array(200_000)})
+        (before,) = client.stats()["models"]
+        with start_ctl(
+            daemon, "top", "--json", "--interval=0.02", "--count=0", stdout=subprocess.PIPE
+        ) as top:
+            frames = (json.loads(line)["models"][0] for line in top.stdout)
+            idle = next(frames)
+            client.infer("counter", {"trips": np.array(1)})
+            busy = next(frame for frame in frames if frame["throughput"])
+            after = next(frames)
+            top.terminate()
+        (buckets,) = [model["latency_buckets"] for model in client.stats()["models"]]
+    ((low_ns, high_ns, _),) = [bucket for bucket in buckets if bucket not in before["latency_buckets"]]
+    assert idle["p99_ms"] == 0 < before["p99_ns"]
+    assert low_ns < busy["p50_ms"] * 1e6 < busy["p99_ms"] * 1e6 < high_ns
+    assert (after["throughput"], after["p99_ms"]) == (0, busy["p99_ms"])
 
 
 def test_top_on_a_terminal_redraws_until_it_is_stopped(daemon):

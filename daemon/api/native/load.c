@@ -90,8 +90,10 @@ static void publish_take(struct load *load, struct served_model *served)
         entry->demand = NULL;
         entry->displaces_repository = true;
     }
-    log_info("loaded model \"%s\" for user %u: %s of weights, in %.2f s", entry->name,
-             (unsigned)load->upload.user->uid, bytes_text(model_weight_bytes(served->model)).text,
+    model_entry_set_source(entry, "%s", load->upload.path);
+    log_info("loaded model \"%s\" for user %u from %s: %s of weights, in %.2f s", entry->name,
+             (unsigned)load->upload.user->uid, load->upload.path,
+             bytes_text(model_weight_bytes(served->model)).text,
              (double)(clock_now_ns() - load->began_ns) / 1e9);
     load->served = served_model_ref(served);
     model_entry_publish_take(entry, served);

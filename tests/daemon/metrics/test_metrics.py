@@ -1,8 +1,10 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
+import inferd
 from support.daemon_process import ROOT
 from support.small_models import save, scale
 from support.web import ONE, call, factor_of, samples, wait_until_ready
@@ -52,6 +54,19 @@ def test_clients_cannot_add_series(daemon):
         call(daemon, f"/v2/models/absent{number}/infer", ONE)
         call(daemon, f"/v2/models/m/versions/{number + 2}/infer", ONE)
     assert samples(daemon).keys() == before
+
+
+def test_sessions_share_one_set_of_series_which_outlasts_them(daemon):
+    before = samples(daemon)
+    for factor in (3, 4):
+        session = inferd.InferenceSession(scale(factor).SerializeToString(), socket=daemon.socket)
+        session.run(None, {"x": np.ones((1, 1), np.float32)})
+    del session
+    after = samples(daemon)
+    assert after.keys() == before.keys()
+    for family in ("requests_total", "request_duration_seconds_count", "queue_duration_seconds_count"):
+        series = f'inferd_{family}{{model="(sessions)",version=""}}'
+        assert after[series] - before[series] == 2
 
 
 def test_the_page_and_the_alerts_name_real_metrics(daemon):
