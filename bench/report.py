@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ class Settings:
     models: list[str]
     sentences: Path | None = None
 
-    def daemon(self, threads: bool = True, **options: Any) -> Daemon:
-        flags = ["--threads", self.threads] if threads else []
-        return Daemon(*flags, **{"build": self.build, **options})
+    def daemon(self, threads: bool = True, flags: Sequence[str] = (), **options: Any) -> Daemon:
+        budget = ["--threads", self.threads] if threads else []
+        return Daemon(*budget, *flags, **{"build": self.build, **options})
 
     def wants(self, model: str) -> bool:
         return not self.models or model in self.models

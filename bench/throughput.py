@@ -6,7 +6,7 @@ import json
 import random
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -30,8 +30,8 @@ DEADLINE_S = 0.2
 
 
 @contextmanager
-def serving(settings: Settings, *models: str) -> Iterator[Daemon]:
-    with settings.daemon() as daemon:
+def serving(settings: Settings, *models: str, flags: Sequence[str] = ()) -> Iterator[Daemon]:
+    with settings.daemon(flags=flags) as daemon:
         with daemon.client() as client:
             for name in models:
                 client.load(name, str(MODELS[name].path))
