@@ -13,7 +13,7 @@ WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine
 VARIANT_TESTS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
-.PHONY: test test-sanitized test-valgrind test-models fuzz soak coverage check-aarch64 lint lint-settings
+.PHONY: test test-sanitized test-valgrind test-models test-deploy fuzz soak coverage check-aarch64 lint lint-settings
 
 test: deps-test all ## Run every test that needs no model download
 	@$(MAKE) c-tests installed-parts
@@ -30,6 +30,9 @@ test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
 
 test-models: all test-drivers deps-models deps-applications ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
 	@$(INFERD_CACHE)/venv-models/bin/python -m pytest tests/models -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)')
+
+test-deploy: all deps-test deps-kubernetes deps-prometheus ## Check the manifests against a kube-apiserver, and the dashboard against Prometheus
+	@$(PYTHON) -m pytest tests/deploy/live -q --tb=short -rs
 
 FUZZ_SECONDS ?= 300
 fuzz: deps-test ## Fuzz each parser for FUZZ_SECONDS (ONLY=onnx selects)

@@ -254,7 +254,7 @@ def test_explain_profiles_and_writes_a_trace(ctl, layer, tmp_path):
     assert all(event["dur"] > 0 for event in events)
 
 
-@pytest.mark.parametrize("trips", [50, 32_000])
+@pytest.mark.parametrize("trips", [50, 40_000])
 def test_a_profile_accounts_for_the_whole_run(ctl, client, tmp_path, trips):
     np.save(tmp_path / "trips.npy", np.int64(trips))
     with loaded(client, small_models.counter()) as name:
