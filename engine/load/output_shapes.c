@@ -1,151 +1,181 @@
-/* Fills in what the file leaves open about the outputs. Operators know sizes but no symbols, so the model is
- * planned for a few sizes of the inputs' open dimensions. An output's dimension that is the same in all these
+/* Fills in what the file leaves open about the outputs. Operators know sizes but no symbols, so shapes are
+ * found for several sizes of the inputs' open dimensions. An output's dimension that is the same in all these
  * probes is fixed, and one that always follows an input's has its name. */
 #include "engine/exec/model.h"
 #include "engine/load/source.h"
-#include "engine/plan/plan.h"
+#include "engine/plan/shapes.h"
+
+#include <string.h>
 
 enum {
-    PROBE_COUNT = 3,
-    MAX_SYMBOLS = 64,
-    PROBE_STEP = 32, /* Networks that halve a picture five times and double it again take only multiples. */
+    MAX_SYMBOLS = 64
 };
 
-struct probes {
-    const char *symbols[MAX_SYMBOLS]; /* The names of the inputs' dimensions, which the file has interned. */
+/* The nth symbol has the size first + n * step. */
+static const struct probe {
+    int64_t first;
+    int64_t step;
+    bool by_axis; /* Then n is the axis, for files that give two names to dimensions that must agree. */
+} PROBES[] = {
+    { 1, 0 },
+    { 32, 32 }, /* Networks that halve a picture five times and double it again take only multiples. */
+    { 96, 64 },
+    { 37, 2 },     /* Shows a size that is rounded up. */
+    { 100003, 6 }, /* Shows one that is cut off. */
+    { 64, 32, true },
+    { 160, 64, true },
+};
+
+#define PROBE_COUNT ((int)ARRAY_COUNT(PROBES))
+
+struct symbol {
+    const char *name; /* The file has interned it. */
+    int axis;
+};
+
+struct probing {
+    const struct model_info *info;
+    struct symbol symbols[MAX_SYMBOLS];
     int symbol_count;
-    struct plan *plans[PROBE_COUNT]; /* NULL where the model takes no such inputs. */
+    struct tensor *inputs;
+    struct tensor *outputs; /* By output, then by probe. Without a type where the probe found nothing. */
 };
 
-static void probes_fini(struct probes *probes)
+static void probing_fini(struct probing *probing)
 {
-    for (int probe = 0; probe < PROBE_COUNT; probe++)
-        plan_unref(probes->plans[probe]);
+    free(probing->inputs);
+    free(probing->outputs);
 }
 
-static int find_symbol(const struct probes *probes, const char *name)
+static int find_symbol(const struct probing *probing, const char *name)
 {
-    for (int symbol = 0; symbol < probes->symbol_count; symbol++) {
-        if (probes->symbols[symbol] == name)
+    for (int symbol = 0; symbol < probing->symbol_count; symbol++) {
+        if (probing->symbols[symbol].name == name)
             return symbol;
     }
     return -1;
 }
 
-/* False if there are too many, or an input's rank is open. */
-static bool collect_symbols(struct probes *probes, const struct model_info *info)
+/* False if there are too many. */
+static bool collect_symbols(struct probing *probing)
 {
+    const struct model_info *info = probing->info;
+
     for (const struct port *port = info->inputs; port < info->inputs + info->input_count; port++) {
-        if (!port->has_shape || !port_is_plain(port))
-            return false;
         for (int axis = 0; axis < port->shape.rank; axis++) {
             const char *name = port->dim_names[axis];
 
-            if (!name || find_symbol(probes, name) >= 0)
+            if (!name || find_symbol(probing, name) >= 0)
                 continue;
-            if (probes->symbol_count == MAX_SYMBOLS)
+            if (probing->symbol_count == MAX_SYMBOLS)
                 return false;
-            probes->symbols[probes->symbol_count++] = name;
+            probing->symbols[probing->symbol_count++] = (struct symbol){ name, axis };
         }
     }
     return true;
-}
-
-static int64_t symbol_size(int symbol, int probe)
-{
-    return probe == 0 ? 1 : (int64_t)PROBE_STEP * (symbol + 2 * probe - 1);
 }
 
 /* Dimensions without a name have one size for each axis, since those of two inputs mostly must agree. */
-static struct shape probe_shape(const struct probes *probes, const struct port *port, int probe)
+static int64_t probe_size(const struct probing *probing, int probe, int symbol, int axis)
 {
-    struct shape shape = port->shape;
+    int number = symbol < 0 ? probing->symbol_count + axis : symbol;
 
-    for (int axis = 0; axis < shape.rank; axis++) {
-        const char *name = port->dim_names[axis];
-
-        if (shape.dims[axis] < 0)
-            shape.dims[axis] =
-                symbol_size(name ? find_symbol(probes, name) : probes->symbol_count + axis, probe);
-    }
-    return shape;
+    if (PROBES[probe].by_axis)
+        number = symbol < 0 ? axis : probing->symbols[symbol].axis;
+    return PROBES[probe].first + number * PROBES[probe].step;
 }
 
-static status *plan_probe(const struct model *model, struct probes *probes, int probe)
+static struct tensor probe_input(const struct probing *probing, const struct port *port, int probe)
 {
-    const struct model_info *info = &model->info;
-    SCOPED_FINI(plan_key_fini) struct plan_key key = { model->program };
+    struct tensor input = { .dtype = port->dtype, .shape = port->shape };
 
-    for (size_t index = 0; index < info->input_count; index++) {
-        struct shape shape = probe_shape(probes, &info->inputs[index], probe);
-
-        TRY(shape_check(&shape));
-        plan_key_add_shape(&key, model->graph->inputs[index], info->inputs[index].dtype, &shape);
+    if (!port->has_shape || port->kind != PORT_TENSOR || port_may_be_omitted(port))
+        return (struct tensor){ 0 };
+    for (int axis = 0; axis < input.shape.rank; axis++) {
+        if (input.shape.dims[axis] < 0)
+            input.shape.dims[axis] =
+                probe_size(probing, probe, find_symbol(probing, port->dim_names[axis]), axis);
     }
-    TRY(text_status(&key.entries));
-    TRY(plan_build_take(&key, &probes->plans[probe]));
-    if (!probes->plans[probe]->delivers)
-        plan_unref(TAKE(probes->plans[probe]));
+    return input;
+}
+
+static status *run_probes(struct probing *probing, const struct program *program)
+{
+    const struct model_info *info = probing->info;
+    SCOPED(free) struct tensor *outputs = NULL;
+
+    TRY_ALLOC(outputs = calloc(info->output_count + 1, sizeof *outputs));
+    TRY_ALLOC(probing->inputs = calloc(info->input_count + 1, sizeof *probing->inputs));
+    TRY_ALLOC(probing->outputs = calloc(info->output_count * PROBE_COUNT + 1, sizeof *probing->outputs));
+    for (int probe = 0; probe < PROBE_COUNT; probe++) {
+        for (size_t index = 0; index < info->input_count; index++)
+            probing->inputs[index] = probe_input(probing, &info->inputs[index], probe);
+        TRY(program_find_shapes(program, probing->inputs, probe, outputs));
+        for (size_t index = 0; index < info->output_count; index++)
+            probing->outputs[index * PROBE_COUNT + (size_t)probe] = outputs[index];
+    }
     return NULL;
 }
 
-/* Without both large probes, as when an open dimension must match a fixed one, only types and ranks are
- * known. */
-static bool tell_dimensions(const struct probes *probes)
+/* Whether a dimension is `fixed` in every probe, or else the size of `symbol`. It takes two probes to tell.
+ */
+static bool is_always(const struct probing *probing, const struct tensor *seen, int axis, int64_t fixed,
+                      int symbol)
 {
-    return probes->plans[1] && probes->plans[2];
-}
+    int witnesses = 0;
 
-/* Whether an output's dimension is `fixed` in every probe, or else the size of `symbol`. */
-static bool is_always(const struct probes *probes, size_t output, int axis, int64_t fixed, int symbol)
-{
-    if (!tell_dimensions(probes))
-        return false;
     for (int probe = 0; probe < PROBE_COUNT; probe++) {
-        const struct plan *plan = probes->plans[probe];
-
-        if (plan &&
-            plan->buffers[output].shape.dims[axis] != (symbol < 0 ? fixed : symbol_size(symbol, probe)))
+        if (!seen[probe].dtype)
+            continue;
+        if (seen[probe].shape.dims[axis] != (symbol < 0 ? fixed : probe_size(probing, probe, symbol, 0)))
             return false;
+        witnesses += probe > 0;
     }
-    return true;
+    return witnesses >= 2;
 }
 
-static void complete_port(const struct probes *probes, size_t output, struct port *port)
+static void complete_port(const struct probing *probing, const struct tensor *seen, struct port *port)
 {
-    const struct result_buffer *seen = &(probes->plans[1] ?: probes->plans[0])->buffers[output];
+    const struct tensor *sample = NULL;
 
-    if (!port->dtype && dtype_is_plain(seen->dtype))
-        port->dtype = seen->dtype;
+    for (int probe = 0; probe < PROBE_COUNT && !sample; probe++)
+        sample = seen[probe].dtype ? &seen[probe] : NULL;
+    if (!sample || port->kind != PORT_TENSOR)
+        return;
+    if (!port->dtype && dtype_is_plain(sample->dtype))
+        port->dtype = sample->dtype;
     for (int probe = 0; probe < PROBE_COUNT; probe++) {
-        if (probes->plans[probe] && probes->plans[probe]->buffers[output].shape.rank != seen->shape.rank)
+        if (seen[probe].dtype && seen[probe].shape.rank != sample->shape.rank)
             return;
     }
-    if (port->has_shape && port->shape.rank != seen->shape.rank)
+    if (port->has_shape && port->shape.rank != sample->shape.rank)
         return;
-    for (int axis = 0; axis < seen->shape.rank; axis++) {
+    for (int axis = 0; axis < sample->shape.rank; axis++) {
         if (port->has_shape && port->shape.dims[axis] >= 0)
             continue;
 
-        bool is_fixed = is_always(probes, output, axis, seen->shape.dims[axis], -1);
+        bool is_fixed = is_always(probing, seen, axis, sample->shape.dims[axis], -1);
 
-        port->shape.dims[axis] = is_fixed ? seen->shape.dims[axis] : -1;
-        for (int symbol = 0; !is_fixed && !port->dim_names[axis] && symbol < probes->symbol_count; symbol++) {
-            if (is_always(probes, output, axis, 0, symbol))
-                port->dim_names[axis] = probes->symbols[symbol];
+        port->shape.dims[axis] = is_fixed ? sample->shape.dims[axis] : -1;
+        for (int symbol = 0; !is_fixed && !port->dim_names[axis] && symbol < probing->symbol_count;
+             symbol++) {
+            if (is_always(probing, seen, axis, 0, symbol))
+                port->dim_names[axis] = probing->symbols[symbol].name;
         }
     }
-    port->shape.rank = seen->shape.rank;
+    port->shape.rank = sample->shape.rank;
     port->has_shape = true;
 }
 
-static bool leaves_something_open(const struct probes *probes, const struct model_info *info)
+static bool leaves_something_open(const struct probing *probing)
 {
+    const struct model_info *info = probing->info;
+
     for (const struct port *port = info->outputs; port < info->outputs + info->output_count; port++) {
         if (!port->dtype || !port->has_shape)
             return true;
         for (int axis = 0; axis < port->shape.rank; axis++) {
-            if (port->shape.dims[axis] < 0 && find_symbol(probes, port->dim_names[axis]) < 0)
+            if (port->shape.dims[axis] < 0 && find_symbol(probing, port->dim_names[axis]) < 0)
                 return true;
         }
     }
@@ -154,13 +184,17 @@ static bool leaves_something_open(const struct probes *probes, const struct mode
 
 void model_infer_outputs(struct model *model)
 {
-    SCOPED_FINI(probes_fini) struct probes probes = { 0 };
-    struct model_info *info = &model->info;
+    SCOPED_FINI(probing_fini) struct probing probing = { &model->info };
+    size_t cache_count;
+    const struct model_cache *caches = model_caches(model, &cache_count);
 
-    if (!collect_symbols(&probes, info) || !leaves_something_open(&probes, info))
+    if (!collect_symbols(&probing) || !leaves_something_open(&probing) ||
+        !status_consume(run_probes(&probing, model->program)))
         return;
-    for (int probe = 0; probe < PROBE_COUNT; probe++)
-        status_free(plan_probe(model, &probes, probe));
-    for (size_t index = 0; (probes.plans[0] || probes.plans[1]) && index < info->output_count; index++)
-        complete_port(&probes, index, &model->source->file.outputs[index]);
+    /* The program has only a placeholder for such an output. */
+    for (size_t index = 0; index < cache_count; index++)
+        memset(&probing.outputs[caches[index].output * PROBE_COUNT], 0,
+               PROBE_COUNT * sizeof *probing.outputs);
+    for (size_t index = 0; index < model->info.output_count; index++)
+        complete_port(&probing, &probing.outputs[index * PROBE_COUNT], &model->source->file.outputs[index]);
 }

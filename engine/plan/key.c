@@ -68,15 +68,6 @@ status *plan_key_init(struct plan_key *key, struct program *program, size_t posi
     return text_status(&key->entries);
 }
 
-void plan_key_add_shape(struct plan_key *key, const struct value *value, enum dtype dtype,
-                        const struct shape *shape)
-{
-    struct entry_head head = { (uint32_t)value->index, 0, (uint16_t)dtype, (uint16_t)shape->rank };
-
-    text_append(&key->entries, &head, sizeof head);
-    text_append(&key->entries, shape->dims, head.rank * sizeof(int64_t));
-}
-
 void plan_key_fini(struct plan_key *key)
 {
     text_fini(&key->entries);

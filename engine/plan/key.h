@@ -25,10 +25,6 @@ struct plan_key {
 
 status *plan_key_init(struct plan_key *key, struct program *program, size_t position,
                       const struct live_value *live, size_t live_count);
-/* For a plan that never runs: a tensor whose content is not known. A failure sticks to key->entries. */
-void plan_key_add_shape(struct plan_key *key, const struct value *value, enum dtype dtype,
-                        const struct shape *shape);
-
 void plan_key_fini(struct plan_key *key);
 
 uint64_t plan_key_hash(const struct plan_key *key);

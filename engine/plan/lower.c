@@ -207,7 +207,7 @@ static status *lower_current(struct planner *planner, struct lowering *lowering)
     }
     TRY(op->infer(call));
     TRY(check_outputs(op, call, &all_empty));
-    if (op->lower && !all_empty)
+    if (op->lower && !all_empty && !planner->only_infers)
         TRY(op->lower(call));
     if (lowering->out_of_memory)
         return status_no_memory();

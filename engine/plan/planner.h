@@ -32,7 +32,8 @@ struct planner {
     size_t known_limit_bytes;
     size_t known_left_bytes;
     double known_limit_ns;
-    bool folding; /* Results go to buffers, which the planner holds until it ends. */
+    bool only_infers; /* The node at hand needs shapes, but no way to run. */
+    bool folding;     /* Results go to buffers, which the planner holds until it ends. */
 
     /* Reused from node to node. */
     struct tensor *tensors;

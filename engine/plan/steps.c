@@ -71,7 +71,8 @@ static bool computable_now(const struct planner *planner, const struct op *op,
 {
     size_t bytes = output_bytes(lowering) + lowering->call.temporary_bytes;
 
-    if (op->impure || op->prepare || call_cost_ns(&lowering->call) > planner->known_limit_ns)
+    if (planner->only_infers || op->impure || op->prepare ||
+        call_cost_ns(&lowering->call) > planner->known_limit_ns)
         return false;
     if (bytes > MAX(ALWAYS_KNOWN_BYTES, MIN(planner->known_limit_bytes, planner->known_left_bytes)))
         return false;

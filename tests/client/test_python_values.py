@@ -259,6 +259,18 @@ def test_what_no_output_needs_refuses_nothing(client):
         "(float[b] x) => (float[n] y) <int64[1] a = {0}, int64[1] e = {8}> { y = Slice(x, a, e) }",
         "(float[b] x, float[3] z) => (y) { y = Concat<axis = 0>(x, z) }",
         "(float[b,4] x) => (y) { y = Shape(x) }",
+        "(float[b] x) => (float[?] y) <int64[1] a = {0}, int64[1] e = {512}> { y = Slice(x, a, e) }",
+        "(float[b,4] x, float[b,4] z) => (float[] y, int64[] i) { y = Add(x, z)  i = NonZero(x) }",
+        "(float[b,4] x, bool[b] keep) => (float[] y) { c = Compress<axis = 0>(x, keep)  y = Relu(c) }",
+        "(float[1,n,4] x, float[1,1,n] s) => (int64[] y) { y = NonMaxSuppression(x, s) }",
+        "(float[b,4] x, int64[3] to) => (float[] y) { y = Reshape(x, to) }",
+        "(float[b,4] x, int64 axis) => (float[] y) { y = CumSum(x, axis) }",
+        "(float[b,4] x, int64[1] k) => (float[] y, int64[] i) { y, i = TopK(x, k) }",
+        "(string[b,2] x, float[] other) => (string[] y, float[] z) { y = Transpose(x)  z = Relu(other) }",
+        "(string[b,2] x) => (int64[] y) { y = Cast<to = 7>(x) }",
+        """(float[b,4] x, bool c) => (float[] y) { y = If(c) <
+            then_branch = t () => (float[] p) { p = Relu(x) },
+            else_branch = e () => (float[] q) { q = Concat<axis = 0>(x, x) }> }""",
     ],
 )
 def test_outputs_have_the_types_and_shapes_that_onnx_runtime_infers(both, graph):
