@@ -12,7 +12,7 @@ enum {
 };
 
 struct buffer {
-    void *data;
+    void *data; /* NULL while it is deferred: see buffer_data(). */
     size_t bytes;
     enum memory_use use;
     atomic_size_t references;
@@ -31,6 +31,15 @@ void buffer_init(struct buffer *buffer, enum memory_use use, void *data, size_t 
 
 /* The `release` of buffer_new(). */
 void buffer_destroy(struct buffer *buffer);
+
+/* Fills a deferred buffer (mem/deferred.h), and returns its data. */
+void *buffer_fetch(struct buffer *buffer);
+
+/* Only a model that is being loaded has deferred buffers, so other code may read `data` itself. */
+static inline void *buffer_data(struct buffer *buffer)
+{
+    return buffer->data ? buffer->data : buffer_fetch(buffer);
+}
 
 /* Both accept NULL. */
 struct buffer *buffer_ref(struct buffer *buffer);

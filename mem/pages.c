@@ -1,5 +1,7 @@
 #include "mem/pages.h"
 
+#include "mem/unmap.h"
+
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -108,7 +110,7 @@ void pages_unmap(void *block, size_t bytes)
     if (active)
         recycle((struct page_span){ block, whole_pages(bytes) });
     else
-        munmap(block, whole_pages(bytes));
+        unmap(MAPPING_PLAIN, block, whole_pages(bytes));
 }
 
 void pages_trim(void)

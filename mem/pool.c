@@ -1,5 +1,7 @@
 #include "mem/pool.h"
 
+#include "mem/claim.h"
+
 #include <pthread.h>
 
 enum {
@@ -118,6 +120,8 @@ static struct buffer *take_idle(enum memory_use use, size_t class_bytes)
     pthread_mutex_lock(&pool.lock);
     for (int size_class = first; !buffer && size_class <= MIN(last, CLASS_COUNT - 1); size_class++)
         buffer = LIST_FIRST(&pool.idle[size_class], struct buffer, link);
+    if (buffer && !budget_admits(use, buffer->bytes))
+        buffer = NULL;
     if (buffer) {
         unlink_idle(buffer);
         pool.stats.hits++;

@@ -1,7 +1,9 @@
 #include "mem/shared.h"
 
 #include "base/text.h"
+#include "mem/claim.h"
 #include "mem/pool.h"
+#include "mem/unmap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,14 +81,15 @@ static void unlock_and_unref(struct shared_pool *pool)
         free(pool);
 }
 
-static void destroy(struct shared_buffer *shared)
+static void destroy(struct shared_buffer *shared, enum mapping_kind kind)
 {
     struct shared_pool *pool = shared->pool;
     size_t bytes = shared->buffer.bytes;
 
-    munmap(shared->buffer.data, bytes + page_bytes());
+    /* First, so that the pages go with the mapping. */
     if (shared->fd >= 0)
         close(shared->fd);
+    unmap(kind, shared->buffer.data, bytes + page_bytes());
     mapped_buffers--;
     pool->bytes -= bytes;
     budget_release(shared->buffer.use, bytes);
@@ -117,8 +120,7 @@ static void unlock_and_free(struct list *evicted)
     pthread_mutex_unlock(&lock);
     LIST_FOR_EACH_SAFE(struct shared_buffer, shared, evicted, pool_link) {
         /* An idle client's mapping would keep the pages alive. */
-        madvise(shared->buffer.data, shared->buffer.bytes, MADV_REMOVE);
-        destroy(shared);
+        destroy(shared, MAPPING_WIPED);
     }
 }
 
@@ -157,7 +159,7 @@ static void recycle(struct buffer *buffer)
     pthread_mutex_lock(&lock);
     if (pool->is_closed || shared->is_discarded || shared->fd >= 0) {
         pthread_mutex_unlock(&lock);
-        destroy(shared);
+        destroy(shared, MAPPING_PLAIN);
         return;
     }
     budget_transfer(MEMORY_SHARED, MEMORY_POOLED, buffer->bytes);
@@ -211,6 +213,8 @@ static struct buffer *take_idle(struct shared_pool *pool, size_t bytes, bool is_
             (!best || offered < best->buffer.bytes))
             best = shared;
     }
+    if (best && !budget_admits(MEMORY_SHARED, best->buffer.bytes))
+        best = NULL;
     if (best)
         unlink_idle(best);
     pthread_mutex_unlock(&lock);
@@ -269,14 +273,14 @@ static status *create(struct shared_pool *pool, size_t bytes, struct buffer **ou
     return NULL;
 }
 
-/* Those of one owner count against its limits, whichever of its pools they wait in. */
-static void evict_idle_of(const void *owner_context)
+/* Those of one group count against its limits, whichever of its pools they wait in. */
+static void evict_idle_of(const void *group)
 {
     struct list evicted = LIST_INITIALIZER(evicted);
 
     pthread_mutex_lock(&lock);
     LIST_FOR_EACH_SAFE(struct shared_buffer, shared, &all_idle.buffers, buffer.link) {
-        if (shared->pool->owner.context == owner_context) {
+        if (shared->pool->owner.group == group) {
             unlink_idle(shared);
             list_append(&evicted, &shared->pool_link);
         }
@@ -301,7 +305,7 @@ static status *acquire(struct shared_pool *pool, size_t bytes, bool zeroed, bool
     }
     if (status_consume(create(pool, align_up(pool_class_bytes(exact_bytes), page_bytes()), out_buffer)))
         return NULL;
-    evict_idle_of(pool->owner.context);
+    evict_idle_of(pool->owner.group);
     return create(pool, exact_bytes, out_buffer);
 }
 

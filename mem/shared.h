@@ -18,6 +18,7 @@ struct shared_owner {
     status *(*charge)(void *context, size_t bytes);
     void (*release)(void *context, size_t bytes);
     void *context;
+    const void *group; /* Owners whose limits are one. When it refuses, the idle buffers of them all go. */
 };
 
 struct shared_pool;

@@ -14,7 +14,7 @@ struct view {
 
 static inline void *view_data(const struct view *view)
 {
-    return (char *)view->buffer->data + view->offset_bytes;
+    return (char *)buffer_data(view->buffer) + view->offset_bytes;
 }
 
 static inline size_t view_bytes(const struct view *view)
