@@ -61,6 +61,13 @@ struct model;
 status *model_source_open(int fd, struct model_source **out_source);
 status *model_source_open_bytes(const void *data, size_t bytes, struct model_source **out_source);
 
+/* These two read a file as model_source_open() and model_source_read_external() do, but only hash its large
+ * tensors. The load reads each again when it needs it, and fails if it has changed. So weights that the
+ * caches hold already take no room for a second copy. `fd` must stay open until the source is loaded or
+ * freed. */
+status *model_source_open_deferred(int fd, struct model_source **out_source);
+status *model_source_defer_external(struct model_source *source, size_t index, int fd);
+
 /* Opens the file and its external data with this process's own rights. */
 status *model_source_open_path(const char *path, struct model_source **out_source);
 
@@ -151,7 +158,8 @@ struct run_options {
 
 /* Checks the inputs against what the model declares; a zeroed view is an omitted input. It neither plans
  * nor computes, so the event loop may call it. The run holds a reference on the model. Inputs may lie in
- * memory that a client writes to meanwhile: that spoils the result, and nothing else. */
+ * memory that a client writes to meanwhile: that spoils the result, and nothing else. The run charges
+ * all its memory under the claim that is current at this call (mem/claim.h), which must outlive it. */
 status *run_new(struct model *model, const struct run_options *options, struct run **out_run);
 
 /* In any state; freeing a run is how it is cancelled. */
@@ -194,6 +202,9 @@ bool run_is_brief(struct run *run);
 
 /* How many threads the steps that the run has made could have kept busy, by their estimates; at least 1. */
 double run_parallelism(const struct run *run);
+
+/* Whether the shapes of its inputs alone have decided its steps so far, and no loop, branch or value. */
+bool run_follows_shapes(const struct run *run);
 
 enum run_state run_state(const struct run *run);
 

@@ -123,6 +123,16 @@ status *keyed_cache_acquire(struct keyed_cache *cache, const void *key, size_t k
     return failure;
 }
 
+atomic_size_t *keyed_cache_acquire_existing(struct keyed_cache *cache, const void *key, size_t key_bytes)
+{
+    struct key wanted = { key, key_bytes, hash_bytes(key, key_bytes) };
+
+    pthread_mutex_lock(&cache->lock);
+    atomic_size_t *references = await_object(cache, &wanted);
+    pthread_mutex_unlock(&cache->lock);
+    return references;
+}
+
 void keyed_cache_remove(struct keyed_cache *cache, struct cache_entry *entry)
 {
     table_remove(&cache->entries, entry->hash, entry);

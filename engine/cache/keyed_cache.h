@@ -43,3 +43,6 @@ status *keyed_cache_acquire(struct keyed_cache *cache, const void *key, size_t k
 
 /* With the lock held. The entry becomes the caller's to free(). */
 void keyed_cache_remove(struct keyed_cache *cache, struct cache_entry *entry);
+
+/* As keyed_cache_acquire(), but a miss makes nothing and gives NULL. */
+atomic_size_t *keyed_cache_acquire_existing(struct keyed_cache *cache, const void *key, size_t key_bytes);

@@ -1,6 +1,7 @@
 #include "engine/cache/weights_cache.h"
 
 #include "engine/cache/keyed_cache.h"
+#include "mem/deferred.h"
 
 struct weights_cache {
     struct keyed_cache keyed;
@@ -61,13 +62,14 @@ static status *make_weights(void *context, struct cache_entry *entry, struct cac
     SCOPED(free) struct weights *weights = calloc(1, sizeof *weights);
 
     TRY_ALLOC(weights);
-    if (storage) {
-        budget_transfer(storage->use, MEMORY_WEIGHTS, storage->bytes);
-        storage->use = MEMORY_WEIGHTS;
-    } else {
+    if (!storage) {
         TRY(buffer_new(MEMORY_WEIGHTS, source->bytes, &storage));
         TRY(source->fill(source->context, storage->data));
     }
+    /* Other users would get these bytes by their key, which they may not match. */
+    TRY(deferral_check());
+    budget_transfer(storage->use, MEMORY_WEIGHTS, storage->bytes);
+    storage->use = MEMORY_WEIGHTS;
     buffer_init(&weights->shared, MEMORY_WEIGHTS, storage->data, storage->bytes, release_weights);
     weights->cache = source->cache;
     weights->entry = entry;
@@ -98,4 +100,11 @@ status *weights_cache_adopt(struct weights_cache *cache, const void *key, size_t
                             struct buffer *filled, struct buffer **out_buffer)
 {
     return acquire(key, key_bytes, (struct weights_source){ &cache->keyed, filled }, out_buffer);
+}
+
+struct buffer *weights_cache_acquire_existing(struct weights_cache *cache, const void *key, size_t key_bytes)
+{
+    atomic_size_t *references = keyed_cache_acquire_existing(&cache->keyed, key, key_bytes);
+
+    return references ? CONTAINER_OF(references, struct buffer, references) : NULL;
 }

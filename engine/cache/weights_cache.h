@@ -24,3 +24,6 @@ status *weights_cache_acquire(struct weights_cache *cache, const void *key, size
  * the entry keeps a reference on it, and it is charged as weights from then on. */
 status *weights_cache_adopt(struct weights_cache *cache, const void *key, size_t key_bytes,
                             struct buffer *filled, struct buffer **out_buffer);
+
+/* A reference on the entry of this key, or NULL. */
+struct buffer *weights_cache_acquire_existing(struct weights_cache *cache, const void *key, size_t key_bytes);

@@ -1,6 +1,7 @@
 #include "engine/ir/constant.h"
 
 #include "base/sha256.h"
+#include "mem/deferred.h"
 
 status *constant_new(enum dtype dtype, const struct shape *shape, struct constant **out_constant)
 {
@@ -10,6 +11,19 @@ status *constant_new(enum dtype dtype, const struct shape *shape, struct constan
     TRY(buffer_new(MEMORY_MODEL, shape_bytes(shape, dtype), &buffer));
     return constant_new_from_view(&(struct view){ .buffer = buffer, .dtype = dtype, .shape = *shape },
                                   out_constant);
+}
+
+status *constant_new_deferred(enum dtype dtype, const struct shape *shape, const struct filler *filler,
+                              void *context, size_t context_bytes, struct constant **out_constant)
+{
+    SCOPED_FINI(view_fini) struct view view = { .dtype = dtype, .shape = *shape };
+    status *failure = shape_check(shape);
+
+    if (failure && filler->release)
+        filler->release(context);
+    TRY(failure);
+    TRY(buffer_new_deferred(view_bytes(&view), filler, context, context_bytes, &view.buffer));
+    return constant_new_from_view(&view, out_constant);
 }
 
 status *constant_new_from_view(const struct view *view, struct constant **out_constant)

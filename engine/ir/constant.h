@@ -19,6 +19,11 @@ struct constant {
 /* Uninitialised, charged as MEMORY_MODEL. Fill it before anything asks for its digest. */
 status *constant_new(enum dtype dtype, const struct shape *shape, struct constant **out_constant);
 
+/* The same, but filled only when its data is first read: see buffer_new_deferred(). */
+struct filler;
+status *constant_new_deferred(enum dtype dtype, const struct shape *shape, const struct filler *filler,
+                              void *context, size_t context_bytes, struct constant **out_constant);
+
 /* Takes its own reference on the view's buffer. */
 status *constant_new_from_view(const struct view *view, struct constant **out_constant);
 

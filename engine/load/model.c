@@ -20,6 +20,17 @@ static status *import_graph(struct model *model)
     return NULL;
 }
 
+static status *build(struct model *model, const atomic_bool *cancel)
+{
+    TRY(passes_check_cancel(cancel));
+    TRY(import_graph(model));
+    TRY(passes_run(model->graph, &model->env, cancel));
+    TRY(prepare_graph(model->graph, &model->env, cancel, &model->weight_bytes));
+    TRY(caches_list(model));
+    TRY(program_new(model->graph, &model->env, model->engine->plan_cache, &model->program));
+    return deferral_complete();
+}
+
 status *model_load_take(struct engine *engine, struct model_source *source,
                         const struct model_options *options, struct model **out_model)
 {
@@ -40,12 +51,8 @@ status *model_load_take(struct engine *engine, struct model_source *source,
     };
     SCOPED_FINI(page_recycler_fini) struct page_recycler recycler;
     page_recycler_init(&recycler);
-    TRY(passes_check_cancel(options->cancel));
-    TRY(import_graph(model));
-    TRY(passes_run(model->graph, &model->env, options->cancel));
-    TRY(prepare_graph(model->graph, &model->env, options->cancel, &model->weight_bytes));
-    TRY(caches_list(model));
-    TRY(program_new(model->graph, &model->env, engine->plan_cache, &model->program));
+    deferral_enter(&source->file.deferral);
+    TRY(model_source_leave_take(build(model, options->cancel)));
     *out_model = TAKE(model);
     return NULL;
 }

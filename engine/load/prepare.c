@@ -50,7 +50,12 @@ static status *share_constant(struct weights_cache *cache, struct constant *cons
         view->buffer->use != MEMORY_MODEL || view->buffer->references > 1)
         return NULL;
     memcpy(key.digest, constant_digest(constant), DIGEST_BYTES);
-    TRY(weights_cache_adopt(cache, &key, sizeof key, view->buffer, &shared));
+    shared = weights_cache_acquire_existing(cache, &key, sizeof key);
+    if (!shared) {
+        /* Here, or a file that never answers would hold up every load that wants this key. */
+        buffer_data(view->buffer);
+        TRY(weights_cache_adopt(cache, &key, sizeof key, view->buffer, &shared));
+    }
     buffer_unref(view->buffer);
     view->buffer = shared;
     return NULL;

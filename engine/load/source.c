@@ -26,32 +26,57 @@ static status *explain_failure(status *failure, const struct wire_input *input)
     return INVALID("%s", other);
 }
 
-static status *open_input(const struct wire_input *input, struct model_source **out_source)
+status *model_source_leave_take(status *outcome)
+{
+    status *failure = deferral_check();
+
+    deferral_enter(NULL);
+    if (!failure)
+        return outcome;
+    status_free(outcome);
+    return failure;
+}
+
+static status *decode(struct onnx_file *file, const struct wire_input *input)
+{
+    TRY(wire_input_finish(input, explain_failure(onnx_decode(file, input), input)));
+    TRY(onnx_prune(file));
+    return onnx_survey(file);
+}
+
+static status *open_input(const struct wire_input *input, bool defers, struct model_source **out_source)
 {
     SCOPED(model_source_free) struct model_source *source = calloc(1, sizeof *source);
 
     TRY_ALLOC(source);
-
-    status *failure = explain_failure(onnx_decode(&source->file, input), input);
-
-    TRY(wire_input_finish(input, failure));
-    TRY(onnx_prune(&source->file));
-    TRY(onnx_survey(&source->file));
+    source->file.defers = defers;
+    deferral_enter(&source->file.deferral);
+    TRY(model_source_leave_take(decode(&source->file, input)));
     *out_source = TAKE(source);
     return NULL;
 }
 
-status *model_source_open(int fd, struct model_source **out_source)
+static status *open_file(int fd, bool defers, struct model_source **out_source)
 {
     struct wire_input input;
 
     TRY(wire_input_of_file(fd, &input));
-    return open_input(&input, out_source);
+    return open_input(&input, defers, out_source);
+}
+
+status *model_source_open(int fd, struct model_source **out_source)
+{
+    return open_file(fd, false, out_source);
+}
+
+status *model_source_open_deferred(int fd, struct model_source **out_source)
+{
+    return open_file(fd, true, out_source);
 }
 
 status *model_source_open_bytes(const void *data, size_t bytes, struct model_source **out_source)
 {
-    return open_input(&(struct wire_input){ .fd = -1, .data = data, .bytes = bytes }, out_source);
+    return open_input(&(struct wire_input){ .fd = -1, .data = data, .bytes = bytes }, false, out_source);
 }
 
 status *model_source_open_path(const char *path, struct model_source **out_source)
@@ -81,11 +106,24 @@ const char *model_source_external_name(const struct model_source *source, size_t
     return source->file.externals.items[index]->name;
 }
 
+static status *read_external(struct onnx_file *file, size_t index, int fd, bool defers)
+{
+    struct onnx_external *external = file->externals.items[index];
+
+    file->defers = defers;
+    deferral_enter(&file->deferral);
+    return status_context(model_source_leave_take(onnx_read_external(file, external, fd)),
+                          "external data \"%s\"", external->name);
+}
+
 status *model_source_read_external(struct model_source *source, size_t index, int fd)
 {
-    struct onnx_external *external = source->file.externals.items[index];
+    return read_external(&source->file, index, fd, false);
+}
 
-    return status_context(onnx_read_external(external, fd), "external data \"%s\"", external->name);
+status *model_source_defer_external(struct model_source *source, size_t index, int fd)
+{
+    return read_external(&source->file, index, fd, true);
 }
 
 status *model_source_require_complete(const struct model_source *source)

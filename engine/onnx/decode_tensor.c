@@ -61,7 +61,7 @@ static status *extend_data(struct draft *draft, size_t bytes, void **out_place)
 
         TRY(buffer_new(MEMORY_MODEL, draft->data_bytes + MAX(bytes, draft->data_bytes), &larger));
         if (draft->data)
-            memcpy(larger->data, draft->data->data, draft->data_bytes);
+            memcpy(larger->data, buffer_data(draft->data), draft->data_bytes);
         buffer_unref(draft->data);
         draft->data = larger;
     }
@@ -82,11 +82,25 @@ static status *append_number(void *context, uint64_t bits)
     return NULL;
 }
 
+static status *defer_bytes(struct draft *draft, size_t bytes)
+{
+    struct wire *wire = &draft->decoder->wire;
+    uint64_t offset = wire->position;
+
+    TRY(wire_read_data(wire, NULL, bytes, draft->digest));
+    TRY(wire_input_defer(&wire->input, offset, bytes, draft->digest, &draft->data));
+    draft->data_bytes = bytes;
+    draft->has_digest = true;
+    return NULL;
+}
+
 static status *append_bytes(struct draft *draft, size_t bytes)
 {
     bool direct = draft->data_bytes == 0 && bytes >= DIRECT_FROM_BYTES;
     void *place;
 
+    if (direct && draft->decoder->file->defers && bytes >= DEFERRED_FROM_BYTES)
+        return defer_bytes(draft, bytes);
     TRY(extend_data(draft, bytes, &place));
     draft->has_digest = direct;
     if (direct)
@@ -251,7 +265,7 @@ static status *make_constant(const struct draft *draft)
     TRY(constant_new(tensor->dtype, &tensor->shape, &tensor->constant));
     for (size_t index = 0; index < count; index++)
         memcpy((char *)constant_data(tensor->constant) + index * element_bytes,
-               (const char *)draft->data->data + index * stored_bytes, element_bytes);
+               (const char *)buffer_data(draft->data) + index * stored_bytes, element_bytes);
     onnx_unpack(tensor->constant);
     return NULL;
 }

@@ -13,6 +13,7 @@ void onnx_file_release_tensors(struct onnx_file *file)
 void onnx_file_fini(struct onnx_file *file)
 {
     onnx_file_release_tensors(file);
+    deferral_fini(&file->deferral);
     budget_release(MEMORY_MODEL, file->charged_bytes);
     arena_fini(&file->arena);
     *file = (struct onnx_file){ 0 };

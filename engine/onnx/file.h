@@ -13,6 +13,7 @@
 #include "engine/engine.h"
 #include "engine/ir/op.h"
 #include "engine/onnx/wire.h"
+#include "mem/deferred.h"
 
 /* A growing array in the arena. */
 #define ONNX_LIST(type)                                       \
@@ -143,6 +144,8 @@ struct onnx_function {
 struct onnx_file {
     struct arena arena;
     size_t charged_bytes;
+    bool defers; /* The large tensors of the file that is being read. */
+    struct deferral deferral;
 
     struct onnx_graph *graph;
     struct onnx_opsets opsets;
@@ -203,7 +206,7 @@ status *onnx_require_supported(const struct onnx_file *file);
 /* Counts the inputs that have a default among the inputs. It comes before the lowering. */
 void onnx_open_defaults(struct onnx_file *file);
 
-status *onnx_read_external(struct onnx_external *external, int fd);
+status *onnx_read_external(const struct onnx_file *file, struct onnx_external *external, int fd);
 
 status *onnx_lower(struct onnx_file *file, struct graph **out_graph);
 

@@ -33,7 +33,24 @@ void onnx_unpack(struct constant *constant)
     constant->has_digest = false;
 }
 
-static status *read_external_tensor(struct onnx_tensor *tensor, const struct wire_input *input)
+static status *defer_external_tensor(struct onnx_tensor *tensor, const struct wire_input *input)
+{
+    SCOPED_FINI(view_fini) struct view view = { .dtype = tensor->dtype, .shape = tensor->shape };
+    struct sha256_ctx hash;
+    uint8_t digest[DIGEST_BYTES];
+
+    sha256_init(&hash);
+    TRY(wire_input_read(input, tensor->external_offset, NULL, view_bytes(&view), &hash));
+    sha256_finish(&hash, digest);
+    TRY(wire_input_defer(input, tensor->external_offset, view_bytes(&view), digest, &view.buffer));
+    constant_unref(TAKE(tensor->constant));
+    TRY(constant_new_from_view(&view, &tensor->constant));
+    memcpy(tensor->constant->digest, digest, DIGEST_BYTES);
+    tensor->constant->has_digest = true;
+    return NULL;
+}
+
+static status *read_external_tensor(struct onnx_tensor *tensor, const struct wire_input *input, bool defers)
 {
     size_t bytes = onnx_packed_bytes(tensor);
     SCOPED(constant_unref) struct constant *constant = NULL;
@@ -42,6 +59,8 @@ static status *read_external_tensor(struct onnx_tensor *tensor, const struct wir
     REQUIRE(tensor->external_offset <= input->bytes && bytes <= input->bytes - tensor->external_offset,
             "it needs %zu bytes at offset %" PRIu64 ", but the file has only %" PRIu64, bytes,
             tensor->external_offset, input->bytes);
+    if (defers && bytes >= DEFERRED_FROM_BYTES && onnx_elements_per_byte(tensor->dtype) == 1)
+        return defer_external_tensor(tensor, input);
     TRY(constant_new(tensor->dtype, &tensor->shape, &constant));
     sha256_init(&digest);
     TRY(wire_input_read(input, tensor->external_offset, constant_data(constant), bytes, &digest));
@@ -53,11 +72,12 @@ static status *read_external_tensor(struct onnx_tensor *tensor, const struct wir
     return NULL;
 }
 
-static status *read_external_tensors(const struct onnx_external *external, const struct wire_input *input)
+static status *read_external_tensors(const struct onnx_external *external, const struct wire_input *input,
+                                     bool defers)
 {
     for (size_t index = 0; index < external->tensors.count; index++) {
         struct onnx_tensor *tensor = external->tensors.items[index];
-        status *failure = read_external_tensor(tensor, input);
+        status *failure = read_external_tensor(tensor, input, defers);
         const char *other = failure ? onnx_recognize_stand_in(input) : NULL;
 
         if (other) {
@@ -69,13 +89,13 @@ static status *read_external_tensors(const struct onnx_external *external, const
     return NULL;
 }
 
-status *onnx_read_external(struct onnx_external *external, int fd)
+status *onnx_read_external(const struct onnx_file *file, struct onnx_external *external, int fd)
 {
     struct wire_input input;
 
     external->is_read = false;
     TRY(wire_input_of_file(fd, &input));
-    TRY(wire_input_finish(&input, read_external_tensors(external, &input)));
+    TRY(wire_input_finish(&input, read_external_tensors(external, &input, file->defers)));
     external->is_read = true;
     return NULL;
 }
@@ -145,9 +165,27 @@ static void widen_bf16(const uint16_t *restrict from, uint32_t *restrict to, int
         to[index] = (uint32_t)from[index] << 16;
 }
 
+static status *fill_wide(void *context, void *destination, size_t bytes)
+{
+    const struct view *half = context;
+
+    if (half->dtype == DTYPE_F16)
+        widen_f16(view_data(half), destination, shape_count(&half->shape));
+    else
+        widen_bf16(view_data(half), destination, shape_count(&half->shape));
+    return NULL;
+}
+
+static void release_half(void *view)
+{
+    view_fini(view);
+}
+
 static status *widen(struct onnx_tensor *tensor)
 {
+    static const struct filler filler = { fill_wide, release_half };
     struct constant *half = tensor->constant;
+    struct view source = view_clone(&half->view);
     struct constant *wide;
     struct {
         char tag[7];
@@ -155,11 +193,7 @@ static status *widen(struct onnx_tensor *tensor)
         uint8_t digest[DIGEST_BYTES];
     } recipe = { "widen", (uint8_t)tensor->dtype };
 
-    TRY(constant_new(DTYPE_F32, &tensor->shape, &wide));
-    if (tensor->dtype == DTYPE_F16)
-        widen_f16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
-    else
-        widen_bf16(constant_data(half), constant_data(wide), shape_count(&tensor->shape));
+    TRY(constant_new_deferred(DTYPE_F32, &tensor->shape, &filler, &source, sizeof source, &wide));
     memcpy(recipe.digest, constant_digest(half), DIGEST_BYTES);
     constant_name_after(wide, &recipe, sizeof recipe);
     constant_unref(half);

@@ -3,6 +3,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "engine/onnx/limits.h"
+#include "mem/deferred.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,6 +12,8 @@
 
 /* Small enough to be hashed while it is still in the second-level cache. */
 #define CHUNK_BYTES (256 * KIB)
+
+#define CHANGED_WHILE_READ "the file changed while it was being read; load it again once it is complete"
 
 status *wire_input_of_file(int fd, struct wire_input *out_input)
 {
@@ -33,7 +36,7 @@ status *wire_input_finish(const struct wire_input *input, status *outcome)
         file.st_mtim.tv_nsec == input->modified.tv_nsec)
         return outcome;
     status_free(outcome);
-    return INVALID("the file changed while it was being read; load it again once it is complete");
+    return INVALID(CHANGED_WHILE_READ);
 }
 
 status *wire_input_read(const struct wire_input *input, uint64_t offset, void *destination, size_t bytes,
@@ -42,9 +45,11 @@ status *wire_input_read(const struct wire_input *input, uint64_t offset, void *d
     REQUIRE(offset <= input->bytes && bytes <= input->bytes - offset,
             "the file is cut short: it has %" PRIu64 " bytes, and %zu are needed at offset %" PRIu64,
             input->bytes, bytes, offset);
+    uint8_t passing[CHUNK_BYTES / 4];
+
     for (size_t done = 0; done < bytes;) {
-        uint8_t *place = (uint8_t *)destination + done;
-        ssize_t count = (ssize_t)MIN(bytes - done, CHUNK_BYTES);
+        uint8_t *place = destination ? (uint8_t *)destination + done : passing;
+        ssize_t count = (ssize_t)MIN(bytes - done, destination ? CHUNK_BYTES : sizeof passing);
 
         if (input->fd < 0)
             memcpy(place, input->data + offset + done, (size_t)count);
@@ -60,6 +65,35 @@ status *wire_input_read(const struct wire_input *input, uint64_t offset, void *d
         done += (size_t)count;
     }
     return NULL;
+}
+
+struct file_part {
+    struct wire_input input;
+    uint64_t offset;
+    uint8_t digest[DIGEST_BYTES];
+};
+
+static status *read_again(void *context, void *destination, size_t bytes)
+{
+    const struct file_part *part = context;
+    struct sha256_ctx hash;
+    uint8_t digest[DIGEST_BYTES];
+
+    sha256_init(&hash);
+    TRY(wire_input_read(&part->input, part->offset, destination, bytes, &hash));
+    sha256_finish(&hash, digest);
+    REQUIRE(memcmp(digest, part->digest, DIGEST_BYTES) == 0, CHANGED_WHILE_READ);
+    return NULL;
+}
+
+status *wire_input_defer(const struct wire_input *input, uint64_t offset, size_t bytes,
+                         const uint8_t digest[DIGEST_BYTES], struct buffer **out_buffer)
+{
+    static const struct filler filler = { read_again };
+    struct file_part part = { *input, offset };
+
+    memcpy(part.digest, digest, DIGEST_BYTES);
+    return buffer_new_deferred(bytes, &filler, &part, sizeof part, out_buffer);
 }
 
 void wire_init(struct wire *wire, const struct wire_input *input)
@@ -127,12 +161,13 @@ status *wire_read_data(struct wire *wire, void *destination, size_t bytes, uint8
     struct sha256_ctx digest;
 
     TRY(retire_window(wire));
-    memcpy(destination, wire->window, buffered);
-    memmove(wire->window, wire->window + buffered, wire->window_end - wire->position - buffered);
+    if (destination)
+        memcpy(destination, wire->window, buffered);
     sha256_init(&digest);
-    sha256_update(&digest, buffered, destination);
-    TRY(wire_input_read(&wire->input, wire->position + buffered, (char *)destination + buffered,
-                        bytes - buffered, &digest));
+    sha256_update(&digest, buffered, wire->window);
+    memmove(wire->window, wire->window + buffered, wire->window_end - wire->position - buffered);
+    TRY(wire_input_read(&wire->input, wire->position + buffered,
+                        destination ? (char *)destination + buffered : NULL, bytes - buffered, &digest));
     sha256_finish(&digest, out_digest);
     sha256_update(&wire->identity, DIGEST_BYTES, out_digest);
     wire->position += bytes;

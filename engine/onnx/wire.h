@@ -21,9 +21,17 @@ status *wire_input_of_file(int fd, struct wire_input *out_input);
  * read may then be a mix of two versions. */
 status *wire_input_finish(const struct wire_input *input, status *outcome);
 
-/* Fails if the input ends first. `digest` may be NULL. */
+/* Fails if the input ends first. One of `destination` and `digest` may be NULL. */
 status *wire_input_read(const struct wire_input *input, uint64_t offset, void *destination, size_t bytes,
                         struct sha256_ctx *digest);
+
+enum {
+    DEFERRED_FROM_BYTES = 64 * 1024
+};
+
+/* A deferred buffer for bytes of a file that have been hashed. It cannot be filled if they have changed. */
+status *wire_input_defer(const struct wire_input *input, uint64_t offset, size_t bytes,
+                         const uint8_t digest[DIGEST_BYTES], struct buffer **out_buffer);
 
 enum wire_type {
     WIRE_VARINT = 0,
@@ -73,6 +81,6 @@ status *wire_visit_numbers(struct wire *wire, const struct wire_field *field, en
 /* The next bytes of the current field. */
 status *wire_read(struct wire *wire, void *destination, size_t bytes);
 
-/* The same for a tensor's data, which goes straight to its place. Its digest stands for it in the identity.
- */
+/* The same for a tensor's data, which goes straight to its place, or nowhere for NULL. Its digest stands for
+ * it in the identity. */
 status *wire_read_data(struct wire *wire, void *destination, size_t bytes, uint8_t out_digest[DIGEST_BYTES]);

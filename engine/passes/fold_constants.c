@@ -3,9 +3,11 @@
 #include "base/clock.h"
 #include "engine/ir/assemble.h"
 #include "engine/ir/spelling.h"
+#include "engine/kernels/copy/copy.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/settle.h"
 #include "engine/plan/fold.h"
+#include "mem/deferred.h"
 
 #include <string.h>
 
@@ -60,7 +62,8 @@ static void name_result(struct constant *result, const struct node *node, size_t
 
     if (view_bytes(&result->view) < NAMED_FROM_BYTES)
         return;
-    if (input && constant_data(input) == constant_data(result) &&
+    if (input && input->view.buffer == result->view.buffer &&
+        input->view.offset_bytes == result->view.offset_bytes &&
         view_bytes(&input->view) == view_bytes(&result->view)) {
         memcpy(result->digest, constant_digest(input), DIGEST_BYTES);
         result->has_digest = true;
@@ -100,6 +103,49 @@ static size_t new_bytes(const struct node *node, const struct view *results)
             bytes += view_bytes(&results[index]);
     }
     return bytes;
+}
+
+static bool transposes_weights(const struct node *node)
+{
+    if (!node_is(node, "SwapLastAxes") && !node_is(node, "Transpose"))
+        return false;
+
+    const struct view *matrix = &node_constant(node, 0)->view;
+    struct ints order = node_ints(node, "perm");
+    return value_use_count(node->inputs[0]) == 1 && matrix->dtype == DTYPE_F32 && matrix->shape.rank == 2 &&
+           view_bytes(matrix) >= NAMED_FROM_BYTES &&
+           (!node_attribute(node, "perm") ||
+            (order.count == 2 && order.items[0] == 1 && order.items[1] == 0));
+}
+
+static status *fill_transposed(void *context, void *destination, size_t bytes)
+{
+    const struct view *matrix = context;
+    struct tensor to =
+        tensor_dense(DTYPE_F32, &SHAPE(matrix->shape.dims[1], matrix->shape.dims[0]), destination);
+    struct tensor from = tensor_dense(DTYPE_F32, &to.shape, view_data(matrix));
+
+    from.strides[0] = 1;
+    from.strides[1] = matrix->shape.dims[1];
+    tensor_copy(&to, &from);
+    return NULL;
+}
+
+static void release_matrix(void *view)
+{
+    view_fini(view);
+}
+
+/* As a Gemm's weights are. They may be packed already, and then they need not all be in memory at once. */
+static status *defer_transposition(struct node *node, const struct op_env *env)
+{
+    static const struct filler filler = { fill_transposed, release_matrix };
+    struct view matrix = view_clone(&node_constant(node, 0)->view);
+    SCOPED_FINI(view_fini)
+    struct view result = { .dtype = DTYPE_F32, .shape = SHAPE(matrix.shape.dims[1], matrix.shape.dims[0]) };
+
+    TRY(buffer_new_deferred(view_bytes(&result), &filler, &matrix, sizeof matrix, &result.buffer));
+    return replace_outputs(node, env, &result);
 }
 
 /* A node that fails stays too, since it may lie in a branch that no request takes. */
@@ -174,6 +220,8 @@ status *fold_constants(struct graph *graph, const struct op_env *env, bool dequa
             TRY(settle_range(graph, list_entry_at(&graph->nodes, previous->next, offsetof(struct node, link)),
                              next));
             next = list_entry_at(&graph->nodes, previous->next, offsetof(struct node, link));
+        } else if (is_foldable(node, dequantize) && transposes_weights(node)) {
+            TRY(defer_transposition(node, env));
         } else if (is_foldable(node, dequantize)) {
             TRY(node_context(try_folding(node, env, allowance), node));
         } else {

@@ -2,6 +2,7 @@
  * channels behind it. */
 #include "engine/passes/conv_match.h"
 #include "engine/passes/passes.h"
+#include "mem/deferred.h"
 
 #include <math.h>
 #include <string.h>
@@ -120,32 +121,70 @@ static bool can_fold(const struct node *node, const struct node *conv)
     return true;
 }
 
-static status *scale_weights(struct node *conv, const struct node *node)
-{
-    const struct conv_layer *layer = conv->params;
-    const struct constant *old = node_constant(conv, CONV_WEIGHTS);
-    const struct shape *shape = &old->view.shape;
-    int64_t channels = output_channels(conv);
-    /* Transposed weights have a run for each pair of channels, and others one for each output. */
-    int64_t run = shape_product(shape, layer->attributes.transposed ? 2 : 1, shape->rank);
-    int64_t repeats = shape_count(shape) / run / channels;
-    int64_t columns = channels / layer->groups;
-    SCOPED(constant_unref) struct constant *scaled = NULL;
+struct scaling {
+    struct constant *weights;
+    struct constant *scales; /* One for each output channel. */
+    /* It determines the result, and has no padding. */
+    struct {
+        char tag[8];
+        int64_t run;
+        int64_t columns;
+        uint8_t digests[2][DIGEST_BYTES];
+    } recipe;
+};
 
-    TRY(constant_new(DTYPE_F32, shape, &scaled));
+static status *fill_scaled(void *context, void *destination, size_t bytes)
+{
+    const struct scaling *scaling = context;
+    int64_t channels = shape_count(&scaling->scales->view.shape);
+    int64_t run = scaling->recipe.run;
+    int64_t repeats = shape_count(&scaling->weights->view.shape) / run / channels;
+    int64_t columns = scaling->recipe.columns;
+
     for (int64_t channel = 0; channel < channels; channel++) {
-        float scale = (float)affine_of(node, conv, channel).scale;
+        float scale = ((const float *)constant_data(scaling->scales))[channel];
 
         for (int64_t repeat = 0; repeat < repeats; repeat++) {
             int64_t first = ((channel / columns * repeats + repeat) * columns + channel % columns) * run;
-            const float *from = (const float *)constant_data(old) + first;
-            float *to = (float *)constant_data(scaled) + first;
+            const float *from = (const float *)constant_data(scaling->weights) + first;
+            float *to = (float *)destination + first;
 
 #pragma omp simd
             for (int64_t index = 0; index < run; index++)
                 to[index] = from[index] * scale;
         }
     }
+    return NULL;
+}
+
+static void release_scaling(void *context)
+{
+    struct scaling *scaling = context;
+
+    constant_unref(scaling->weights);
+    constant_unref(scaling->scales);
+}
+
+static status *scale_weights(struct node *conv, const struct node *node)
+{
+    static const struct filler filler = { fill_scaled, release_scaling };
+    const struct conv_layer *layer = conv->params;
+    struct constant *old = node_constant(conv, CONV_WEIGHTS);
+    const struct shape *shape = &old->view.shape;
+    int64_t channels = output_channels(conv);
+    /* Transposed weights have a run for each pair of channels, and others one for each output. */
+    int64_t run = shape_product(shape, layer->attributes.transposed ? 2 : 1, shape->rank);
+    struct scaling scaling = { .recipe = { "scale", run, channels / layer->groups } };
+    SCOPED(constant_unref) struct constant *scaled = NULL;
+
+    TRY(constant_new(DTYPE_F32, &SHAPE(channels), &scaling.scales));
+    for (int64_t channel = 0; channel < channels; channel++)
+        ((float *)constant_data(scaling.scales))[channel] = (float)affine_of(node, conv, channel).scale;
+    scaling.weights = constant_ref(old);
+    memcpy(scaling.recipe.digests[0], constant_digest(old), DIGEST_BYTES);
+    memcpy(scaling.recipe.digests[1], constant_digest(scaling.scales), DIGEST_BYTES);
+    TRY(constant_new_deferred(DTYPE_F32, shape, &filler, &scaling, sizeof scaling, &scaled));
+    constant_name_after(scaled, &scaling.recipe, sizeof scaling.recipe);
     return conv_set_constant(conv, CONV_WEIGHTS, scaled);
 }
 

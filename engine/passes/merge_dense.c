@@ -3,6 +3,7 @@
 #include "engine/ops/formula.h"
 #include "engine/ops/product/dense.h"
 #include "engine/passes/passes.h"
+#include "mem/deferred.h"
 
 #include <string.h>
 
@@ -79,29 +80,63 @@ static void copy_columns(char *to, const struct constant *from, int64_t row, int
     }
 }
 
+struct join {
+    struct constant *parts[MAX_SIBLINGS];
+    /* It determines the result, and has no padding. */
+    struct {
+        char tag[8];
+        int64_t dtype;
+        int64_t rows;
+        int64_t columns[MAX_SIBLINGS];
+        uint8_t digests[MAX_SIBLINGS][DIGEST_BYTES];
+    } recipe;
+};
+
+static status *fill_joined(void *context, void *destination, size_t bytes)
+{
+    const struct join *join = context;
+    size_t element_bytes = dtype_size((enum dtype)join->recipe.dtype);
+    char *to = destination;
+
+    for (int64_t row = 0; row < join->recipe.rows; row++) {
+        for (size_t index = 0; index < MAX_SIBLINGS; index++) {
+            copy_columns(to, join->parts[index], row, join->recipe.columns[index], element_bytes);
+            to += (size_t)join->recipe.columns[index] * element_bytes;
+        }
+    }
+    return NULL;
+}
+
+static void release_parts(void *context)
+{
+    struct join *join = context;
+
+    for (size_t index = 0; index < MAX_SIBLINGS; index++)
+        constant_unref(join->parts[index]);
+}
+
 static status *join_constants(struct builder *builder, const struct siblings *siblings,
                               enum dense_input input, struct value **out_joined)
 {
+    static const struct filler filler = { fill_joined, release_parts };
     SCOPED(constant_unref) struct constant *joined = NULL;
-    int64_t rows = input == DENSE_WEIGHTS ? weights_of(siblings->nodes[0])->shape.dims[0] : 1;
-    enum dtype dtype = DTYPE_NONE;
+    struct join join = { .recipe.tag = "join" };
 
+    join.recipe.rows = input == DENSE_WEIGHTS ? weights_of(siblings->nodes[0])->shape.dims[0] : 1;
     for (size_t index = 0; index < siblings->count; index++) {
-        if (node_constant(siblings->nodes[index], input))
-            dtype = node_constant(siblings->nodes[index], input)->view.dtype;
+        join.recipe.columns[index] = siblings->columns[index];
+        join.parts[index] = constant_ref(node_constant(siblings->nodes[index], input));
+        if (!join.parts[index])
+            continue;
+        join.recipe.dtype = join.parts[index]->view.dtype;
+        memcpy(join.recipe.digests[index], constant_digest(join.parts[index]), DIGEST_BYTES);
     }
-    if (!dtype)
+    if (!join.recipe.dtype)
         return NULL;
-    TRY(constant_new(dtype, &SHAPE(rows, siblings->total_columns), &joined));
-
-    char *to = constant_data(joined);
-    for (int64_t row = 0; row < rows; row++) {
-        for (size_t index = 0; index < siblings->count; index++) {
-            copy_columns(to, node_constant(siblings->nodes[index], input), row, siblings->columns[index],
-                         dtype_size(dtype));
-            to += (size_t)siblings->columns[index] * dtype_size(dtype);
-        }
-    }
+    TRY(constant_new_deferred((enum dtype)join.recipe.dtype,
+                              &SHAPE(join.recipe.rows, siblings->total_columns), &filler, &join, sizeof join,
+                              &joined));
+    constant_name_after(joined, &join.recipe, sizeof join.recipe);
     *out_joined = build_constant(builder, joined);
     return NULL;
 }

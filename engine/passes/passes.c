@@ -3,6 +3,7 @@
 #include "engine/ir/assemble.h"
 #include "engine/passes/fold_constants.h"
 #include "engine/passes/settle.h"
+#include "mem/deferred.h"
 
 struct pass {
     const char *name;
@@ -62,6 +63,7 @@ static const struct pass passes[] = {
 
 status *passes_check_cancel(const atomic_bool *cancel)
 {
+    TRY(deferral_check());
     return cancel && atomic_load(cancel) ? status_new(STATUS_CANCELLED, "the load was cancelled") : NULL;
 }
 
