@@ -75,7 +75,8 @@ bool row_rule_find(const struct step *step, struct row_rule *out_rule)
                 break;
             }
         }
-    return true;
+    /* A norm of long rows has pieces for its units. */
+    return out_rule->skipping != SKIP_ROWS || call->phase_count == 1;
 }
 
 bool step_picks(const struct step *step)

@@ -79,6 +79,53 @@ void SIMD_NAME(softmax_columns)(float *to, const float *from, int64_t count, int
     }
 }
 
+void SIMD_NAME(softmax_measure)(const float *from, int64_t count, int64_t columns, int64_t stride,
+                                struct softmax_measure *out_measures)
+{
+    for (int64_t first = 0; first < columns; first += LANES) {
+        int64_t left = columns - first;
+        vf peak = vf_splat(-INFINITY);
+        vf peaks = { 0 };
+        vf rest = { 0 };
+
+        for (int64_t row = 0; row < count; row++)
+            peak = vf_max(vf_load_part(from + first + row * stride, left), peak);
+
+        /* A block that is all masked weighs nothing, and must not make NaN of the others. */
+        vf centre = vf_select(peak == -INFINITY, (vf){ 0 }, peak);
+        for (int64_t row = 0; row < count; row++) {
+            vf shifted = vf_load_part(from + first + row * stride, left) - centre;
+
+            rest += set_peaks_apart(shifted, exp_nonpositive(shifted), &peaks);
+        }
+        for (int64_t lane = 0; lane < MIN(left, LANES); lane++)
+            out_measures[first + lane] = (struct softmax_measure){ peak[lane], peaks[lane], rest[lane] };
+    }
+}
+
+void SIMD_NAME(softmax_write)(float *to, const float *from, int64_t count, int64_t columns, int64_t stride,
+                              const struct softmax_measure *measures, bool logarithm)
+{
+    for (int64_t first = 0; first < columns; first += LANES) {
+        int64_t left = columns - first;
+        vf peak = { 0 };
+        vf term = { 0 };
+
+        for (int64_t lane = 0; lane < MIN(left, LANES); lane++) {
+            const struct softmax_measure *total = &measures[first + lane];
+
+            peak[lane] = (float)total->peak;
+            term[lane] =
+                (float)(logarithm ? log1p(total->peaks - 1 + total->rest) : 1 / (total->peaks + total->rest));
+        }
+        for (int64_t at = first; at < first + count * stride; at += stride) {
+            vf shifted = vf_load_part(from + at, left) - peak;
+
+            vf_store_part(to + at, logarithm ? shifted - term : exp_nonpositive(shifted) * term, left);
+        }
+    }
+}
+
 /* The mean of the elements' distances from `centre`, or of their squares. */
 SIMD_INLINE float mean_about(const float *from, int64_t count, float centre, bool squares)
 {

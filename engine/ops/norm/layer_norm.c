@@ -1,7 +1,7 @@
 /* LayerNormalization, and LayerNorm, which stands for the same spelled out in small operators. */
 #include "engine/kernels/norm/rows.h"
+#include "engine/ops/norm/long_rows.h"
 #include "engine/ops/norm/stash.h"
-#include "engine/ops/real.h"
 
 #include <math.h>
 
@@ -99,6 +99,10 @@ static status *lower_layer_norm(struct op_call *call)
 
     call->implementation = is_vectorised(call) ? "layer norm" : "loops";
     op_allow_in_place(call, 0);
+    if (norm->size > LONG_ROW_ELEMENTS) {
+        standardize_long_lower(call, norm->size, element_ns);
+        return NULL;
+    }
     op_add_phase(call, OP_PARALLEL, shape_product(&call->inputs[0].shape, 0, norm->axis),
                  (double)(norm->size + 100) * element_ns);
     return NULL;
@@ -125,6 +129,41 @@ static double term_value(const struct op_call *call, size_t term, int64_t positi
     return call->inputs[0].dtype == DTYPE_F32 ? *(const float *)at : *(const double *)at;
 }
 
+static void write_slowly(const struct op_call *call, int64_t first, int64_t count, double mean, double factor)
+{
+    for (int64_t index = first; index < first + count; index++)
+        real_store(&call->outputs[0], index,
+                   (real_load(&call->inputs[0], index) - mean) * factor * term_value(call, 0, index, 1) +
+                       term_value(call, 1, index, 0));
+}
+
+static void write_statistics(const struct op_call *call, int64_t row, struct row_statistics statistics)
+{
+    if (op_output(call, 1))
+        real_store(&call->outputs[1], row, statistics.mean);
+    if (op_output(call, 2))
+        real_store(&call->outputs[2], row, statistics.inverse_deviation);
+}
+
+static void write_piece(const struct op_call *call, int64_t row, int64_t first, int64_t count, double mean,
+                        double factor)
+{
+    const struct layer_norm *norm = call->state;
+    int64_t column = first - row * norm->size;
+
+    if (column == 0)
+        write_statistics(call, row, (struct row_statistics){ (float)mean, (float)factor });
+    if (!is_vectorised(call)) {
+        write_slowly(call, first, count, mean, factor);
+        return;
+    }
+
+    const float *scale = term_at(call, 0, norm->axis, row);
+    const float *bias = term_at(call, 1, norm->axis, row);
+    standardize_floats(tensor_at(&call->outputs[0], first), tensor_at(&call->inputs[0], first), count, mean,
+                       factor, scale ? scale + column : NULL, bias ? bias + column : NULL);
+}
+
 static struct row_statistics normalize_slowly(const struct op_call *call, int64_t first, int64_t size,
                                               float epsilon)
 {
@@ -137,10 +176,7 @@ static struct row_statistics normalize_slowly(const struct op_call *call, int64_
     for (int64_t index = first; index < first + size; index++)
         variance += pow(real_load(input, index) - mean, 2) / (double)size;
     double factor = 1 / sqrt(variance + epsilon);
-    for (int64_t index = first; index < first + size; index++)
-        real_store(&call->outputs[0], index,
-                   (real_load(input, index) - mean) * factor * term_value(call, 0, index, 1) +
-                       term_value(call, 1, index, 0));
+    write_slowly(call, first, size, mean, factor);
     return (struct row_statistics){ (float)mean, (float)factor };
 }
 
@@ -149,6 +185,10 @@ static status *run_layer_norm(const struct op_call *call, const struct op_work *
     const struct layer_norm *norm = call->state;
     float epsilon = ((const struct layer_norm_params *)call->params)->epsilon;
 
+    if (has_long_rows(call)) {
+        standardize_long_run(call, work, &(struct standardizer){ norm->size, epsilon, true, write_piece });
+        return NULL;
+    }
     for (int64_t row = work->begin; row < work->end; row++) {
         int64_t first = row * norm->size;
         struct row_statistics statistics;
@@ -159,10 +199,7 @@ static status *run_layer_norm(const struct op_call *call, const struct op_work *
                 term_at(call, 0, norm->axis, row), term_at(call, 1, norm->axis, row), epsilon);
         else
             statistics = normalize_slowly(call, first, norm->size, epsilon);
-        if (op_output(call, 1))
-            real_store(&call->outputs[1], row, statistics.mean);
-        if (op_output(call, 2))
-            real_store(&call->outputs[2], row, statistics.inverse_deviation);
+        write_statistics(call, row, statistics);
     }
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* RMSNormalization, and the node that engine/passes/fuse_rms_norm.c makes of one that is spelled out. */
 #include "engine/kernels/norm/standardize.h"
+#include "engine/ops/norm/long_rows.h"
 #include "engine/ops/norm/stash.h"
-#include "engine/ops/real.h"
 
 #include <math.h>
 
@@ -85,27 +85,50 @@ static status *lower(struct op_call *call)
             geometry->plain &= geometry->scale_strides[outer] == 0;
     }
     op_allow_in_place(call, 0);
-    op_add_phase(call, OP_PARALLEL, tensor_count(x) / geometry->columns,
-                 10 + (double)geometry->columns * (geometry->plain ? 8 * COST_BYTE_NS : 10 * COST_SCALAR_NS));
+
+    double element_ns = geometry->plain ? 8 * COST_BYTE_NS : 10 * COST_SCALAR_NS;
+    if (geometry->columns > LONG_ROW_ELEMENTS)
+        standardize_long_lower(call, geometry->columns, element_ns);
+    else
+        op_add_phase(call, OP_PARALLEL, tensor_count(x) / geometry->columns,
+                     10 + (double)geometry->columns * element_ns);
     return NULL;
 }
 
-static void normalize_any(const struct op_call *call, int64_t first, int64_t end, double epsilon)
+static void write_any(const struct op_call *call, int64_t first, int64_t end, double factor)
 {
     const struct geometry *geometry = call->state;
     const struct tensor *x = &call->inputs[0];
-    double squares = 0;
 
-    for (int64_t index = first; index < end; index++)
-        squares += real_load(x, index) * real_load(x, index);
-
-    double factor = 1 / sqrt(squares / (double)geometry->columns + epsilon);
     for (int64_t index = first; index < end; index++) {
         int64_t offset = strided_offset(x->shape.dims, geometry->scale_strides, x->shape.rank, index);
 
         real_store(&call->outputs[0], index,
                    real_load(x, index) * factor * real_load(&call->inputs[1], offset));
     }
+}
+
+static void normalize_any(const struct op_call *call, int64_t first, int64_t end, double epsilon)
+{
+    const struct tensor *x = &call->inputs[0];
+    double squares = 0;
+
+    for (int64_t index = first; index < end; index++)
+        squares += real_load(x, index) * real_load(x, index);
+    write_any(call, first, end, 1 / sqrt(squares / (double)(end - first) + epsilon));
+}
+
+static void write_piece(const struct op_call *call, int64_t row, int64_t first, int64_t count, double mean,
+                        double factor)
+{
+    const struct geometry *geometry = call->state;
+    const float *scale = op_input(call, 1) ? call->inputs[1].data : NULL;
+
+    if (geometry->plain)
+        standardize_floats(tensor_at(&call->outputs[0], first), tensor_at(&call->inputs[0], first), count,
+                           mean, factor, scale ? scale + (first - row * geometry->columns) : NULL, NULL);
+    else
+        write_any(call, first, first + count, factor);
 }
 
 static status *run(const struct op_call *call, const struct op_work *work)
@@ -115,6 +138,10 @@ static status *run(const struct op_call *call, const struct op_work *work)
     float epsilon = ((const struct params *)call->params)->epsilon;
     int64_t columns = geometry->columns;
 
+    if (has_long_rows(call)) {
+        standardize_long_run(call, work, &(struct standardizer){ columns, epsilon, false, write_piece });
+        return NULL;
+    }
     for (int64_t first = work->begin * columns; first < work->end * columns; first += columns) {
         if (geometry->plain)
             SIMD_PICK(rms_normalize_row)

@@ -2,13 +2,9 @@
 #include "engine/ops/norm/softmax.h"
 
 #include "engine/kernels/norm/rows.h"
-#include "engine/ops/real.h"
+#include "engine/ops/norm/long_rows.h"
 
 #include <math.h>
-
-enum {
-    COLUMNS_PER_UNIT = 16
-};
 
 struct softmax_params {
     int64_t axis;
@@ -56,8 +52,12 @@ static status *lower_softmax(struct op_call *call)
 
     call->implementation = "softmax";
     op_allow_in_place(call, 0);
-    op_add_phase(call, OP_PARALLEL, split->outer * divide_up(split->inner, COLUMNS_PER_UNIT),
-                 (double)(split->size * MIN(split->inner, COLUMNS_PER_UNIT) + 32) * element_ns);
+    if (split->size * MIN(split->inner, SOFTMAX_STRIP) > LONG_ROW_ELEMENTS) {
+        softmax_long_lower(call, split, element_ns);
+        return NULL;
+    }
+    op_add_phase(call, OP_PARALLEL, split->outer * divide_up(split->inner, SOFTMAX_STRIP),
+                 (double)(split->size * MIN(split->inner, SOFTMAX_STRIP) + 32) * element_ns);
     return NULL;
 }
 
@@ -86,11 +86,15 @@ static status *run_softmax(const struct op_call *call, const struct op_work *wor
 {
     const struct axis_split *split = call->state;
     bool logarithm = ((const struct softmax_params *)call->params)->logarithm;
-    int64_t strips = divide_up(split->inner, COLUMNS_PER_UNIT);
+    int64_t strips = divide_up(split->inner, SOFTMAX_STRIP);
 
+    if (has_long_rows(call)) {
+        softmax_long_run(call, work, split, logarithm);
+        return NULL;
+    }
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t column = unit % strips * COLUMNS_PER_UNIT;
-        int64_t columns = MIN(COLUMNS_PER_UNIT, split->inner - column);
+        int64_t column = unit % strips * SOFTMAX_STRIP;
+        int64_t columns = MIN(SOFTMAX_STRIP, split->inner - column);
         int64_t offset = unit / strips * split->size * split->inner + column;
         void *to = tensor_at(&call->outputs[0], offset);
         const void *from = tensor_at(&call->inputs[0], offset);
