@@ -2,6 +2,7 @@
 #include "engine/core/team.h"
 #include "engine/exec/caches.h"
 #include "engine/exec/run.h"
+#include "mem/claim.h"
 
 /* Waking the team takes as long as so many of the shortest steps that are worth spreading. */
 #define STEPS_WORTH_GATHERING 8
@@ -24,10 +25,21 @@ static status *wait_if_short(struct run *run, status *failure)
     return NULL;
 }
 
+static status *try_to_get(status *(*get_memory)(struct run *run), struct run *run)
+{
+    if (!run->claim)
+        return get_memory(run);
+    run->claim->is_committed = false;
+
+    status *failure = get_memory(run);
+    run->claim->is_committed = true;
+    return failure;
+}
+
 /* A run that waits holds no workspace, so it starts the segment again. */
 static status *open_caches(struct run *run)
 {
-    status *failure = caches_open(run);
+    status *failure = try_to_get(caches_open, run);
 
     if (failure)
         segment_release(run->top);
@@ -46,7 +58,7 @@ static status *next_action(struct run *run, int width)
     if (frame->bound)
         return brief_is_on_trial(run) ? brief_try(run) : step_advance(run, width);
     if (frame->plan)
-        return wait_if_short(run, segment_bind(run));
+        return wait_if_short(run, try_to_get(segment_bind, run));
     if (frame->position < program->count && program->instructions[frame->position].node->op->eval)
         return eval_advance(run);
     return frame->position == program->count && !program->delivers ? eval_return(run) : segment_plan(run);
@@ -55,12 +67,14 @@ static status *next_action(struct run *run, int width)
 /* False when the run has stopped being ready. */
 static bool advance_alone(struct run *run, int width)
 {
+    struct claim *outer = claim_enter(run->claim);
     status *failure = next_action(run, width);
 
     if (failure)
         fail(run, failure);
     if (run->state == RUN_DONE || run->state == RUN_FAILED)
         run_release_work(run);
+    claim_enter(outer);
     return run->state == RUN_READY;
 }
 

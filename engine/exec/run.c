@@ -2,6 +2,7 @@
 
 #include "engine/exec/caches.h"
 #include "engine/exec/inputs.h"
+#include "mem/claim.h"
 
 status *run_new(struct model *model, const struct run_options *options, struct run **out_run)
 {
@@ -13,6 +14,7 @@ status *run_new(struct model *model, const struct run_options *options, struct r
     struct run *run = calloc(1, sizeof *run + info->output_count * (sizeof(struct view) + sizeof(bool)));
     TRY_ALLOC(run);
     run->model = model_ref(model);
+    run->claim = claim_current();
     run->root.program = model->program;
     run->top = &run->root;
     run->place_output = options->place_output;
@@ -63,6 +65,11 @@ void run_free(struct run *run)
     status_free(run->error);
     model_unref(run->model);
     free(run);
+}
+
+bool run_follows_shapes(const struct run *run)
+{
+    return !run->depends_on_data;
 }
 
 enum run_state run_state(const struct run *run)

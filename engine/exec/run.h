@@ -19,6 +19,9 @@ struct frame {
     struct live_value *live;
     size_t live_count;
     size_t live_capacity;
+    /* Made once hundreds are live, so that no step walks them all: each one's place plus 1, by its index. */
+    uint32_t *places;
+    size_t swept_position; /* What was last read before it has been dropped. */
 
     /* The segment in hand. */
     struct plan *plan;
@@ -52,6 +55,8 @@ struct run {
     struct model *model;
     enum run_state state;
     status *error;
+    struct claim *claim;
+    bool depends_on_data;
     struct frame root;
     struct frame *top;
     struct op_scratch scratch;

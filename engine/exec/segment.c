@@ -9,7 +9,12 @@ status *segment_plan(struct run *run)
     struct frame *frame = run->top;
     SCOPED_FINI(plan_key_fini) struct plan_key key = { 0 };
 
-    TRY(plan_key_init(&key, frame->program, frame->position, frame->live, frame->live_count));
+    /* A first segment comes once, so it may as well go as far as it can. */
+    if (frame->places && frame->position > 0)
+        TRY(plan_key_init_short(&key, frame->program, frame->position, frame->live, frame->places));
+    else
+        TRY(plan_key_init(&key, frame->program, frame->position, frame->live, frame->live_count));
+    run->depends_on_data |= frame != &run->root || frame->position > 0 || key.has_content;
     TRY(plan_cache_acquire(frame->program->cache, &key, &frame->plan));
     if (frame == &run->root && frame->position == merge_start(frame->program))
         merge_learn(frame->program, frame->plan, run->first_input_count);

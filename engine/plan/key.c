@@ -6,7 +6,8 @@
 
 /* Shapes, axes and bounds are this short. Longer tensors upstream of a shape are usually data. */
 enum {
-    GUESSED_STEERING_ELEMENTS = 2 * SHAPE_MAX_RANK
+    GUESSED_STEERING_ELEMENTS = 2 * SHAPE_MAX_RANK,
+    SHORT_SEGMENT_NODES = 32,
 };
 
 /* Followed by the dimensions, then by the content, padded to eight bytes. */
@@ -41,30 +42,64 @@ static size_t content_bytes(const struct program *program, size_t position, cons
     return likely || first_node_needs(program, position, live->value) ? view_bytes(view) : 0;
 }
 
+static void add_live(struct plan_key *key, const struct live_value *live, size_t index)
+{
+    static const char padding[8];
+    const struct view *view = &live[index].datum.view;
+
+    if (!view->buffer)
+        return;
+    struct entry_head head = { (uint32_t)live[index].value->index, (uint32_t)index, (uint16_t)view->dtype,
+                               (uint16_t)view->shape.rank,
+                               (uint32_t)content_bytes(key->program, key->position, &live[index]) };
+    text_append(&key->entries, &head, sizeof head);
+    text_append(&key->entries, view->shape.dims, head.rank * sizeof(int64_t));
+    if (head.content_bytes) {
+        key->has_content = true;
+        text_append(&key->entries, view_data(view), head.content_bytes);
+        text_append(&key->entries, padding, -head.content_bytes % sizeof padding);
+    }
+}
+
 status *plan_key_init(struct plan_key *key, struct program *program, size_t position,
                       const struct live_value *live, size_t live_count)
 {
-    static const char padding[8];
     size_t reach = position < program->count ? program->instructions[position].next_eval : position;
 
     *key = (struct plan_key){ program, position };
     /* The model's last segment also delivers its outputs. */
     reach += program->delivers && reach == program->count;
     for (size_t index = 0; index < live_count; index++) {
-        const struct view *view = &live[index].datum.view;
-
-        if (!view->buffer || program->facts[live[index].value->index].first_use >= reach)
-            continue;
-        struct entry_head head = { (uint32_t)live[index].value->index, (uint32_t)index, (uint16_t)view->dtype,
-                                   (uint16_t)view->shape.rank,
-                                   (uint32_t)content_bytes(program, position, &live[index]) };
-        text_append(&key->entries, &head, sizeof head);
-        text_append(&key->entries, view->shape.dims, head.rank * sizeof(int64_t));
-        if (head.content_bytes) {
-            text_append(&key->entries, view_data(view), head.content_bytes);
-            text_append(&key->entries, padding, -head.content_bytes % sizeof padding);
-        }
+        if (program->facts[live[index].value->index].first_use < reach)
+            add_live(key, live, index);
     }
+    return text_status(&key->entries);
+}
+
+static void add_if_live(struct plan_key *key, struct value *const *values, size_t count,
+                        const struct live_value *live, const uint32_t *places)
+{
+    for (size_t index = 0; index < count; index++) {
+        if (values[index] && places[values[index]->index])
+            add_live(key, live, places[values[index]->index] - 1);
+    }
+}
+
+status *plan_key_init_short(struct plan_key *key, struct program *program, size_t position,
+                            const struct live_value *live, const uint32_t *places)
+{
+    const struct instruction *instructions = program->instructions;
+    size_t limit = position;
+
+    for (int nodes = 0;
+         nodes < SHORT_SEGMENT_NODES && limit < program->count && !instructions[limit].node->op->eval;
+         nodes++)
+        limit = instructions[limit].end;
+    *key = (struct plan_key){ program, position, limit };
+    for (size_t at = position; at < limit; at++)
+        add_if_live(key, instructions[at].node->inputs, instructions[at].node->input_count, live, places);
+    if (program->delivers && limit == program->count)
+        add_if_live(key, program->graph->outputs, program->graph->output_count, live, places);
     return text_status(&key->entries);
 }
 
@@ -83,7 +118,8 @@ uint64_t plan_key_hash(const struct plan_key *key)
 
 bool plan_key_equal(const struct plan_key *a, const struct plan_key *b)
 {
-    return a->program == b->program && a->position == b->position && a->entries.length == b->entries.length &&
+    return a->program == b->program && a->position == b->position && a->limit == b->limit &&
+           a->entries.length == b->entries.length &&
            memcmp(text_string(&a->entries), text_string(&b->entries), a->entries.length) == 0;
 }
 

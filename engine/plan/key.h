@@ -20,11 +20,19 @@ enum {
 struct plan_key {
     struct program *program;
     size_t position;
+    size_t limit;     /* Where the segment must end at the latest, or 0 for wherever it has to. */
+    bool has_content; /* Of some value, besides its shape. */
     struct text entries;
 };
 
 status *plan_key_init(struct plan_key *key, struct program *program, size_t position,
                       const struct live_value *live, size_t live_count);
+
+/* The same for a run that holds thousands of values, in a time that does not grow with them. The segment
+ * takes only the next few nodes. `places` gives a value's place in `live` plus 1, by its index, or 0. */
+status *plan_key_init_short(struct plan_key *key, struct program *program, size_t position,
+                            const struct live_value *live, const uint32_t *places);
+
 void plan_key_fini(struct plan_key *key);
 
 uint64_t plan_key_hash(const struct plan_key *key);

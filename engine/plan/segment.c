@@ -2,11 +2,18 @@
 #include "base/array.h"
 #include "engine/plan/planner.h"
 
+enum {
+    PAGE_SLOTS = 256
+};
+
 struct segment {
     struct planner planner;
     const struct program *program;
-    struct slot **slots;    /* By the value's index. */
+    /* By the value's index, in pages that are made on first use: a large graph can have many short segments.
+     */
+    struct slot ***pages;
     struct slot **operands; /* Of the node at hand: its inputs, then its outputs. */
+    size_t operand_capacity;
     const struct value **defined;
     size_t defined_count;
     size_t defined_capacity;
@@ -15,14 +22,26 @@ struct segment {
 static void segment_fini(struct segment *segment)
 {
     planner_fini(&segment->planner);
-    free(segment->slots);
+    free(segment->pages);
+    free(segment->operands);
     free(segment->defined);
+}
+
+static status *place_of(struct segment *segment, const struct value *value, struct slot ***out_place)
+{
+    struct slot ***page = &segment->pages[value->index / PAGE_SLOTS];
+
+    if (!*page)
+        TRY_ALLOC(*page = ARENA_NEW(&segment->planner.scratch, struct slot *, PAGE_SLOTS));
+    *out_place = *page + value->index % PAGE_SLOTS;
+    return NULL;
 }
 
 static status *find_slot(struct segment *segment, const struct value *value, struct slot **out_slot)
 {
-    struct slot **slot = &segment->slots[value->index];
+    struct slot **slot;
 
+    TRY(place_of(segment, value, &slot));
     if (!*slot && value->constant)
         TRY(slot_for_constant(&segment->planner, value->constant, slot));
     REQUIRE(*slot, "\"%s\" is a sequence or an empty optional, where a tensor is needed", value->name);
@@ -75,9 +94,12 @@ static status *plan_node(struct segment *segment, const struct node *node, enum 
     TRY(ARRAY_RESERVE(segment->defined, segment->defined_capacity,
                       segment->defined_count + node->output_count));
     for (size_t index = 0; index < node->output_count; index++) {
+        struct slot **place;
+
         if (!node->outputs[index])
             continue;
-        segment->slots[node->outputs[index]->index] = outputs[index];
+        TRY(place_of(segment, node->outputs[index], &place));
+        *place = outputs[index];
         segment->defined[segment->defined_count++] = node->outputs[index];
     }
     return NULL;
@@ -87,11 +109,14 @@ static status *plan_nodes(struct segment *segment)
 {
     const struct program *program = segment->program;
     size_t *position = &segment->planner.position;
+    size_t limit = segment->planner.plan->key.limit ?: program->count;
 
-    while (*position < program->count && !program->instructions[*position].node->op->eval) {
+    while (*position < limit && !program->instructions[*position].node->op->eval) {
         const struct instruction *instruction = &program->instructions[*position];
         enum verdict verdict = NEEDS_RUN;
 
+        TRY(ARRAY_RESERVE(segment->operands, segment->operand_capacity,
+                          instruction->node->input_count + instruction->node->output_count + 1));
         TRY(node_context(plan_node(segment, instruction->node, &verdict), instruction->node));
         if (verdict == NEEDS_RUN)
             break;
@@ -120,8 +145,9 @@ static status *copy_dense(struct segment *segment, const struct value *value, st
 static status *keep_result(struct segment *segment, const struct value *value)
 {
     struct plan *plan = segment->planner.plan;
-    struct slot *slot = segment->slots[value->index];
+    struct slot *slot;
 
+    TRY(find_slot(segment, value, &slot));
     TRY(planner_densify(&segment->planner, value->producer, &slot));
     /* What the planner computed goes with the plan, which the result may outlive. */
     if (slot->at.storage->kind == STORAGE_KNOWN && !slot->at.storage->buffer)
@@ -181,11 +207,14 @@ static status *plan_segment(struct plan *plan)
 
     planner_init(&segment.planner, program->env, plan);
     segment.planner.position = plan->key.position;
-    TRY_ALLOC(segment.slots =
-                  calloc(program->graph->value_count + program->max_operands, sizeof(struct slot *)));
-    segment.operands = segment.slots + program->graph->value_count;
-    for (size_t cursor = 0; plan_key_next(&plan->key, &cursor, &entry);)
-        TRY(slot_for_entry(&segment.planner, &entry, &segment.slots[entry.value->index]));
+    TRY_ALLOC(segment.pages = calloc(program->graph->value_count / PAGE_SLOTS + 1, sizeof *segment.pages));
+    for (size_t cursor = 0; plan_key_next(&plan->key, &cursor, &entry);) {
+        struct slot **place;
+
+        TRY(place_of(&segment, entry.value, &place));
+        if (!*place)
+            TRY(slot_for_entry(&segment.planner, &entry, place));
+    }
     TRY(plan_nodes(&segment));
     TRY(plan_results(&segment));
     plan->max_operands = program->max_operands;
