@@ -33,8 +33,8 @@ static bool is_in_time(const struct worker *worker, const struct job *job, int64
 /* Only while others wait: an estimate can be wrong, and an idle core loses nothing by trying. */
 static bool is_hopeless(const struct worker *worker, const struct job *job, int64_t now_ns)
 {
-    return !job->company && job->estimate_ns && worker->scheduler->queue.waiting[job->priority] > 1 &&
-           !is_in_time(worker, job, job->estimate_ns, now_ns);
+    return !job->company && job->shortest_ns && worker->scheduler->queue.waiting[job->priority] > 1 &&
+           !is_in_time(worker, job, job->shortest_ns, now_ns);
 }
 
 static bool drop_if_late(struct worker *worker, struct job *job, int64_t now_ns)
@@ -90,6 +90,7 @@ static void take(struct worker *worker, struct job *job)
     job->worker = worker;
     job->company = worker->company;
     job->memory_epoch = scheduler->memory_epoch;
+    job->claim.held_back_bytes = job_held_back_bytes(scheduler, job);
     worker->jobs[worker->count] = job;
     worker->runs[worker->count++] = job->run;
 }
@@ -116,12 +117,12 @@ static struct job *find_leader(struct worker *worker, int64_t now_ns, bool *out_
     struct scheduler *scheduler = worker->scheduler;
 
     for (;;) {
-        int priority = policy_next_priority(scheduler, now_ns, out_was_starved);
+        int priority = policy_next_priority(worker, now_ns, out_was_starved);
 
         policy_choose_width(scheduler, now_ns);
-        if (!priority || !policy_may_start(worker))
+        if (!priority || !policy_may_start(worker, now_ns))
             return NULL;
-        worker->width = scheduler->is_spread ? 1 : scheduler->team_width;
+        worker->width = scheduler->is_spread || worker->is_stand_in ? 1 : scheduler->team_width;
 
         struct job *job = queue_first(&scheduler->queue, priority);
         if (!drop_if_late(worker, job, now_ns))
@@ -151,7 +152,7 @@ bool batch_start(struct worker *worker, int64_t now_ns)
     gather(worker, company, now_ns);
 
     scheduler->last_served_ns[worker->priority] = now_ns;
-    stats->busy_threads += worker->width;
+    stats->busy_threads += worker->is_stand_in ? 0 : worker->width;
     stats->peak_busy_threads = MAX(stats->peak_busy_threads, stats->busy_threads);
     stats->team_turns += worker->width > 1;
     stats->single_turns += worker->width == 1;
@@ -197,6 +198,8 @@ static bool collect(struct worker *worker, struct job *job, int64_t now_ns)
         return false;
     scheduler->running[job->priority]--;
     if (state == RUN_DONE) {
+        if (job->likeness && run_follows_shapes(job->run))
+            cost_record_like(job->costs, job->likeness, job->cost_ns);
         cost_record(job->costs, job->input_bytes, job->cost_ns, run_parallelism(job->run));
         job_finish_take(scheduler, job, NULL);
     } else if (state == RUN_FAILED) {
@@ -238,7 +241,7 @@ void batch_end(struct worker *worker, bool goes_last)
         else
             queue_add_first(&scheduler->queue, worker->jobs[worker->count - 1 - i]);
     }
-    scheduler->stats.busy_threads -= worker->width;
+    scheduler->stats.busy_threads -= worker->is_stand_in ? 0 : worker->width;
     scheduler->last_freed_ns = worker->accounted_ns;
     worker->count = 0;
     worker->width = 0;

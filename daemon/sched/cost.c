@@ -45,3 +45,25 @@ void cost_record(struct cost_table *table, size_t input_bytes, int64_t cost_ns, 
     /* One run that was held up must not make the next ones look hopeless. */
     *rate += (MIN(sample, 2 * *rate + 1) - *rate) / 4;
 }
+
+int64_t cost_at_least(const struct cost_table *table, uint64_t likeness)
+{
+    const struct cost_floor *known = &table->floors[likeness % COST_LIKENESSES];
+
+    return known->likeness == likeness && known->is_trusted ? (int64_t)known->least_ns : 0;
+}
+
+void cost_record_like(struct cost_table *table, uint64_t likeness, int64_t cost_ns)
+{
+    struct cost_floor *known = &table->floors[likeness % COST_LIKENESSES];
+    float sample = (float)cost_ns;
+
+    if (known->likeness != likeness) {
+        *known = (struct cost_floor){ likeness, sample };
+        return;
+    }
+    /* It falls at once, and rises slowly. */
+    known->least_ns =
+        MIN(sample, known->least_ns + (MIN(sample, 2 * known->least_ns) - known->least_ns) / 16);
+    known->is_trusted = true;
+}

@@ -2,10 +2,12 @@
  * knows nothing. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
+    COST_LIKENESSES = 256,
     COST_SIZE_CLASSES = 64
 };
 
@@ -13,6 +15,11 @@ struct cost_table {
     float ns_per_byte[COST_SIZE_CLASSES]; /* On one core. */
     float parallelism[COST_SIZE_CLASSES];
     uint8_t samples[COST_SIZE_CLASSES];
+    struct cost_floor {
+        uint64_t likeness;
+        float least_ns;
+        bool is_trusted;
+    } floors[COST_LIKENESSES];
 };
 
 /* In nanoseconds of one core; 0 until runs of about this size have been seen. */
@@ -23,3 +30,8 @@ double cost_team_speed(const struct cost_table *table, size_t input_bytes, doubl
 
 /* `parallelism` is from run_parallelism(). */
 void cost_record(struct cost_table *table, size_t input_bytes, int64_t cost_ns, double parallelism);
+
+/* An estimate orders the queue, and may be wrong. A request is refused only on the least that runs of the
+ * same `likeness` have cost of late: see daemon/call/likeness.h. That is 0 if it is not known. */
+int64_t cost_at_least(const struct cost_table *table, uint64_t likeness);
+void cost_record_like(struct cost_table *table, uint64_t likeness, int64_t cost_ns);

@@ -3,6 +3,7 @@
 
 #include "daemon/sched/cost.h"
 #include "engine/engine.h"
+#include "mem/claim.h"
 
 enum {
     PRIORITY_HIGHEST = 1,
@@ -34,6 +35,8 @@ struct job {
     int sharers; /* See run_sharers(). 0 counts as 1. */
     /* How many other jobs its request has in hand. So many of its process's later jobs may overtake it. */
     size_t backlog;
+    struct claim claim; /* The one that the run was made under, or zeroes. */
+    uint64_t likeness;  /* As in cost.h. Without one, the job is never shed. */
 
     /* The outcome. */
     status *failure; /* The submitter frees it. */
@@ -49,6 +52,8 @@ struct job {
     int64_t estimate_ns;
     double team_speed; /* How many single threads the team is worth to it. */
     int64_t cost_ns;
+    int64_t shortest_ns; /* The least that it can be expected to cost; 0 if nothing is known. */
+    size_t wanted_bytes; /* Its claim's, when it was last parked. */
     int64_t first_parked_ns;
     int64_t last_parked_ns;
     uint64_t memory_epoch;

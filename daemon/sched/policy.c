@@ -14,6 +14,9 @@
 #define LONG_SLICE_NS (500 * NS_PER_MS)
 #define UNKNOWN_COST_NS (10 * NS_PER_MS)
 
+/* Several times what a slice should take. Some operator's unit of work is that long for these shapes. */
+#define STUCK_AFTER_NS (20 * NS_PER_MS)
+
 enum {
     CROWDED = 1 << 20,
     MUCH_SMALLER = 4,
@@ -39,7 +42,8 @@ static size_t jobs_at(const struct scheduler *scheduler, int priority)
  * the weights count as one, since each thread of their own would read them again. */
 void policy_count_job(struct scheduler *scheduler, const struct job *job, int change)
 {
-    scheduler->crowding[job->priority] += change * (int64_t)(CROWDED / job->team_speed / MAX(job->sharers, 1));
+    scheduler->crowding[job->priority] +=
+        change * (int64_t)(CROWDED / job->team_speed / MAX(job->sharers, 1));
 }
 
 static bool should_spread(struct scheduler *scheduler, int64_t now_ns)
@@ -85,13 +89,6 @@ static bool has_free_core(const struct scheduler *scheduler)
     return scheduler->stats.busy_threads == 0;
 }
 
-bool policy_may_start(const struct worker *worker)
-{
-    const struct scheduler *scheduler = worker->scheduler;
-
-    return has_free_core(scheduler) && (scheduler->is_spread || worker == scheduler->workers);
-}
-
 static int starved_below(const struct scheduler *scheduler, int priority, int64_t now_ns)
 {
     for (int lower = priority + 1; lower <= PRIORITY_LOWEST; lower++)
@@ -108,10 +105,10 @@ static int top_waiting(const struct scheduler *scheduler)
     return 0;
 }
 
-int policy_next_priority(const struct scheduler *scheduler, int64_t now_ns, bool *out_was_starved)
+int policy_next_priority(const struct worker *worker, int64_t now_ns, bool *out_was_starved)
 {
-    int top = top_waiting(scheduler);
-    int starved = top ? starved_below(scheduler, top, now_ns) : 0;
+    int top = top_waiting(worker->scheduler);
+    int starved = top && !worker->is_stand_in ? starved_below(worker->scheduler, top, now_ns) : 0;
 
     *out_was_starved = starved != 0;
     return starved ? starved : top;
@@ -156,6 +153,51 @@ static bool is_much_smaller(const struct job *waiting, const struct worker *work
             return false;
     }
     return size_ns(waiting) * MUCH_SMALLER < left_ns(running) * (int64_t)worker->count;
+}
+
+/* Whether the worker would have given way to the job, had its step not gone on for so long. */
+static bool is_stuck_before(const struct worker *worker, const struct job *job, int64_t now_ns)
+{
+    int64_t step_ns = now_ns - worker->step_started_ns;
+
+    if (!worker->width || !worker->step_started_ns || step_ns < STUCK_AFTER_NS)
+        return false;
+    if (job->priority != worker->priority)
+        return job->priority < worker->priority;
+    return size_ns(job) * MUCH_SMALLER < step_ns &&
+           (job->estimate_ns || job->costs != worker->jobs[0]->costs);
+}
+
+/* Each thread that is stuck lends its place to one stand-in. */
+static bool may_stand_in(const struct worker *stand_in, const struct job *job, int64_t now_ns)
+{
+    const struct scheduler *scheduler = stand_in->scheduler;
+    int places = 0;
+
+    for (const struct worker *other = scheduler->workers;
+         other < scheduler->workers + scheduler->worker_count; other++) {
+        if (other == stand_in)
+            continue;
+        if (is_stuck_before(other, job, now_ns))
+            places += other->width;
+        places -= other->is_stand_in && other->width;
+    }
+    return places > 0;
+}
+
+bool policy_needs_watch(const struct scheduler *scheduler)
+{
+    return top_waiting(scheduler) && !has_free_core(scheduler);
+}
+
+bool policy_may_start(const struct worker *worker, int64_t now_ns)
+{
+    const struct scheduler *scheduler = worker->scheduler;
+
+    if (worker->is_stand_in)
+        return policy_needs_watch(scheduler) &&
+               may_stand_in(worker, queue_first(&scheduler->queue, top_waiting(scheduler)), now_ns);
+    return has_free_core(scheduler) && (scheduler->is_spread || worker == scheduler->workers);
 }
 
 static bool could_join(const struct worker *worker, const struct job *waiting)
@@ -208,6 +250,10 @@ enum verdict policy_review(const struct worker *worker, int64_t now_ns)
             return VERDICT_COLLECT;
     if (now_ns < worker->protected_until_ns)
         return VERDICT_GO_ON;
+    if (worker->is_stand_in && !may_stand_in(worker, worker->jobs[0], now_ns))
+        return VERDICT_STEP_ASIDE;
+    if (worker->is_stand_in)
+        return top_waiting(scheduler) ? review_rivals(worker, now_ns) : VERDICT_GO_ON;
     if (worker->width != (scheduler->is_spread ? 1 : scheduler->team_width) ||
         scheduler->stats.busy_threads > policy_capacity(scheduler))
         return VERDICT_STEP_ASIDE;

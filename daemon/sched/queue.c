@@ -37,19 +37,30 @@ static bool share_matches(const void *entry, const void *wanted)
     return share->parent == key->parent && share->key == key->key;
 }
 
+static struct share *find_share(const struct queue *queue, const struct share *parent, uint64_t key)
+{
+    return table_find(&queue->shares, share_hash(parent, key), share_matches,
+                      &(struct share_key){ parent, key });
+}
+
+const struct share *queue_find_process(const struct queue *queue, uint64_t user, uint64_t process)
+{
+    const struct share *parent = find_share(queue, &queue->everyone, user);
+
+    return parent ? find_share(queue, parent, process) : NULL;
+}
+
 static status *find_or_add_share(struct queue *queue, struct share *parent, uint64_t key,
                                  struct share **out_share)
 {
-    uint64_t hash = share_hash(parent, key);
-
-    *out_share = table_find(&queue->shares, hash, share_matches, &(struct share_key){ parent, key });
+    *out_share = find_share(queue, parent, key);
     if (*out_share)
         return NULL;
 
     SCOPED(free) struct share *share = malloc(sizeof *share);
     TRY_ALLOC(share);
     share_init(share, parent, key);
-    TRY(table_insert(&queue->shares, hash, share));
+    TRY(table_insert(&queue->shares, share_hash(parent, key), share));
     parent->children++;
     *out_share = TAKE(share);
     return NULL;

@@ -10,25 +10,30 @@
 /* How often a worker takes the lock to ask whether to go on. What cannot wait tells it directly. */
 #define REVIEW_EVERY_NS NS_PER_MS
 
+/* How often a stand-in looks for a worker that is stuck, while jobs wait. */
+#define WATCH_EVERY_NS (10 * NS_PER_MS)
+
 /* A team of n threads is taken to be worth at most n to this power of single ones: 1.7 for 2, and 8 for 16.
  */
 #define TEAM_SCALING 0.75
 
-static struct worker *choose_sleeper(struct scheduler *scheduler)
+static struct worker *choose_sleeper(struct scheduler *scheduler, int64_t now_ns)
 {
     bool was_starved;
 
     /* One at a time: each that finds work wakes the next. */
-    if (scheduler->waking || !policy_next_priority(scheduler, 0, &was_starved))
+    if (scheduler->waking || !policy_next_priority(scheduler->workers, 0, &was_starved))
         return NULL;
-    for (int i = 0; i < scheduler->worker_count; i++) {
+
+    bool needs_watch = policy_needs_watch(scheduler);
+    for (int i = needs_watch ? scheduler->budget : 0; i < scheduler->worker_count; i++) {
         struct worker *worker = &scheduler->workers[i];
 
-        if (!policy_may_start(worker))
+        if (!needs_watch && !policy_may_start(worker, now_ns))
             break;
         if (worker->is_asleep) {
             worker->is_asleep = false;
-            scheduler->waking++;
+            scheduler->waking += !worker->is_stand_in;
             return worker;
         }
     }
@@ -42,7 +47,7 @@ static void settle_and_unlock(struct scheduler *scheduler, int64_t now_ns)
 
     parked_review(scheduler, now_ns);
     policy_choose_width(scheduler, now_ns);
-    struct worker *sleeper = choose_sleeper(scheduler);
+    struct worker *sleeper = choose_sleeper(scheduler, now_ns);
     LIST_FOR_EACH_SAFE(struct job, job, &scheduler->finished, link) {
         list_remove(&job->link);
         list_append(&finished, &job->link);
@@ -117,12 +122,17 @@ static void *worker_main(void *argument)
 
         while (batch_start(worker, now_ns))
             now_ns = work_on_batch(worker, now_ns);
-        worker->is_asleep = true;
+
+        /* Watching on while anything runs spares a busy daemon a wake-up for each request. */
+        bool watches = worker->is_stand_in && scheduler->stats.busy_threads > 0;
+        worker->is_asleep = !watches;
         settle_and_unlock(scheduler, now_ns);
-        while (sem_wait(&worker->wake) != 0)
+        if (watches)
+            nanosleep(&(struct timespec){ .tv_nsec = WATCH_EVERY_NS }, NULL);
+        while (!watches && sem_wait(&worker->wake) != 0)
             continue;
         pthread_mutex_lock(&scheduler->lock);
-        scheduler->waking--;
+        scheduler->waking -= !worker->is_stand_in;
     }
     pthread_mutex_unlock(&scheduler->lock);
     return NULL;
@@ -134,6 +144,7 @@ static status *start_worker(struct scheduler *scheduler, int index)
     struct worker *worker = &scheduler->workers[index];
 
     worker->scheduler = scheduler;
+    worker->is_stand_in = index >= scheduler->budget;
     sem_init(&worker->wake, 0, 0);
     TRY(thread_start(index ? "inferd-single" : "inferd-team", worker_main, worker, &worker->thread));
     pthread_mutex_lock(&scheduler->lock);
@@ -158,8 +169,8 @@ status *scheduler_new(int budget, int team_width, struct scheduler **out_schedul
     queue_init(&scheduler->queue);
     list_init(&scheduler->parked);
     list_init(&scheduler->finished);
-    TRY_ALLOC(scheduler->workers = calloc((size_t)budget, sizeof *scheduler->workers));
-    for (int index = 0; index < budget; index++)
+    TRY_ALLOC(scheduler->workers = calloc((size_t)budget + STAND_INS, sizeof *scheduler->workers));
+    for (int index = 0; index < budget + STAND_INS; index++)
         TRY(start_worker(scheduler, index));
     *out_scheduler = TAKE(scheduler);
     return NULL;
@@ -206,6 +217,7 @@ status *scheduler_submit(struct scheduler *scheduler, struct job *job)
         if (!scheduler->queue.waiting[job->priority])
             scheduler->last_served_ns[job->priority] = now_ns;
         job->estimate_ns = cost_estimate(job->costs, job->input_bytes);
+        job->shortest_ns = cost_at_least(job->costs, job->likeness);
         job->team_speed = cost_team_speed(job->costs, job->input_bytes, scheduler->team_speed);
         policy_count_job(scheduler, job, 1);
         queue_add_new(&scheduler->queue, job, now_ns);
@@ -242,6 +254,29 @@ void scheduler_retire(struct scheduler *scheduler, struct job *job)
     scheduler->unretired--;
     scheduler->memory_epoch++;
     settle_and_unlock(scheduler, clock_now_ns());
+}
+
+void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->patience_ns = patience_ns;
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+void scheduler_review_waiters(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->memory_epoch++;
+    settle_and_unlock(scheduler, clock_now_ns());
+}
+
+struct scheduler_load scheduler_load_of(struct scheduler *scheduler, uint64_t user, uint64_t process)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    const struct share *share = queue_find_process(&scheduler->queue, user, process);
+    struct scheduler_load load = { share ? share->jobs : 0, share ? share->bytes : 0 };
+    pthread_mutex_unlock(&scheduler->lock);
+    return load;
 }
 
 void scheduler_borrow_core(struct scheduler *scheduler)

@@ -28,6 +28,19 @@ void scheduler_stop(struct scheduler *scheduler, struct job *job, enum status_co
 /* Says that a finished job's run has been freed, so that its memory can serve others. */
 void scheduler_retire(struct scheduler *scheduler, struct job *job);
 
+/* A job that waits for memory while nothing runs fails at once, unless it is given this long for memory from
+ * elsewhere. Then scheduler_review_waiters() must be called again and again while any job waits. */
+void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns);
+void scheduler_review_waiters(struct scheduler *scheduler);
+
+/* The jobs of one process, whether they wait or run. */
+struct scheduler_load {
+    size_t jobs;
+    size_t input_bytes;
+};
+
+struct scheduler_load scheduler_load_of(struct scheduler *scheduler, uint64_t user, uint64_t process);
+
 /* Takes one core out of the budget for a load, and waits the few milliseconds until it is free. The last
  * core is shared instead, so that serving never stops, and so is one of a large team's. */
 void scheduler_borrow_core(struct scheduler *scheduler);

@@ -6,11 +6,17 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+enum {
+    /* Workers beyond the budget. They run only in the place of one that is stuck in a long step. */
+    STAND_INS = 2
+};
+
 struct worker {
     struct scheduler *scheduler;
     pthread_t thread;
     sem_t wake;
     bool is_asleep;
+    bool is_stand_in;
 
     /* Its batch: jobs of one model and one priority. */
     int width; /* 0 without a batch. */
@@ -52,6 +58,8 @@ struct scheduler {
     int waking; /* Workers that have been woken and have not yet looked for work. */
 
     struct list parked;
+    struct job *claimant; /* The most urgent job that has had to wait for memory, until it ends. */
+    int64_t patience_ns;
     uint64_t memory_epoch; /* Counts retirements. */
     size_t unretired;
 
@@ -78,10 +86,13 @@ void policy_count_job(struct scheduler *scheduler, const struct job *job, int ch
 /* Chooses between the team and single threads, and tells the workers that a change concerns. */
 void policy_choose_width(struct scheduler *scheduler, int64_t now_ns);
 
-bool policy_may_start(const struct worker *worker);
+bool policy_may_start(const struct worker *worker, int64_t now_ns);
+
+/* Whether a stand-in should keep watch, since jobs wait for cores. */
+bool policy_needs_watch(const struct scheduler *scheduler);
 
 /* The priority to serve next, or 0 if nothing waits. */
-int policy_next_priority(const struct scheduler *scheduler, int64_t now_ns, bool *out_was_starved);
+int policy_next_priority(const struct worker *worker, int64_t now_ns, bool *out_was_starved);
 
 /* The most jobs that one batch should hold, so that every core gets its part. */
 size_t policy_batch_limit(const struct scheduler *scheduler, int priority);
@@ -114,6 +125,9 @@ void job_finish_stopped(struct scheduler *scheduler, struct job *job, enum statu
 
 void job_park(struct scheduler *scheduler, struct job *job, int64_t now_ns);
 void job_unpark(struct scheduler *scheduler, struct job *job);
+
+/* What a job that is about to run must leave to one that waits ahead of it. */
+size_t job_held_back_bytes(const struct scheduler *scheduler, const struct job *job);
 
 /* Gives parked jobs another try, or fails one when waiting cannot help. */
 void parked_review(struct scheduler *scheduler, int64_t now_ns);

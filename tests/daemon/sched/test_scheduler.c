@@ -20,6 +20,7 @@ struct run {
     bool merges;
     bool is_serial;
     bool fails;
+    bool depends_on_data;
     bool needs_memory; /* There is room for one such run at a time. */
     bool has_memory;
     atomic_bool is_held; /* Stuck inside a step. */
@@ -60,6 +61,11 @@ const status *run_error(const struct run *run)
 double run_parallelism(const struct run *run)
 {
     return run->is_serial ? 1 : 1000;
+}
+
+bool run_follows_shapes(const struct run *run)
+{
+    return !run->depends_on_data;
 }
 
 bool run_should_join(struct run *const *batch, size_t count, const struct run *candidate)
@@ -291,18 +297,54 @@ static void a_job_that_cannot_be_in_time_gives_way_to_those_that_can(void **stat
 {
     start(1);
     for (int i = 0; i < 2; i++)
-        cost_record(&costs[1], 100, 1000 * NS_PER_S, 1);
+        cost_record_like(&costs[1], 7, 1000 * NS_PER_S);
 
     struct run *holder = hold();
     struct run *hopeless = prepare(1, 5, 1, 1);
     hopeless->job.costs = &costs[1];
+    hopeless->job.likeness = 7;
     hopeless->job.deadline_ns = clock_now_ns() + 100 * NS_PER_S;
     submit(hopeless);
+    struct run *unlike = prepare(1, 5, 1, 1);
+    unlike->job.costs = &costs[1];
+    unlike->job.likeness = 7 + COST_LIKENESSES;
+    unlike->job.deadline_ns = hopeless->job.deadline_ns;
+    submit(unlike);
     struct run *patient = submit(prepare(1, 5, 1, 1));
     holder->is_held = false;
     assert_int_equal(retire(hopeless), STATUS_DEADLINE_EXCEEDED);
     assert_int_equal(hopeless->steps_done, 0);
+    assert_int_equal(retire(unlike), STATUS_OK);
     assert_int_equal(retire(patient), STATUS_OK);
+}
+
+static void a_run_that_depends_on_its_data_says_nothing_of_the_next(void **state)
+{
+    start(1);
+    for (int i = 0; i < 4; i++) {
+        struct run *run = prepare(1, 5, 1, 1);
+
+        run->depends_on_data = i % 2;
+        run->job.likeness = 1 + run->depends_on_data;
+        retire(submit(run));
+    }
+    assert_true(cost_at_least(costs, 1) > 0);
+    assert_int_equal(cost_at_least(costs, 2), 0);
+}
+
+static void only_a_more_urgent_job_runs_beside_a_step_that_does_not_end(void **state)
+{
+    start(1);
+    struct run *stuck = prepare(1, 5, 1, 1);
+    stuck->is_held = true;
+    submit(stuck);
+    WAIT_UNTIL(stuck->width);
+
+    struct run *later = submit(prepare(1, 6, 2, 2));
+    assert_int_equal(retire(submit(prepare(3, 1, 3, 3))), STATUS_OK);
+    assert_int_equal(later->steps_done, 0);
+    stuck->is_held = false;
+    assert_int_equal(retire(later), STATUS_OK);
 }
 
 static struct run *submit_needing_memory(int64_t steps)
@@ -328,6 +370,26 @@ static void a_job_waits_for_memory_only_while_that_can_help(void **state)
     memory_is_taken = true;
     assert_int_equal(retire(submit_needing_memory(1)), STATUS_OVERLOADED);
     memory_is_taken = false;
+}
+
+static void memory_that_comes_free_goes_to_the_most_urgent_waiter(void **state)
+{
+    start(1);
+    struct run *owner = submit_needing_memory(ENDLESS);
+    WAIT_UNTIL(owner->steps_done);
+
+    struct run *earlier = submit_needing_memory(1);
+    WAIT_UNTIL(scheduler_stats(scheduler).waiting_for_memory == 1);
+    struct run *urgent = prepare(1, 1, 2, 2);
+    urgent->needs_memory = true;
+    submit(urgent);
+    WAIT_UNTIL(scheduler_stats(scheduler).waiting_for_memory == 2);
+    scheduler_stop(scheduler, &owner->job, STATUS_CANCELLED);
+    retire(owner);
+    WAIT_UNTIL(urgent->has_finished);
+    assert_int_equal(earlier->steps_done, 0);
+    assert_int_equal(retire(urgent), STATUS_OK);
+    assert_int_equal(retire(earlier), STATUS_OK);
 }
 
 static void a_load_takes_a_core_but_never_the_last(void **state)
@@ -435,7 +497,10 @@ int main(void)
         cmocka_unit_test_teardown(a_stop_or_a_deadline_ends_a_job_wherever_it_is, finish),
         cmocka_unit_test_teardown(a_stuck_worker_shows, finish),
         cmocka_unit_test_teardown(a_job_that_cannot_be_in_time_gives_way_to_those_that_can, finish),
+        cmocka_unit_test_teardown(a_run_that_depends_on_its_data_says_nothing_of_the_next, finish),
+        cmocka_unit_test_teardown(only_a_more_urgent_job_runs_beside_a_step_that_does_not_end, finish),
         cmocka_unit_test_teardown(a_job_waits_for_memory_only_while_that_can_help, finish),
+        cmocka_unit_test_teardown(memory_that_comes_free_goes_to_the_most_urgent_waiter, finish),
         cmocka_unit_test_teardown(a_load_takes_a_core_but_never_the_last, finish),
         cmocka_unit_test_teardown(a_load_does_not_narrow_a_large_team, finish),
         cmocka_unit_test_teardown(random_traffic_keeps_within_every_budget, finish),
