@@ -41,6 +41,15 @@ static status *read_credentials(int fd, struct ucred *out_credentials)
     return NULL;
 }
 
+static status *identify(struct peer *peer, const struct access *access, uid_t uid, uint64_t process)
+{
+    TRY(users_acquire(access->users, uid, &peer->user));
+
+    status *failure = process_acquire(peer->user, process, &peer->process);
+    user_unref(peer->user);
+    return failure;
+}
+
 static status *init_local(struct peer *peer, const struct access *access, int fd)
 {
     /* The process id is 0 for a peer in a PID namespace that we cannot see into. Each such connection then
@@ -49,11 +58,9 @@ static status *init_local(struct peer *peer, const struct access *access, int fd
     struct ucred credentials;
 
     TRY(read_credentials(fd, &credentials));
-    *peer = (struct peer){
-        .process = credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++,
-        .is_admin = is_admin(access, fd, &credentials),
-    };
-    return users_acquire(access->users, credentials.uid, &peer->user);
+    *peer = (struct peer){ .is_admin = is_admin(access, fd, &credentials) };
+    return identify(peer, access, credentials.uid,
+                    credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++);
 }
 
 static status *init_remote(struct peer *peer, const struct access *access, int fd)
@@ -68,11 +75,10 @@ static status *init_remote(struct peer *peer, const struct access *access, int f
     if (getpeername(fd, &address.any, &bytes) != 0)
         return status_from_errno(errno, "cannot read the peer's address");
     *peer = (struct peer){ .is_remote = true, .is_admin = access->config->http_admin };
-    if (address.any.sa_family == AF_INET6)
-        peer->process = hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr);
-    else
-        peer->process = address.v4.sin_addr.s_addr;
-    return users_acquire(access->users, REMOTE_UID, &peer->user);
+    return identify(peer, access, REMOTE_UID,
+                    address.any.sa_family == AF_INET6
+                        ? hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
+                        : address.v4.sin_addr.s_addr);
 }
 
 status *peer_init(struct peer *peer, const struct access *access, int fd, bool is_remote)
@@ -82,8 +88,8 @@ status *peer_init(struct peer *peer, const struct access *access, int fd, bool i
 
 status *peer_init_self(struct peer *peer, const struct access *access)
 {
-    *peer = (struct peer){ .process = (uint64_t)getpid(), .is_admin = true };
-    return users_acquire(access->users, geteuid(), &peer->user);
+    *peer = (struct peer){ .is_admin = true };
+    return identify(peer, access, geteuid(), (uint64_t)getpid());
 }
 
 void peer_review(struct peer *peer, const struct access *access, int fd)
@@ -99,7 +105,9 @@ void peer_review(struct peer *peer, const struct access *access, int fd)
 
 void peer_fini(struct peer *peer)
 {
-    user_unref(TAKE(peer->user));
+    if (peer->process)
+        process_unref(TAKE(peer->process));
+    peer->user = NULL;
 }
 
 status *peer_require_admin(const struct peer *peer, const char *action)

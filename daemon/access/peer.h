@@ -1,7 +1,7 @@
 /* Who is at the other end of a connection, as the kernel tells it, and what they may do. */
 #pragma once
 
-#include "daemon/access/user.h"
+#include "daemon/access/process.h"
 
 #define NO_GROUP ((gid_t)-1)
 
@@ -13,9 +13,8 @@ struct access {
 };
 
 struct peer {
-    struct user *user; /* A reference. */
-    /* Tells a user's processes apart for fair shares: a process id, or a hash of the remote address. */
-    uint64_t process;
+    struct process *process; /* A reference. */
+    struct user *user;       /* The process's. */
     bool is_remote;
     /* May load, replace and unload the names that everyone sees. Over TCP that takes --http-admin. */
     bool is_admin;

@@ -1,5 +1,6 @@
 #include "daemon/access/user.h"
 
+#include "daemon/access/process.h"
 #include "mem/shared.h"
 
 #include <stdio.h>
@@ -12,6 +13,8 @@ struct users {
     const struct config *config;
     /* Holds a reference on each. Those that nothing else refers to are dropped at the next look-up. */
     struct list all;
+    void (*on_crowding)(void *context);
+    void *context;
 };
 
 static size_t or_unlimited(size_t limit)
@@ -42,7 +45,7 @@ status *users_new(const struct config *config, struct users **out_users)
     struct users *users = malloc(sizeof *users);
 
     TRY_ALLOC(users);
-    users->config = config;
+    *users = (struct users){ .config = config };
     list_init(&users->all);
     *out_users = users;
     return NULL;
@@ -62,6 +65,17 @@ void users_configure(struct users *users, const struct config *config)
         configure(user, config);
 }
 
+void users_on_crowding(struct users *users, void (*notice)(void *context), void *context)
+{
+    users->on_crowding = notice;
+    users->context = context;
+}
+
+const struct user *users_next(const struct users *users, const struct user *previous)
+{
+    return previous ? LIST_NEXT(&users->all, previous, link) : LIST_FIRST(&users->all, struct user, link);
+}
+
 status *users_acquire(struct users *users, uid_t uid, struct user **out_user)
 {
     LIST_FOR_EACH_SAFE(struct user, user, &users->all, link) {
@@ -79,6 +93,9 @@ status *users_acquire(struct users *users, uid_t uid, struct user **out_user)
     TRY_ALLOC(user);
     user->uid = uid;
     user->references = 2;
+    user->on_crowding = users->on_crowding;
+    user->context = users->context;
+    list_init(&user->processes);
     configure(user, users->config);
     list_append(&users->all, &user->link);
     *out_user = user;
@@ -94,36 +111,51 @@ struct user *user_ref(struct user *user)
 
 void user_unref(struct user *user)
 {
-    if (user && --user->references == 0)
-        free(user);
+    if (!user || --user->references > 0)
+        return;
+    LIST_FOR_EACH_SAFE(struct process, process, &user->processes, link)
+        free(process);
+    free(user);
 }
 
-static status *refusal(const struct user *user, enum quota quota, size_t amount)
+static const struct {
+    const char *what;
+    enum status_code code;
+    bool is_bytes;
+} kinds[QUOTA_COUNT] = {
+    [QUOTA_CONNECTIONS] = { "connections", STATUS_OVERLOADED },
+    [QUOTA_HANDLES] = { "handles", STATUS_TOO_LARGE },
+    [QUOTA_SHARED_BYTES] = { "shared memory (shared_bytes)", STATUS_TOO_LARGE, true },
+    [QUOTA_MODELS] = { "models", STATUS_TOO_LARGE },
+    [QUOTA_SHARED_BUFFERS] = { "shared buffers", STATUS_TOO_LARGE },
+    [QUOTA_MESSAGE_BYTES] = { "requests and replies in transit", STATUS_OVERLOADED, true },
+    [QUOTA_DESCRIPTORS] = { "loads and descriptors in hand", STATUS_OVERLOADED },
+};
+
+bool quota_is_bytes(enum quota quota)
 {
-    static const struct {
-        const char *what;
-        enum status_code code; /* Overloaded, if it passes by itself. */
-        bool is_bytes;
-    } kinds[QUOTA_COUNT] = {
-        [QUOTA_CONNECTIONS] = { "connections", STATUS_OVERLOADED },
-        [QUOTA_HANDLES] = { "handles", STATUS_TOO_LARGE },
-        [QUOTA_SHARED_BYTES] = { "shared memory (shared_bytes)", STATUS_TOO_LARGE, true },
-        [QUOTA_MODELS] = { "models", STATUS_TOO_LARGE },
-        [QUOTA_SHARED_BUFFERS] = { "shared buffers", STATUS_TOO_LARGE },
-        [QUOTA_MESSAGE_BYTES] = { "requests and replies in transit", STATUS_OVERLOADED, true },
-        [QUOTA_DESCRIPTORS] = { "loads and descriptors in hand", STATUS_OVERLOADED },
-    };
+    return kinds[quota].is_bytes;
+}
+
+enum status_code quota_full_code(enum quota quota)
+{
+    return kinds[quota].code;
+}
+
+status *user_refusal(const struct user *user, enum quota quota, size_t amount, enum status_code code,
+                     bool is_share)
+{
+    const char *part = is_share ? "this process's share of " : "";
     size_t limit = user->limits[quota];
     char who[32] = "TCP clients";
 
     if (user->uid != REMOTE_UID)
         snprintf(who, sizeof who, "user %u", (unsigned)user->uid);
     if (!kinds[quota].is_bytes)
-        return status_new(kinds[quota].code, "the limit of %zu %s for %s is reached", limit,
-                          kinds[quota].what, who);
-    return status_new(amount > limit ? STATUS_TOO_LARGE : kinds[quota].code,
-                      "%s more would pass the limit of %s of %s for %s, who holds %s",
-                      bytes_text(amount).text, bytes_text(limit).text, kinds[quota].what, who,
+        return status_new(code, "%sthe limit of %zu %s for %s is reached", part, limit, kinds[quota].what,
+                          who);
+    return status_new(code, "%s more would pass %sthe limit of %s of %s for %s, who holds %s",
+                      bytes_text(amount).text, part, bytes_text(limit).text, kinds[quota].what, who,
                       bytes_text(user->held[quota]).text);
 }
 
@@ -134,7 +166,8 @@ status *user_charge(struct user *user, enum quota quota, size_t amount)
 
     do {
         if (amount > limit || before > limit - amount)
-            return refusal(user, quota, amount);
+            return user_refusal(user, quota, amount, amount > limit ? STATUS_TOO_LARGE : kinds[quota].code,
+                                false);
     } while (!atomic_compare_exchange_weak(&user->held[quota], &before, before + amount));
     return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "mem/claim.h"
 
 /* All TCP peers count as this one user, who owns nothing. */
 #define REMOTE_UID ((uid_t)-1)
@@ -24,6 +25,11 @@ struct user {
     size_t queue_bytes;
     atomic_size_t limits[QUOTA_COUNT];
     atomic_size_t held[QUOTA_COUNT];
+    struct account account; /* Their private models, and all that their processes hold. */
+    struct list processes;  /* Of struct process; the loop's. Those without references are gone. */
+    int64_t crowded_ns;     /* When the loop last saw one of those in want of a quota. */
+    void (*on_crowding)(void *context);
+    void *context;
     atomic_size_t references;
     struct list link;
 };
@@ -35,12 +41,28 @@ status *users_new(const struct config *config, struct users **out_users);
 void users_free(struct users *users);
 void users_configure(struct users *users, const struct config *config);
 
+/* `notice` is called, on any thread, when a quota refuses bytes that could be had later. Set it before the
+ * first user. */
+void users_on_crowding(struct users *users, void (*notice)(void *context), void *context);
+
+/* All of them, starting from NULL. Some may hold nothing any more. */
+const struct user *users_next(const struct users *users, const struct user *previous);
+
 status *users_acquire(struct users *users, uid_t uid, struct user **out_user);
 
-/* These four work on any thread. The first two accept NULL. */
+/* The rest works on any thread. The first two accept NULL. */
 struct user *user_ref(struct user *user);
 void user_unref(struct user *user);
 
-/* The failure names the limit. */
+/* For what outlives a process; the rest goes through process_charge(). The failure names the limit. */
 status *user_charge(struct user *user, enum quota quota, size_t amount);
 void user_release(struct user *user, enum quota quota, size_t amount);
+
+bool quota_is_bytes(enum quota quota);
+
+/* For one who has filled the quota alone: STATUS_OVERLOADED if that passes by itself. */
+enum status_code quota_full_code(enum quota quota);
+
+/* `is_share` says that the limit is reached for one process, and not for all of the user's. */
+status *user_refusal(const struct user *user, enum quota quota, size_t amount, enum status_code code,
+                     bool is_share);

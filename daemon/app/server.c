@@ -5,6 +5,7 @@
 #include "daemon/api/native/native.h"
 #include "daemon/api/text/routes.h"
 #include "daemon/app/check.h"
+#include "daemon/app/relief.h"
 #include "daemon/app/trimmer.h"
 #include "daemon/host/openmp.h"
 #include "daemon/host/resources.h"
@@ -82,7 +83,8 @@ static status *start_models(struct server *server)
                                     .scheduler = server->scheduler,
                                     .threads = server->stats.threads };
     TRY(trimmer_new(server, &server->trimmer));
-    return users_new(server->config, &server->access.users);
+    TRY(users_new(server->config, &server->access.users));
+    return relief_new(server, &server->relief);
 }
 
 static status *start_request_log(struct server *server)
@@ -194,6 +196,7 @@ static void end_all_work(struct server *server)
     repository_free(TAKE(server->repository));
     registry_clear(&server->registry);
     loop_run_until(server->loop, server_is_at_rest, server);
+    relief_free(TAKE(server->relief));
     connections_free(server->connections);
 }
 
@@ -201,6 +204,7 @@ void server_free(struct server *server)
 {
     if (server->connections)
         end_all_work(server);
+    relief_free(server->relief);
     trimmer_free(server->trimmer);
     request_log_fini(&server->calls.log);
     registry_fini(&server->registry);

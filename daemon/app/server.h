@@ -26,6 +26,7 @@ struct server {
     struct api api;
     struct http_service http;
     struct trimmer *trimmer;
+    struct relief *relief;
     enum server_state state;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/packed.h"
+#include "daemon/call/likeness.h"
 #include "daemon/sched/scheduler.h"
 
 /* A brief run that proves otherwise, say through a longer loop, moves to a worker after this. */
@@ -172,6 +173,7 @@ static void release_run(struct call_run *run)
 
     if (run->job.run)
         run_free(run->job.run);
+    claim_fini(&run->job.claim);
     if (run->is_scheduled) {
         scheduler_retire(calls->scheduler, &run->job);
         if (calls->on_run_freed)
@@ -203,8 +205,13 @@ static void collect(struct task *task)
 
     account(call, run);
     fail_take(call, TAKE(run->job.failure));
-    if (!call->failure && call->ops->collect)
-        fail_take(call, call->ops->collect(call, run->index, run->job.run));
+    if (!call->failure && call->ops->collect) {
+        /* So that a reply that can never fit beside its run is told so. */
+        claim_enter(&run->job.claim);
+        status *failure = call->ops->collect(call, run->index, run->job.run);
+        claim_enter(NULL);
+        fail_take(call, failure);
+    }
     release_run(run);
     advance(call);
 }
@@ -245,7 +252,7 @@ static bool finish_on_loop(const struct call *call, struct job *job)
     return run_state(job->run) == RUN_DONE || job->failure;
 }
 
-static status *schedule(struct call *call, struct call_run *run, const struct view *inputs)
+static status *schedule(struct call *call, struct call_run *run)
 {
     const struct user *user = call->peer->user;
     struct job *job = &run->job;
@@ -254,18 +261,37 @@ static status *schedule(struct call *call, struct call_run *run, const struct vi
     job->priority = effective_priority(call);
     job->deadline_ns = call->deadline_ns;
     job->user = user->uid;
-    job->process = call->peer->process;
+    job->process = call->peer->process->id;
     job->user_max_jobs = user->queue_requests;
     job->user_max_bytes = user->queue_bytes;
     job->sharers = run_sharers(job->run);
     job->finished = job_finished;
-    for (size_t i = 0; i < model_info(call->served->model)->input_count; i++)
-        job->input_bytes += view_bytes(&inputs[i]);
     TRY(scheduler_submit(call->calls->scheduler, job));
     run->is_scheduled = true;
     if (call->deadline_ns && !timer_is_active(&call->deadline))
         timer_start(call->calls->loop, &call->deadline, call->deadline_ns);
     return NULL;
+}
+
+static status *make_run(const struct call *call, const struct run_options *options, struct job *job)
+{
+    const struct served_model *served = call->served;
+    size_t largest_bytes = 0;
+
+    for (const struct view *input = options->inputs;
+         input < options->inputs + model_info(served->model)->input_count; input++) {
+        job->input_bytes += view_bytes(input);
+        largest_bytes = MAX(largest_bytes, input->buffer ? input->buffer->bytes : 0);
+    }
+    job->likeness = call->deadline_ns ? run_likeness(model_info(served->model), options) : 0;
+    job->claim.account = &call->peer->process->account;
+    /* The budget expects an evictable model to give way, which it cannot for its own request. */
+    job->claim.fixed_bytes = MAX(job->input_bytes, largest_bytes) + served->evictable_bytes;
+
+    struct claim *outer = claim_enter(&job->claim);
+    status *failure = run_new(served->model, options, &job->run);
+    claim_enter(outer);
+    return failure;
 }
 
 static status *submit(struct call *call, struct call_run *run)
@@ -274,13 +300,13 @@ static status *submit(struct call *call, struct call_run *run)
     struct run_options options = { 0 };
 
     TRY(call->ops->prepare(call, run->index, &options));
-    TRY(run_new(call->served->model, &options, &run->job.run));
+    TRY(make_run(call, &options, &run->job));
     call->shape_count = MIN(info->input_count, ARRAY_COUNT(call->shapes));
     for (size_t i = 0; i < call->shape_count; i++)
         call->shapes[i] = shape_of(&options.inputs[i]);
     run->rows = call->shape_count && call->shapes[0].rank ? call->shapes[0].dims[0] : 1;
     if (!finish_on_loop(call, &run->job))
-        return schedule(call, run, options.inputs);
+        return schedule(call, run);
     digest(run);
     loop_defer(call->calls->loop, &run->task);
     return NULL;

@@ -1,8 +1,14 @@
 #include "daemon/loop/offload.h"
 
+#include "base/clock.h"
 #include "daemon/host/openmp.h"
 #include "daemon/host/thread.h"
 #include "daemon/sched/scheduler.h"
+#include "mem/unmap.h"
+
+/* A load is blocked if its thread has had next to no CPU time for this long. */
+#define BLOCKED_AFTER_NS (200 * NS_PER_MS)
+#define BLOCKED_CPU_NS (BLOCKED_AFTER_NS / 100)
 
 enum {
     LANE_MAX_THREADS = 8
@@ -14,14 +20,26 @@ struct lane {
     pthread_cond_t has_work;
     struct list items; /* By round. An owner has one work item in each. */
     uint64_t round;
-    pthread_t threads[LANE_MAX_THREADS];
-    int thread_count;
+    const char *name;
+    struct list runners;
+};
+
+struct runner {
+    struct lane *lane;
+    pthread_t thread;
+    struct work_item *on_core; /* If that blocks, the runner loses the core and ends with the item. */
+    int64_t seen_cpu_ns;
+    struct list link;
 };
 
 struct offload {
     struct loop *loop;
     struct scheduler *scheduler;
     size_t unfinished; /* The loop's own. */
+    size_t unfinished_loads;
+    struct timer watch;
+    struct work_item unmapping;
+    bool is_unmapping;
     pthread_mutex_t lock;
     bool is_stopping;
     struct lane lanes[OFFLOAD_LANE_COUNT];
@@ -43,30 +61,128 @@ static struct work_item *wait_for_work(struct lane *lane)
     return work;
 }
 
+/* Returns the one before. */
+static struct work_item *put_on_core(struct runner *runner, struct work_item *work)
+{
+    pthread_mutex_lock(&runner->lane->offload->lock);
+    struct work_item *before = runner->on_core;
+    runner->on_core = work;
+    runner->seen_cpu_ns = -BLOCKED_CPU_NS;
+    pthread_mutex_unlock(&runner->lane->offload->lock);
+    return before;
+}
+
+/* False if the runner was replaced meanwhile. */
+static bool run_on_core(struct runner *runner, struct work_item *work)
+{
+    struct scheduler *scheduler = runner->lane->offload->scheduler;
+
+    scheduler_borrow_core(scheduler);
+    put_on_core(runner, work);
+    work->run(work);
+    if (!put_on_core(runner, NULL))
+        return false;
+    scheduler_return_core(scheduler);
+    return true;
+}
+
 static void *lane_main(void *argument)
 {
-    struct lane *lane = argument;
-    struct offload *offload = lane->offload;
+    struct runner *runner = argument;
+    struct lane *lane = runner->lane;
     struct work_item *work;
 
     if (lane->is_compute)
         openmp_thread_init(1);
-    while ((work = wait_for_work(lane))) {
+    for (bool stays = true; stays && (work = wait_for_work(lane));) {
         if (lane->is_compute)
-            scheduler_borrow_core(offload->scheduler);
-        work->run(work);
-        if (lane->is_compute)
-            scheduler_return_core(offload->scheduler);
-        loop_post(offload->loop, &work->task);
+            stays = run_on_core(runner, work);
+        else
+            work->run(work);
+        work->last_of = stays ? NULL : runner;
+        loop_post(lane->offload->loop, &work->task);
     }
     return NULL;
 }
 
+static status *add_runner(struct lane *lane)
+{
+    SCOPED(free) struct runner *runner = calloc(1, sizeof *runner);
+
+    TRY_ALLOC(runner);
+    runner->lane = lane;
+    TRY(thread_start(lane->name, lane_main, runner, &runner->thread));
+    list_append(&lane->runners, &TAKE(runner)->link);
+    return NULL;
+}
+
+static void runner_free(struct runner *runner)
+{
+    pthread_join(runner->thread, NULL);
+    list_remove(&runner->link);
+    free(runner);
+}
+
 static status *start_lane(struct lane *lane, const char *name, int thread_count)
 {
-    for (; lane->thread_count < thread_count; lane->thread_count++)
-        TRY(thread_start(name, lane_main, lane, &lane->threads[lane->thread_count]));
+    lane->name = name;
+    for (int i = 0; i < thread_count; i++)
+        TRY(add_runner(lane));
     return NULL;
+}
+
+static bool has_stood_still(struct runner *runner)
+{
+    int64_t before_ns = runner->seen_cpu_ns;
+    struct timespec used;
+    clockid_t clock;
+
+    if (pthread_getcpuclockid(runner->thread, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return false;
+    runner->seen_cpu_ns = used.tv_sec * NS_PER_S + used.tv_nsec;
+    return runner->seen_cpu_ns - before_ns < BLOCKED_CPU_NS;
+}
+
+/* Each user's limit on loads bounds the threads that stay behind. */
+static void replace_blocked(struct timer *timer)
+{
+    struct offload *offload = CONTAINER_OF(timer, struct offload, watch);
+    struct lane *lane = &offload->lanes[OFFLOAD_LOAD];
+    int freed_cores = 0;
+
+    pthread_mutex_lock(&offload->lock);
+    LIST_FOR_EACH(struct runner, runner, &lane->runners, link) {
+        if (runner->on_core && has_stood_still(runner) && status_consume(add_runner(lane))) {
+            TAKE(runner->on_core)->is_blocked = true;
+            freed_cores++;
+        }
+    }
+    pthread_mutex_unlock(&offload->lock);
+    for (; freed_cores > 0; freed_cores--)
+        scheduler_return_core(offload->scheduler);
+    if (offload->unfinished_loads > 0)
+        timer_start(offload->loop, timer, clock_now_ns() + BLOCKED_AFTER_NS);
+}
+
+static void unmap_off_loop(void *context)
+{
+    struct offload *offload = context;
+
+    if (!offload->is_unmapping)
+        offload_submit(offload, OFFLOAD_QUICK, &offload->unmapping);
+    offload->is_unmapping = true;
+}
+
+static void unmap_pending(struct work_item *work)
+{
+    unmap_finish();
+}
+
+static void unmapped(struct work_item *work)
+{
+    work->offload->is_unmapping = false;
+    if (unmap_pending_bytes() > 0)
+        unmap_off_loop(work->offload);
 }
 
 DEFINE_SCOPED(struct offload *, offload_free)
@@ -86,16 +202,29 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
         lane->is_compute = index == OFFLOAD_LOAD;
         pthread_cond_init(&lane->has_work, NULL);
         list_init(&lane->items);
+        list_init(&lane->runners);
     }
     TRY(start_lane(&offload->lanes[OFFLOAD_QUICK], "inferd-work", CLAMP(budget / 4, 2, LANE_MAX_THREADS)));
     TRY(start_lane(&offload->lanes[OFFLOAD_BULK], "inferd-bulk", CLAMP(budget / 4, 1, LANE_MAX_THREADS)));
     TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 2, LANE_MAX_THREADS / 2)));
+    offload->watch.fire = replace_blocked;
+    offload->unmapping = (struct work_item){ .run = unmap_pending, .done = unmapped, .owner = offload };
+    unmap_set_helper(unmap_off_loop, offload);
     *out_offload = TAKE(offload);
     return NULL;
 }
 
+static bool is_idle(void *offload)
+{
+    return offload_is_idle(offload);
+}
+
 void offload_free(struct offload *offload)
 {
+    unmap_set_helper(NULL, NULL);
+    if (!is_idle(offload))
+        loop_run_until(offload->loop, is_idle, offload);
+    timer_stop(&offload->watch);
     pthread_mutex_lock(&offload->lock);
     offload->is_stopping = true;
     pthread_mutex_unlock(&offload->lock);
@@ -103,8 +232,8 @@ void offload_free(struct offload *offload)
         struct lane *lane = &offload->lanes[index];
 
         pthread_cond_broadcast(&lane->has_work);
-        for (int i = 0; i < lane->thread_count; i++)
-            pthread_join(lane->threads[i], NULL);
+        LIST_FOR_EACH_SAFE(struct runner, runner, &lane->runners, link)
+            runner_free(runner);
         pthread_cond_destroy(&lane->has_work);
     }
     pthread_mutex_destroy(&offload->lock);
@@ -116,6 +245,9 @@ static void finish_work(struct task *task)
     struct work_item *work = CONTAINER_OF(task, struct work_item, task);
 
     work->offload->unfinished--;
+    work->offload->unfinished_loads -= work->lane == OFFLOAD_LOAD;
+    if (work->last_of)
+        runner_free(work->last_of);
     work->done(work);
 }
 
@@ -139,7 +271,11 @@ void offload_submit(struct offload *offload, enum offload_lane lane, struct work
 {
     work->offload = offload;
     work->task.run = finish_work;
+    work->lane = lane;
     offload->unfinished++;
+    offload->unfinished_loads += lane == OFFLOAD_LOAD;
+    if (lane == OFFLOAD_LOAD && !timer_is_active(&offload->watch))
+        timer_start(offload->loop, &offload->watch, clock_now_ns() + BLOCKED_AFTER_NS);
     pthread_mutex_lock(&offload->lock);
     enqueue(&offload->lanes[lane], work);
     pthread_mutex_unlock(&offload->lock);

@@ -3,10 +3,13 @@
 
 #include "daemon/loop/loop.h"
 
+#include <stdatomic.h>
+
 enum offload_lane {
     OFFLOAD_QUICK, /* Takes milliseconds and computes no tensor: parsing, printing, scanning, freeing. */
     OFFLOAD_BULK,  /* The same, when it takes longer: a body of many megabytes. */
-    OFFLOAD_LOAD,  /* Reads or loads a model. It takes a core of the budget, and may call the engine. */
+    OFFLOAD_LOAD,  /* Reads or loads a model. It takes a core of the budget, and may call the engine.
+                    * One that blocks, as on a file that never answers, gives up its core and its place. */
     OFFLOAD_LANE_COUNT,
 };
 
@@ -17,8 +20,12 @@ struct work_item {
         struct work_item *work); /* Afterwards, on the loop. It may free or resubmit the work item. */
     const void *owner;           /* Optional. Owners take turns, so that none can hog a lane. */
 
+    atomic_bool is_blocked; /* Read-only. It is a load, and has given up its place. */
+
     /* Private. */
     struct offload *offload;
+    enum offload_lane lane;
+    struct runner *last_of;
     uint64_t round;
     struct task task;
 };
@@ -26,6 +33,7 @@ struct work_item {
 struct offload;
 struct scheduler;
 
+/* On the loop's thread, whose large buffers are from then on unmapped elsewhere. */
 status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, struct offload **out_offload);
 
 /* Once it is idle. */

@@ -1,6 +1,6 @@
 /* An entry's life from load to unload, and the requests that wait for it. */
 #include "base/clock.h"
-#include "daemon/models/registry.h"
+#include "daemon/models/eviction.h"
 #include "daemon/models/text_model.h"
 
 #include <stdarg.h>
@@ -59,6 +59,7 @@ static void notify(struct registry *registry)
 static void announce_change(struct model_entry *entry)
 {
     notify(entry->registry);
+    model_entry_review_evictable(entry);
     if (model_entry_state(entry) == MODEL_LOADING)
         return;
     LIST_FOR_EACH_SAFE(struct model_wait, wait, &entry->waits, link) {
@@ -82,15 +83,24 @@ static void end_load(struct model_entry *entry, status *failure)
     model_entry_unref(entry);
 }
 
+/* Its memory comes back with its last request. */
+static struct served_model *retire(struct model_entry *entry)
+{
+    if (entry->served)
+        served_model_set_evictable(entry->served, true);
+    return TAKE(entry->served);
+}
+
 void model_entry_publish_take(struct model_entry *entry, struct served_model *served)
 {
     if (entry->is_removed) {
         served_model_unref(served);
     } else {
-        served_model_unref(entry->served);
+        served_model_unref(retire(entry));
         served->entry = model_entry_ref(entry);
         entry->served = served;
         entry->text_kinds = text_model_kinds(served->text);
+        served_model_account(served);
         entry->last_used_ns = clock_now_ns();
     }
     end_load(entry, NULL);
@@ -104,7 +114,7 @@ void model_entry_fail_take(struct model_entry *entry, status *failure)
 void model_entry_unload(struct model_entry *entry, struct task *done)
 {
     status_free(TAKE(entry->failure));
-    served_model_unref_then(entry->registry, TAKE(entry->served), done);
+    served_model_unref_then(entry->registry, retire(entry), done);
     announce_change(entry);
 }
 
@@ -114,6 +124,17 @@ static status *absence(const struct model_entry *entry)
         return status_new(STATUS_NOT_FOUND, "model \"%s\" is not loaded: it has been unloaded", entry->name);
     return status_new(STATUS_UNAVAILABLE, "model \"%s\" failed to load: %s", entry->name,
                       status_message(entry->failure));
+}
+
+/* Its load is a part of the request, whose caller needs to know whether to try again. */
+static status *refuse_request(const struct model_entry *entry)
+{
+    SCOPED(status_free) status *failure = absence(entry);
+    enum status_code cause = status_code(entry->failure);
+
+    if (entry->demand && (cause == STATUS_TOO_LARGE || cause == STATUS_OVERLOADED))
+        return status_new(cause, "%s", status_message(failure));
+    return TAKE(failure);
 }
 
 bool model_entry_is_available(const struct model_entry *entry)
@@ -138,6 +159,7 @@ void model_wait_cancel(struct model_wait *wait)
     list_remove(&wait->link);
     task_cancel(&wait->task);
     timer_stop(&wait->timer);
+    wait->entry->waiters--;
     model_entry_unref(TAKE(wait->entry));
 }
 
@@ -151,6 +173,8 @@ static struct model_entry *heir_of(struct model_entry *entry)
     return heir;
 }
 
+static status *acquire(struct model_entry *entry, struct model_wait *wait, struct served_model **out_served);
+
 static void resume_wait(struct task *task)
 {
     struct model_wait *wait = CONTAINER_OF(task, struct model_wait, task);
@@ -158,7 +182,7 @@ static void resume_wait(struct task *task)
     struct served_model *served = NULL;
 
     model_wait_cancel(wait);
-    status *failure = model_entry_acquire(entry, wait, &served);
+    status *failure = acquire(entry, wait, &served);
     model_entry_unref(entry);
     if (served || failure)
         wait->done(wait, served, failure);
@@ -175,8 +199,7 @@ static void expire_wait(struct timer *timer)
     wait->done(wait, NULL, failure);
 }
 
-status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
-                            struct served_model **out_served)
+static status *acquire(struct model_entry *entry, struct model_wait *wait, struct served_model **out_served)
 {
     *out_served = NULL;
     entry->last_used_ns = clock_now_ns();
@@ -187,13 +210,24 @@ status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
         return NULL;
     }
     if (model_entry_state(entry) != MODEL_LOADING)
-        return absence(entry);
+        return refuse_request(entry);
 
     wait->entry = model_entry_ref(entry);
+    entry->waiters++;
     wait->task.run = resume_wait;
     wait->timer.fire = expire_wait;
     list_append(&entry->waits, &wait->link);
     if (wait->deadline_ns)
         timer_start(entry->registry->loop, &wait->timer, wait->deadline_ns);
     return NULL;
+}
+
+status *model_entry_acquire(struct model_entry *entry, struct model_wait *wait,
+                            struct served_model **out_served)
+{
+    /* The memory that the last load lacked may be there for this request. */
+    if (entry->demand && model_entry_state(entry) == MODEL_FAILED && !entry->waiters &&
+        status_code(entry->failure) == STATUS_OVERLOADED)
+        status_free(TAKE(entry->failure));
+    return acquire(entry, wait, out_served);
 }

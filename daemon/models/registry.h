@@ -55,6 +55,7 @@ struct model_entry {
     size_t references;
     size_t sessions;
     struct list waits;
+    size_t waiters; /* Those, and the ones that are about to resume. */
     struct list link;
     struct model_entry *next_version;
 };

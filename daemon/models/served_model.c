@@ -9,6 +9,7 @@ status *served_model_new_take(struct registry *registry, struct model *model,
 {
     SCOPED(model_unref) struct model *owned = model;
     SCOPED(signature_free) struct signature *signature = NULL;
+    const struct claim *claim = claim_current();
     struct served_model *served;
 
     TRY(signature_new(&signature));
@@ -19,6 +20,7 @@ status *served_model_new_take(struct registry *registry, struct model *model,
         .options = *options,
         .signature = TAKE(signature),
         .registry = registry,
+        .footprint_bytes = MAX(model_weight_bytes(model), claim ? (size_t)claim->held_bytes : 0),
         .references = 1,
     };
     served->options.cancel = NULL;
@@ -32,6 +34,22 @@ struct served_model *served_model_ref(struct served_model *served)
     return served;
 }
 
+void served_model_account(struct served_model *served)
+{
+    if (!served->entry->owner)
+        return;
+    served->accounted_bytes = served->footprint_bytes;
+    account_add(&served->entry->owner->account, served->accounted_bytes);
+}
+
+void served_model_set_evictable(struct served_model *served, bool is_evictable)
+{
+    if (is_evictable == (served->evictable_bytes > 0))
+        return;
+    (is_evictable ? budget_add_evictable : budget_subtract_evictable)(served->footprint_bytes);
+    served->evictable_bytes = is_evictable ? served->footprint_bytes : 0;
+}
+
 static void free_weights(struct work_item *work)
 {
     struct served_model *served = CONTAINER_OF(work, struct served_model, disposal);
@@ -39,6 +57,8 @@ static void free_weights(struct work_item *work)
     signature_free(served->signature);
     text_model_free(served->text);
     model_unref(served->model);
+    served_model_set_evictable(served, false);
+    file_mark_fini(&served->mark);
     shared_trim();
     engine_trim(served->registry->engine);
 }
@@ -49,6 +69,8 @@ static void finish_disposal(struct work_item *work)
 
     if (served->when_freed)
         loop_defer(served->registry->loop, served->when_freed);
+    if (served->accounted_bytes)
+        account_subtract(&served->entry->owner->account, served->accounted_bytes);
     if (served->entry)
         model_entry_unref(served->entry);
     free(served);
@@ -58,6 +80,7 @@ void served_model_unref(struct served_model *served)
 {
     if (!served || --served->references > 0)
         return;
+    served_model_set_evictable(served, true);
     served->disposal = (struct work_item){ .run = free_weights, .done = finish_disposal };
     offload_submit(served->registry->offload, OFFLOAD_QUICK, &served->disposal);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/loop/offload.h"
+#include "daemon/models/reader.h"
 #include "daemon/models/signature.h"
 #include "daemon/sched/cost.h"
 
@@ -28,19 +29,31 @@ struct served_model {
     struct shape recent_shapes[RECENT_SHAPES];
     size_t recent_shape_count;
 
+    size_t footprint_bytes; /* What it takes, shared weights included. */
+    size_t evictable_bytes; /* The same while the budget counts it as evictable, and otherwise 0. */
+    struct file_mark mark;
+
     /* Private. */
     struct registry *registry;
     struct cost_table costs;
+    size_t accounted_bytes;
     size_t references;
     struct work_item disposal;
     struct task *when_freed;
 };
 
-/* Any thread, so it can end the work item that loaded `model`. A failure releases the model. */
+/* Any thread, so it can end the work item that loaded `model`, whose claim says what the model takes. A
+ * failure releases the model. */
 status *served_model_new_take(struct registry *registry, struct model *model,
                               const struct model_options *options, struct served_model **out_served);
 
 struct served_model *served_model_ref(struct served_model *served);
+
+/* Once it has its entry: counts it as the owner's, if there is one, until it is freed. */
+void served_model_account(struct served_model *served);
+
+/* On the loop, or on its loader's thread before that. */
+void served_model_set_evictable(struct served_model *served, bool is_evictable);
 
 /* The last reference frees the weights off the loop, and returns the memory to the system. Accepts NULL. */
 void served_model_unref(struct served_model *served);

@@ -1,5 +1,6 @@
 #include "daemon/models/upload.h"
 
+#include "daemon/host/closer.h"
 #include "daemon/host/interrupter.h"
 #include "daemon/models/text_model.h"
 #include "proto/native/descriptors.h"
@@ -18,7 +19,7 @@ static void begin_stage(struct upload *upload, enum offload_lane lane, void (*ru
                         void (*done)(struct upload *upload))
 {
     upload->done = done;
-    upload->work = (struct work_item){ .run = run, .done = stage_ended, .owner = upload->user };
+    upload->work = (struct work_item){ .run = run, .done = stage_ended, .owner = upload->process->user };
     offload_submit(upload->registry->offload, lane, &upload->work);
 }
 
@@ -64,10 +65,7 @@ static status *read_files(struct upload *upload)
         TRY(text_model_read(&(struct hub_files){ read_hub_file, upload }, &upload->text));
     for (size_t i = 0; i < (has_hub_files ? 1 : upload->fd_count); i++) {
         TRY(check_wanted(upload));
-        if (upload->source)
-            TRY(model_source_read_external(upload->source, upload->externals_read++, upload->fds[i]));
-        else
-            TRY(model_source_open(upload->fds[i], &upload->source));
+        TRY(model_reader_read(&upload->reader, &upload->fds[i], &upload->source));
     }
     return upload_missing_files(upload) ? NULL : model_source_identity(upload->source, upload->identity);
 }
@@ -75,27 +73,44 @@ static status *read_files(struct upload *upload)
 static void read_and_close(struct work_item *work)
 {
     struct upload *upload = CONTAINER_OF(work, struct upload, work);
+    size_t kept_before = upload->reader.fd_count;
 
+    claim_enter(&upload->claim.claim);
     upload->failure = read_files(upload);
+    claim_enter(NULL);
     interrupter_begin();
     descriptors_close(upload->fds, upload->fd_count);
     interrupter_end();
-    user_release(upload->user, QUOTA_DESCRIPTORS, upload->fd_count);
+    process_release(upload->process, QUOTA_DESCRIPTORS,
+                    upload->fd_count - (upload->reader.fd_count - kept_before));
+    upload->fd_count = 0;
 }
 
-status *upload_read(struct upload *upload, int *fds, size_t count, void (*done)(struct upload *upload))
+status *upload_take_files(struct upload *upload, int *fds, size_t count)
 {
-    TRY(user_charge(upload->user, QUOTA_DESCRIPTORS, count));
+    TRY(process_charge(upload->process, QUOTA_DESCRIPTORS, count));
     upload->fd_count = count;
     for (size_t i = 0; i < count; i++)
         upload->fds[i] = TAKE_FD(fds[i]);
-    begin_stage(upload, OFFLOAD_LOAD, read_and_close, done);
     return NULL;
+}
+
+void upload_read(struct upload *upload, void (*done)(struct upload *upload))
+{
+    if (!upload->has_claim)
+        load_claim_init(&upload->claim, upload->registry, &upload->process->user->account, false);
+    upload->has_claim = true;
+    begin_stage(upload, OFFLOAD_LOAD, read_and_close, done);
+}
+
+bool upload_is_blocked(const struct upload *upload)
+{
+    return upload->work.is_blocked;
 }
 
 size_t upload_missing_files(const struct upload *upload)
 {
-    return model_source_external_count(upload->source) - upload->externals_read;
+    return model_source_external_count(upload->source) - upload->reader.externals_read;
 }
 
 static status *build_model(struct upload *upload)
@@ -107,11 +122,13 @@ static status *build_model(struct upload *upload)
     options.cancel = &upload->is_cancelled;
     if (upload->text)
         TRY(text_model_bind(upload->text, model_source_info(upload->source)));
+    model_reader_announce(&upload->reader, upload->source, &options);
     TRY(model_load_take(upload->registry->engine, TAKE(upload->source), &options, &model));
     if (upload->infers_outputs)
         model_infer_outputs(model);
     TRY(served_model_new_take(upload->registry, model, &options, &upload->served));
     upload->served->text = TAKE(upload->text);
+    upload->served->mark = file_mark_take(&upload->reader.mark);
     memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
     return NULL;
 }
@@ -125,6 +142,13 @@ static void discard(struct work_item *work)
     text_model_free(TAKE(upload->text));
     for (size_t i = 0; i < UPLOAD_MAX_DESCRIPTORS; i++)
         free(TAKE(upload->hub_names[i]));
+    process_release(upload->process, QUOTA_DESCRIPTORS, upload->fd_count + upload->reader.fd_count);
+    model_reader_fini(&upload->reader);
+    closer_close(upload->fds, upload->fd_count);
+    upload->fd_count = 0;
+    if (upload->has_claim)
+        load_claim_fini(&upload->claim);
+    upload->has_claim = false;
     engine_trim(upload->registry->engine);
 }
 
@@ -132,7 +156,9 @@ static void build(struct work_item *work)
 {
     struct upload *upload = CONTAINER_OF(work, struct upload, work);
 
+    claim_enter(&upload->claim.claim);
     upload->failure = build_model(upload);
+    claim_enter(NULL);
     discard(work);
 }
 

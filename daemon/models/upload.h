@@ -2,8 +2,8 @@
  * between stages its owner decides on the loop what comes next. */
 #pragma once
 
-#include "daemon/access/user.h"
-#include "daemon/models/registry.h"
+#include "daemon/access/process.h"
+#include "daemon/models/eviction.h"
 
 #include <limits.h>
 
@@ -15,7 +15,7 @@ enum {
 struct upload {
     /* The owner's. */
     struct registry *registry;
-    struct user *user; /* Borrowed. The descriptors in hand count against them. */
+    struct process *process; /* Borrowed. The descriptors in hand count against it. */
     struct model_options options;
     bool infers_outputs; /* See model_infer_outputs(). */
     atomic_bool is_cancelled;
@@ -24,22 +24,30 @@ struct upload {
     status *failure;
     struct model_source *source;
     char path[PATH_MAX]; /* Of the model's file, as the kernel knows it; "(bytes)" for a memfd. */
-    size_t externals_read;
+    struct model_reader reader;
     uint8_t identity[MODEL_IDENTITY_BYTES]; /* Once no file is missing. */
     struct served_model *served;
+    size_t fd_count; /* Taken, and not yet read. */
 
     /* Private. */
     int fds[UPLOAD_MAX_DESCRIPTORS];
-    size_t fd_count;
     char *hub_names[UPLOAD_MAX_DESCRIPTORS]; /* For the descriptors after the model's own. */
     struct text_model *text;
+    struct load_claim claim; /* From the first read until the source is gone. */
+    bool has_claim;
     struct work_item work;
     void (*done)(struct upload *upload);
 };
 
-/* Reads the model's own file the first time, and the next of its external files after that. Descriptors that
- * it takes are set to -1. After a success, `done` follows on the loop. */
-status *upload_read(struct upload *upload, int *fds, size_t count, void (*done)(struct upload *upload));
+/* Takes the descriptors for the next read, and sets them to -1. */
+status *upload_take_files(struct upload *upload, int *fds, size_t count);
+
+/* Reads the model's own file the first time, and the next of its external files after that. `done` follows on
+ * the loop. */
+void upload_read(struct upload *upload, void (*done)(struct upload *upload));
+
+/* Whether the stage in progress has been found to wait for its file. */
+bool upload_is_blocked(const struct upload *upload);
 
 /* Before the first read: its descriptors after the first are these files of a hub folder, by relative path.
  */
@@ -50,5 +58,5 @@ size_t upload_missing_files(const struct upload *upload);
 /* Turns the source into `served`. */
 void upload_build(struct upload *upload, void (*done)(struct upload *upload));
 
-/* Frees the source, which is too slow for the loop. */
+/* Frees the source and the files, which is too slow for the loop. */
 void upload_discard(struct upload *upload, void (*done)(struct upload *upload));

@@ -1,7 +1,7 @@
-#include "daemon/net/connection.h"
-
 #include "base/clock.h"
+#include "daemon/host/closer.h"
 #include "daemon/host/interrupter.h"
+#include "daemon/net/connections.h"
 #include "proto/native/descriptors.h"
 #include "proto/native/native.h"
 
@@ -18,18 +18,6 @@
 enum {
     /* Beyond this many that wait to be told why, a refused connection is just closed. */
     MAX_PENDING_REFUSALS = 64,
-};
-
-struct connections {
-    const struct config *config;
-    const struct access *access;
-    struct loop *loop;
-    struct protocol_handler handlers[PROTOCOL_COUNT];
-    bool is_draining;
-    struct list all;
-    size_t pending_refusals;
-    size_t descriptor_room; /* How many connections RLIMIT_NOFILE leaves room for. */
-    struct connection_stats stats;
 };
 
 /* Watches a new connection for its first byte. */
@@ -50,6 +38,7 @@ status *connections_new(const struct config *config, const struct access *access
     *connections = (struct connections){ .config = config, .access = access, .loop = loop };
     memcpy(connections->handlers, handlers, sizeof connections->handlers);
     list_init(&connections->all);
+    descriptors_set_closer(closer_close);
     /* Loads and shared buffers need descriptors too. */
     getrlimit(RLIMIT_NOFILE, &files);
     connections->descriptor_room = files.rlim_cur - MIN(files.rlim_cur / 4, 4096);
@@ -67,11 +56,7 @@ ssize_t connection_receive(const struct connection *connection, void *room, size
     struct descriptor_queue surplus = { 0 };
     ssize_t received = descriptors_receive(connection->fd, room, bytes, &surplus, 0);
 
-    if (surplus.count > 0) {
-        interrupter_begin();
-        descriptor_queue_fini(&surplus);
-        interrupter_end();
-    }
+    descriptor_queue_fini(&surplus);
     return received;
 }
 
@@ -92,7 +77,7 @@ void connection_free(struct connection *connection)
     struct connections *connections = connection->connections;
 
     if (connection->is_admitted)
-        user_release(connection->peer.user, QUOTA_CONNECTIONS, 1);
+        process_release(connection->peer.process, QUOTA_CONNECTIONS, 1);
     else
         connections->pending_refusals--;
     connections->stats.open--;
@@ -210,7 +195,7 @@ static status *admit(struct connections *connections, struct connection *connect
         return status_new(STATUS_OVERLOADED,
                           "the daemon's limit on open files (RLIMIT_NOFILE) allows only %zu connections",
                           connections->descriptor_room);
-    return user_charge(connection->peer.user, QUOTA_CONNECTIONS, 1);
+    return process_charge(connection->peer.process, QUOTA_CONNECTIONS, 1);
 }
 
 void connections_add_take(struct connections *connections, int fd, bool is_remote)

@@ -9,6 +9,9 @@
 /* How long a connection may stay silent before its first byte, or in the middle of a native frame. */
 #define CONNECTION_TIMEOUT_NS (60 * NS_PER_S)
 
+/* How soon to try again when connection_awaits_room() says so. */
+#define CONNECTION_RETRY_NS (5 * NS_PER_MS)
+
 enum protocol {
     PROTOCOL_UNKNOWN,
     PROTOCOL_NATIVE,
@@ -31,7 +34,14 @@ struct connection {
     /* Cancel the requests in hand and end as soon as they are done. It may be called again meanwhile. */
     void (*abort)(struct connection *connection);
 
+    /* Optional. Whether memory is held for a request that has not arrived in full. */
+    bool (*is_mid_request)(const struct connection *connection);
+
     /* Private. */
+    int64_t progress_ns;
+    size_t trickled_bytes; /* Of a request, since `progress_ns`. */
+    int64_t first_refused_ns;
+    int64_t last_refused_ns;
     struct connections *connections;
     bool is_admitted;
     struct timer timer;
@@ -48,6 +58,14 @@ struct protocol_handler {
 
 /* As recv(), for a protocol that has no use for descriptors. */
 ssize_t connection_receive(const struct connection *connection, void *room, size_t bytes);
+
+/* To be called after each read, before the bytes are parsed, and after each write. A connection that makes no
+ * progress in the middle of a request or a reply may be aborted when others need its memory. */
+void connection_note_progress(struct connection *connection, size_t bytes);
+
+/* After process_charge() or the budget has refused memory for a request. True if room is likely to be made:
+ * then stop reading, and try again after CONNECTION_RETRY_NS. It turns false after a few seconds. */
+bool connection_awaits_room(struct connection *connection, const status *refusal);
 
 /* Closes `fd` too. */
 void connection_free(struct connection *connection);
@@ -78,3 +96,7 @@ struct connection_stats {
 };
 
 struct connection_stats connections_stats(const struct connections *connections);
+
+/* If another connection or a load has been refused memory, aborts the stalled connections of the process that
+ * holds most of it. */
+void connections_end_stalled(struct connections *connections, bool load_is_short);

@@ -1,6 +1,7 @@
 #include "daemon/repository/load.h"
 
 #include "base/external_file.h"
+#include "daemon/models/eviction.h"
 #include "daemon/models/signature_labels.h"
 #include "daemon/repository/hub_folder.h"
 #include "daemon/repository/signature_files.h"
@@ -15,6 +16,7 @@ struct load {
     const char *file;
     const char *hub_folder; /* Or NULL. */
     bool owns_folder;
+    bool is_on_demand;
     struct arena strings;
     struct model_options options;
     atomic_bool is_cancelled;
@@ -28,7 +30,8 @@ struct load {
 };
 
 /* Each file is stamped before it is read, so that a change meanwhile, or a late arrival, is noticed. */
-static status *read_source(struct load *load, const char *path, struct model_source **out_source)
+static status *read_source(struct load *load, struct model_reader *reader, const char *path,
+                           struct model_source **out_source)
 {
     SCOPED(model_source_free) struct model_source *source = NULL;
     SCOPED_FINI(pairing_fini) struct pairing found = { 0 };
@@ -36,7 +39,7 @@ static status *read_source(struct load *load, const char *path, struct model_sou
 
     TRY(regular_file_open(path, &fd));
     TRY(pairing_add(&found, load->file, fd));
-    TRY(model_source_open(fd, &source));
+    TRY(model_reader_read(reader, &fd, &source));
     for (size_t i = 0; i < model_source_external_count(source); i++) {
         const char *name = model_source_external_name(source, i);
         SCOPED(close) int data_fd = -1;
@@ -45,7 +48,7 @@ static status *read_source(struct load *load, const char *path, struct model_sou
         TRY(file_set_add(load->outcome.files, load->file_folder, name, &data_path));
         TRY(external_file_open(path, name, &data_fd));
         TRY(pairing_add(&found, name, data_fd));
-        TRY(model_source_read_external(source, i, data_fd));
+        TRY(model_reader_read(reader, &data_fd, &source));
     }
 
     const char *changed = file_set_find_changed(load->outcome.files);
@@ -69,6 +72,7 @@ static status *bind_text(const struct load *load, struct text_model *text, const
 
 static status *load_files(struct load *load)
 {
+    SCOPED_FINI(model_reader_fini) struct model_reader reader = { 0 };
     SCOPED(signature_free) struct signature *signature = NULL;
     SCOPED(model_source_free) struct model_source *source = NULL;
     SCOPED(text_model_free) struct text_model *text = NULL;
@@ -81,7 +85,7 @@ static status *load_files(struct load *load)
                              &signature));
     if (load->hub_folder)
         TRY(hub_folder_read(load->outcome.files, load->hub_folder, &text));
-    TRY(read_source(load, path, &source));
+    TRY(read_source(load, &reader, path, &source));
 
     const struct model_info *info = model_source_info(source);
 
@@ -89,8 +93,11 @@ static status *load_files(struct load *load)
     if (text)
         TRY(bind_text(load, text, info));
     options.cancel = &load->is_cancelled;
+    model_reader_announce(&reader, source, &options);
     TRY(model_load_take(load->env->registry->engine, TAKE(source), &options, &model));
     TRY(served_model_new_take(load->env->registry, model, &load->options, &load->outcome.served));
+    load->outcome.served->mark = file_mark_take(&reader.mark);
+    served_model_set_evictable(load->outcome.served, load->is_on_demand);
     signature_log_misfits(signature, load->name);
     signature_free(load->outcome.served->signature);
     load->outcome.served->signature = TAKE(signature);
@@ -101,9 +108,17 @@ static status *load_files(struct load *load)
 static void load_off_loop(struct work_item *work)
 {
     struct load *load = CONTAINER_OF(work, struct load, work);
+    SCOPED_FINI(load_claim_fini) struct load_claim claim;
 
+    load_claim_init(&claim, load->env->registry, NULL, load->is_on_demand);
+    claim_enter(&claim.claim);
     if (!load->is_cancelled)
         load->outcome.failure = load_files(load);
+    if (load->outcome.failure && load_claim_await_turn(&claim)) {
+        status_free(load->outcome.failure);
+        load->outcome.failure = load_files(load);
+    }
+    claim_enter(NULL);
 }
 
 static void load_free(struct load *load)
@@ -167,7 +182,10 @@ status *load_start(const struct repository_env *env, const struct listed_model *
     TRY(file_set_new(&load->outcome.files));
     load->env = env;
     load->owns_folder = model->owns_folder;
-    load->options = config_model_settings(env->config, model->name).options;
+
+    struct config_model settings = config_model_settings(env->config, model->name);
+    load->options = settings.options;
+    load->is_on_demand = settings.lazy || settings.idle_unload_ns;
     load->pairing = terms->pairing;
     load->warmup = (struct warmup){
         .env = env,

@@ -1,6 +1,7 @@
 #include "daemon/repository/slot.h"
 
 #include "base/clock.h"
+#include "daemon/models/eviction.h"
 #include "daemon/models/warning.h"
 
 #include <inttypes.h>
@@ -110,6 +111,7 @@ void slot_configure(struct slot *slot)
     struct config_model settings = settings_of(slot);
 
     slot->entry->priority = settings.priority;
+    model_entry_review_evictable(slot->entry);
     if (settings.idle_unload_ns && slot->entry->served && !slot->entry->failure) {
         slot->timer.fire = unload_if_idle;
         timer_start(slot->env->loop, &slot->timer, slot->entry->last_used_ns + settings.idle_unload_ns);

@@ -21,9 +21,16 @@ void descriptors_close(const int *fds, size_t count)
             close(fds[i]);
 }
 
+static void (*close_received)(const int *fds, size_t count) = descriptors_close;
+
+void descriptors_set_closer(void (*closer)(const int *fds, size_t count))
+{
+    close_received = closer;
+}
+
 void descriptor_queue_fini(struct descriptor_queue *queue)
 {
-    descriptors_close(queue->items, queue->count);
+    close_received(queue->items, queue->count);
     free(queue->items);
     *queue = (struct descriptor_queue){ 0 };
 }
@@ -85,13 +92,13 @@ static bool enqueue(struct descriptor_queue *queue, const struct cmsghdr *header
 
     memcpy(fds, CMSG_DATA(header), count * sizeof(int));
     if (queue->count + count > QUEUE_CAPACITY) {
-        descriptors_close(fds, count);
+        close_received(fds, count);
         return false;
     }
     if (!queue->items)
         queue->items = malloc(QUEUE_CAPACITY * sizeof(int));
     if (!queue->items) {
-        descriptors_close(fds, count);
+        close_received(fds, count);
         queue->lost = true;
         return true;
     }

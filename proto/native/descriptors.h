@@ -24,6 +24,10 @@ status *descriptor_queue_take(struct descriptor_queue *queue, size_t count, int 
 
 void descriptors_close(const int *fds, size_t count);
 
+/* Has `closer` close the descriptors that arrive and that nobody takes, in place of descriptors_close(). For
+ * the whole process, before it has a queue. */
+void descriptors_set_closer(void (*closer)(const int *fds, size_t count));
+
 /* As send(). The descriptors, which stay the caller's, went with the first byte if the result is positive. */
 ssize_t descriptors_send(int socket, const void *data, size_t bytes, const int *fds, size_t fd_count,
                          int flags);

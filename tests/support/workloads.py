@@ -47,6 +47,25 @@ def gatherer(table: Array) -> bytes:
     return assemble([node], [declare("x", INT64, ["n"])], table=table)
 
 
+def tables(mebibytes: int, first: float = 0, last_node: str = "Identity") -> bytes:
+    """So many tables of 1 MiB, filled with `first`, `first` + 1 and so on. y is the sum of their items x."""
+    weights = {f"w{index}": np.full(1 << 18, first + index, np.float32) for index in range(mebibytes)}
+    nodes = [helper.make_node("Gather", [name, "x"], [f"of_{name}"]) for name in weights]
+    nodes.append(helper.make_node("Sum", [f"of_{name}" for name in weights], ["sum"]))
+    nodes.append(helper.make_node(last_node, ["sum"], ["y"]))
+    return assemble(nodes, [declare("x", INT64, [1])], ("y",), **weights)
+
+
+def sum_of_tables(mebibytes: int, first: float = 0) -> float:
+    return mebibytes * first + sum(range(mebibytes))
+
+
+def filler() -> bytes:
+    """y is as many ones as x says."""
+    node = helper.make_node("Expand", ["one", "x"], ["y"])
+    return assemble([node], [declare("x", INT64, [1])], one=np.ones(1, np.float32))
+
+
 def expander() -> bytes:
     """y is the sum of as many ones as x says, which are all in memory at once."""
     nodes = [

@@ -36,6 +36,7 @@ struct channel {
     bool is_draining;
     bool keeps_alive;
     struct timer timer;
+    struct timer retry;       /* Active while the body waits for memory. */
     size_t paced_until_bytes; /* The timer is next moved when this much of the message has passed. */
 
     struct http_parser parser;
@@ -89,6 +90,7 @@ static void close_now(struct channel *channel)
 {
     channel->phase = PHASE_CLOSED;
     timer_stop(&channel->timer);
+    timer_stop(&channel->retry);
     task_cancel(&channel->resumption);
     uv_close((uv_handle_t *)&channel->poll, on_closed);
 }
@@ -133,9 +135,11 @@ static void end_gracefully(struct channel *channel)
 
 static void write_reply(struct channel *channel)
 {
+    size_t sent_bytes = channel->sender.sent_bytes;
     enum sender_state state =
         sender_send(&channel->sender, &channel->exchange.reply, channel->connection->fd);
 
+    connection_note_progress(channel->connection, channel->sender.sent_bytes - sent_bytes);
     if (state == SENDER_BROKEN) {
         close_now(channel);
     } else if (state == SENDER_BLOCKED) {
@@ -193,6 +197,7 @@ static void serve_take(struct channel *channel, status *failure)
 {
     channel->phase = PHASE_SERVING;
     timer_stop(&channel->timer);
+    timer_stop(&channel->retry);
     if (failure)
         exchange_finish_take(&channel->exchange, failure);
     else
@@ -229,17 +234,43 @@ static void resume(struct task *task)
     consume(channel, backlog.data, backlog.length);
 }
 
+static void read_again(struct timer *timer)
+{
+    watch(CONTAINER_OF(timer, struct channel, retry), UV_READABLE);
+}
+
+/* Room for a body is made before the read, when the client can still be kept waiting for it. */
+static bool has_room(struct channel *channel)
+{
+    status *failure = channel->parser.has_head ? receive_make_room(&channel->exchange, READ_BYTES) : NULL;
+
+    if (!failure)
+        return true;
+    if (connection_awaits_room(channel->connection, failure)) {
+        status_free(failure);
+        watch(channel, 0);
+        timer_start(channel->exchange.api->loop, &channel->retry, clock_now_ns() + CONNECTION_RETRY_NS);
+    } else {
+        serve_take(channel, failure);
+    }
+    return false;
+}
+
 static void read_request(struct channel *channel)
 {
     char scratch[READ_BYTES];
 
     for (size_t reads = 0, total = 0; reads < READS_PER_TURN && total < READ_BYTES_PER_TURN; reads++) {
+        if (!has_room(channel))
+            return;
+
         char *place = scratch;
         size_t wanted = MIN(receive_place(&channel->exchange, &place) ?: sizeof scratch, READ_BYTES_PER_TURN);
         ssize_t received = connection_receive(channel->connection, place, wanted);
 
         if (received < 0 && (errno == EAGAIN || errno == EINTR))
             return;
+        connection_note_progress(channel->connection, (size_t)MAX(received, 0));
         if (received == 0 && channel->parser.has_begun)
             serve_take(channel, INVALID("the connection was closed in the middle of the request"));
         else if (received <= 0)
@@ -316,6 +347,13 @@ static void abort_channel(struct connection *connection)
     hang_up(connection->context);
 }
 
+static bool is_mid_request(const struct connection *connection)
+{
+    const struct channel *channel = connection->context;
+
+    return channel->phase == PHASE_READING && channel->exchange.charged_bytes > 0;
+}
+
 status *http_accept(struct connection *connection, void *service)
 {
     const struct api *api = ((struct http_service *)service)->api;
@@ -329,6 +367,7 @@ status *http_accept(struct connection *connection, void *service)
         return status_from_errno(-error, "cannot watch the socket");
     channel->connection = connection;
     channel->timer.fire = time_out;
+    channel->retry.fire = read_again;
     channel->resumption.run = resume;
     channel->parser.on_head = on_head;
     channel->parser.on_body = on_body;
@@ -339,6 +378,7 @@ status *http_accept(struct connection *connection, void *service)
                                            .send = send_reply };
     connection->context = channel;
     connection->drain = drain;
+    connection->is_mid_request = is_mid_request;
     connection->abort = abort_channel;
     await_request(TAKE(channel), api->config->http_header_timeout_ns);
     return NULL;

@@ -2,9 +2,11 @@
 
 #include "daemon/api/http/routes.h"
 #include "daemon/api/http/service.h"
+#include "mem/unmap.h"
 
 static void drop_content(struct reply *reply)
 {
+    unmap(MAPPING_HEAP, TAKE(reply->body.data), reply->body.length);
     text_fini(&reply->body);
     for (size_t i = 0; i < reply->tail_count; i++)
         view_fini(&reply->tail[i]);
@@ -65,14 +67,21 @@ void exchange_finish_json_take(struct exchange *exchange, cJSON *body)
 
 size_t exchange_max_body_bytes(const struct exchange *exchange)
 {
-    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
+    size_t quota_bytes = process_limit(exchange->peer->process, QUOTA_MESSAGE_BYTES);
 
     return MIN(exchange->api->config->http_max_body_bytes, quota_bytes);
 }
 
 status *exchange_charge(struct exchange *exchange, size_t bytes)
 {
-    TRY(user_charge(exchange->peer->user, QUOTA_MESSAGE_BYTES, bytes));
+    TRY(process_charge(exchange->peer->process, QUOTA_MESSAGE_BYTES, bytes));
+    exchange->charged_bytes += bytes;
+    return NULL;
+}
+
+status *exchange_charge_reply(struct exchange *exchange, size_t bytes)
+{
+    TRY(process_charge_reply(exchange->peer->process, bytes));
     exchange->charged_bytes += bytes;
     return NULL;
 }
@@ -87,7 +96,7 @@ status *exchange_reserve(struct exchange *exchange, size_t bytes)
 void exchange_fini(struct exchange *exchange)
 {
     budget_release(MEMORY_MESSAGES, exchange->reserved_bytes);
-    user_release(exchange->peer->user, QUOTA_MESSAGE_BYTES, exchange->charged_bytes);
+    process_release(exchange->peer->process, QUOTA_MESSAGE_BYTES, exchange->charged_bytes);
     payload_fini(&exchange->body);
     drop_content(&exchange->reply);
     *exchange = (struct exchange){ .api = exchange->api,

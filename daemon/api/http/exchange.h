@@ -50,9 +50,10 @@ void exchange_finish_take(struct exchange *exchange, status *failure);
 /* Ends it with this body. */
 void exchange_finish_json_take(struct exchange *exchange, cJSON *body);
 
-/* These two hold until exchange_fini(), and a handler's work item may call them. The first counts bytes in
- * transit against the user's quota, and the second counts a reply's text against the memory budget. */
+/* These three hold until exchange_fini(), and a handler's work item may call them. The first two count bytes
+ * in transit against the user's quota, and the third counts a reply's text against the memory budget. */
 status *exchange_charge(struct exchange *exchange, size_t bytes);
+status *exchange_charge_reply(struct exchange *exchange, size_t bytes);
 status *exchange_reserve(struct exchange *exchange, size_t bytes);
 
 void exchange_fini(struct exchange *exchange);

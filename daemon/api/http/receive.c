@@ -14,7 +14,7 @@
 static status *check_size(const struct exchange *exchange, size_t bytes)
 {
     size_t limit_bytes = exchange->api->config->http_max_body_bytes;
-    size_t quota_bytes = exchange->peer->user->limits[QUOTA_MESSAGE_BYTES];
+    size_t quota_bytes = process_limit(exchange->peer->process, QUOTA_MESSAGE_BYTES);
 
     if (bytes > limit_bytes)
         return TOO_LARGE("the body is over the limit of %s (http_max_body)", bytes_text(limit_bytes).text);
@@ -37,13 +37,19 @@ status *receive_head(struct exchange *exchange)
     return check_size(exchange, head->content_bytes);
 }
 
+static size_t most_bytes(const struct exchange *exchange)
+{
+    return exchange->head->is_chunked ? exchange_max_body_bytes(exchange) : exchange->head->content_bytes;
+}
+
 static status *grow(struct exchange *exchange, size_t needed_bytes)
 {
     const struct http_head *head = exchange->head;
-    size_t wanted_bytes = head->is_chunked ? MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES)
-                                           : MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES);
-    size_t most_bytes = head->is_chunked ? exchange_max_body_bytes(exchange) : head->content_bytes;
-    size_t bytes = MIN(wanted_bytes, most_bytes);
+    /* What comes with the head cannot wait for memory, so it asks for little. */
+    size_t wanted_bytes = head->is_chunked || !exchange->body.buffer
+                              ? MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES)
+                              : MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES);
+    size_t bytes = MIN(wanted_bytes, most_bytes(exchange));
 
     TRY(check_size(exchange, needed_bytes));
     TRY(exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes)));
@@ -54,6 +60,16 @@ static status *grow(struct exchange *exchange, size_t needed_bytes)
 static size_t room(const struct exchange *exchange)
 {
     return MIN(payload_room(&exchange->body), exchange->charged_bytes - exchange->body.length);
+}
+
+status *receive_make_room(struct exchange *exchange, size_t bytes)
+{
+    size_t length = exchange->body.length;
+
+    /* A body of known length is read straight into whatever room it has. */
+    bytes =
+        MIN(exchange->head->is_chunked ? bytes : 1, most_bytes(exchange) - MIN(length, most_bytes(exchange)));
+    return bytes > room(exchange) ? grow(exchange, length + bytes) : NULL;
 }
 
 status *receive_body(struct exchange *exchange, const char *data, size_t bytes)

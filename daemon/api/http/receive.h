@@ -11,3 +11,6 @@ status *receive_body(struct exchange *exchange, const char *data, size_t bytes);
 
 /* Where the socket can put the body's next bytes, so that they need no copy. Returns how many, or 0. */
 size_t receive_place(const struct exchange *exchange, char **out_place);
+
+/* So that a read of up to `bytes` needs no more memory. After a failure it may be called again. */
+status *receive_make_room(struct exchange *exchange, size_t bytes);

@@ -44,7 +44,7 @@ static status *encode_reply(struct inference *inference)
     reply->tail_count = results->result_count;
     TRY_CONTEXT(exchange_reserve(inference->exchange, kserve_reply_bytes(results)), "the reply as JSON");
     TRY(kserve_reply_write(results, &reply->body, reply->tail));
-    return exchange_charge(inference->exchange, reply->body.length + reply_tail_bytes(reply));
+    return exchange_charge_reply(inference->exchange, reply->body.length + reply_tail_bytes(reply));
 }
 
 static void encode(struct work_item *work)

@@ -36,7 +36,7 @@ static void end_scrape(struct scrape *scrape, status *failure)
     metrics_fini(&scrape->metrics);
     free(scrape);
     exchange->reply.content_type = METRICS_CONTENT_TYPE;
-    exchange_finish_take(exchange, failure ?: exchange_charge(exchange, exchange->reply.body.length));
+    exchange_finish_take(exchange, failure ?: exchange_charge_reply(exchange, exchange->reply.body.length));
 }
 
 static void metrics_printed(struct work_item *work)

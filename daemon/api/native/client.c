@@ -112,6 +112,13 @@ static void abort_client(struct connection *connection)
     client_close(connection->context);
 }
 
+static bool is_mid_request(const struct connection *connection)
+{
+    const struct native_client *client = connection->context;
+
+    return client->input.large;
+}
+
 status *native_accept(struct connection *connection, void *service)
 {
     const struct api *api = service;
@@ -127,12 +134,13 @@ status *native_accept(struct connection *connection, void *service)
     client->settle.run = settle;
     list_init(&client->requests);
     list_init(&client->sessions);
-    handles_init(&client->handles, connection->peer.user);
+    handles_init(&client->handles, connection->peer.process);
     input_init(client);
     output_init(client);
     connection->context = client;
     connection->drain = drain_client;
     connection->abort = abort_client;
+    connection->is_mid_request = is_mid_request;
     watch(TAKE(client));
     return NULL;
 }

@@ -10,7 +10,8 @@
 struct native_input {
     char *leftover; /* Bytes that were read and not yet handled. */
     size_t leftover_bytes;
-    bool has_whole_frame; /* Among those. */
+    bool has_whole_frame; /* Among those; or the start of a large one, which waits for memory. */
+    bool awaits_room;
 
     /* A frame that is too large for one read: it is gathered in `large`, or skipped if that is NULL. */
     struct native_header header;
@@ -99,7 +100,8 @@ struct native_frame {
     int64_t arrived_ns;
 };
 
-void dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
+/* False if a frame without a buffer waits for memory, and is to be dispatched again. */
+bool dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
                     struct buffer *buffer);
 
 /* ---- request.c: a request that outlasts its frame ---- */

@@ -2,6 +2,7 @@
 #include "base/version.h"
 #include "daemon/api/native/handlers.h"
 #include "daemon/api/native/sessions.h"
+#include "daemon/host/closer.h"
 #include "daemon/metrics/stats.h"
 #include "daemon/repository/repository.h"
 
@@ -100,6 +101,7 @@ static const struct route {
     bool starts_work; /* So it is refused while the daemon drains. */
     bool has_no_reply;
     bool runs_model;
+    bool may_repeat; /* When its handler fails it has done nothing, so it can wait for memory. */
 } routes[] = {
     [NATIVE_HELLO] = { handle_hello },
     [NATIVE_READY] = { handle_ready },
@@ -109,9 +111,9 @@ static const struct route {
     [NATIVE_LOAD] = { handle_load, .starts_work = true },
     [NATIVE_FILES] = { handle_files, .has_no_reply = true },
     [NATIVE_UNLOAD] = { handle_unload },
-    [NATIVE_INFER] = { handle_infer, .starts_work = true, .runs_model = true },
+    [NATIVE_INFER] = { handle_infer, .starts_work = true, .runs_model = true, .may_repeat = true },
     [NATIVE_CANCEL] = { handle_cancel, .has_no_reply = true },
-    [NATIVE_TENSOR_CREATE] = { handle_tensor_create },
+    [NATIVE_TENSOR_CREATE] = { handle_tensor_create, .may_repeat = true },
     [NATIVE_TENSOR_RESHAPE] = { handle_tensor_reshape },
     [NATIVE_RELEASE] = { handle_release },
     [NATIVE_DUMP] = { handle_info_or_dump, .starts_work = true },
@@ -156,7 +158,7 @@ static void log_refusal(const struct native_client *client, const struct native_
     request_log_add(&client->api->calls->log, &record, status_code(failure));
 }
 
-void dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
+bool dispatch_frame(struct native_client *client, const struct native_header *header, const char *bytes,
                     struct buffer *buffer)
 {
     const struct route *route = route_find(header->type);
@@ -170,16 +172,27 @@ void dispatch_frame(struct native_client *client, const struct native_header *he
                                                   : take_descriptors(client, header, frame.fds);
     if (failure) {
         client_refuse_take(client, header->id, failure);
-        return;
+        return true;
     }
     failure = native_decode(bytes, header->frame_bytes, &frame.message);
-    if (!failure && (failure = handle(client, route, &frame)) && route && route->runs_model)
+    bool is_decoded = !failure;
+    if (is_decoded)
+        failure = handle(client, route, &frame);
+
+    bool waits = route && route->may_repeat && !buffer && !header->descriptor_count &&
+                 connection_awaits_room(client->connection, failure);
+    if (is_decoded && failure && !waits && route && route->runs_model)
         log_refusal(client, &frame, failure);
     native_message_fini(&frame.message);
-    descriptors_close(frame.fds, header->descriptor_count);
+    closer_close(frame.fds, header->descriptor_count);
+    if (waits) {
+        status_free(failure);
+        return false;
+    }
     /* Its id is another request's, which must get just one reply. */
     if (failure && route && route->has_no_reply)
         client_refuse_take(client, 0, failure);
     else if (failure)
         output_fail_take(client, header->id, failure);
+    return true;
 }

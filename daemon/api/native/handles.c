@@ -29,17 +29,17 @@ static bool has_number(const void *entry, const void *number)
     return ((const struct handle *)entry)->number == *(const uint64_t *)number;
 }
 
-void handles_init(struct handles *handles, struct user *user)
+void handles_init(struct handles *handles, struct process *process)
 {
     static uint64_t connections;
 
     /* Each connection counts from a random start, so another's handle is not by chance one of its own. */
-    *handles = (struct handles){ .user = user, .last_number = hash_number(++connections) >> 2 };
+    *handles = (struct handles){ .process = process, .last_number = hash_number(++connections) >> 2 };
 }
 
 static void handle_free(struct handles *handles, struct handle *handle)
 {
-    user_release(handles->user, QUOTA_HANDLES, 1);
+    process_release(handles->process, QUOTA_HANDLES, 1);
     view_fini(&handle->view);
     extent_unref(handle->extent);
     free(handle);
@@ -66,7 +66,7 @@ static void disposed(struct work_item *work)
 {
     struct disposal *disposal = CONTAINER_OF(work, struct disposal, work);
 
-    user_unref(disposal->handles.user);
+    process_unref(disposal->handles.process);
     free(disposal);
 }
 
@@ -79,33 +79,34 @@ void handles_fini(struct handles *handles, struct offload *offload)
         free_all(handles);
         return;
     }
-    *disposal =
-        (struct disposal){ *handles, { .run = dispose, .done = disposed, .owner = user_ref(handles->user) } };
+    *disposal = (struct disposal){
+        *handles, { .run = dispose, .done = disposed, .owner = process_ref(handles->process)->user }
+    };
     offload_submit(offload, OFFLOAD_QUICK, &disposal->work);
 }
 
-static status *charge_user(void *user, size_t bytes)
+static status *charge_process(void *process, size_t bytes)
 {
-    TRY(user_charge(user, QUOTA_SHARED_BUFFERS, 1));
+    TRY(process_charge(process, QUOTA_SHARED_BUFFERS, 1));
 
-    status *failure = user_charge(user, QUOTA_SHARED_BYTES, bytes);
+    status *failure = process_charge(process, QUOTA_SHARED_BYTES, bytes);
     if (failure)
-        user_release(user, QUOTA_SHARED_BUFFERS, 1);
+        process_release(process, QUOTA_SHARED_BUFFERS, 1);
     else
-        user_ref(user);
+        process_ref(process);
     return failure;
 }
 
-static void release_user(void *user, size_t bytes)
+static void release_process(void *process, size_t bytes)
 {
-    user_release(user, QUOTA_SHARED_BUFFERS, 1);
-    user_release(user, QUOTA_SHARED_BYTES, bytes);
-    user_unref(user);
+    process_release(process, QUOTA_SHARED_BUFFERS, 1);
+    process_release(process, QUOTA_SHARED_BYTES, bytes);
+    process_unref(process);
 }
 
 status *handles_open_pool(struct handles *handles)
 {
-    struct shared_owner owner = { charge_user, release_user, handles->user };
+    struct shared_owner owner = { charge_process, release_process, handles->process, handles->process->user };
 
     return handles->pool ? NULL : shared_pool_new(&owner, &handles->pool);
 }
@@ -127,12 +128,12 @@ status *handles_add(struct handles *handles, const struct view *view, struct nat
     SCOPED(free) struct handle *handle = calloc(1, sizeof *handle);
 
     TRY_ALLOC(handle);
-    TRY(user_charge(handles->user, QUOTA_HANDLES, 1));
+    TRY(process_charge(handles->process, QUOTA_HANDLES, 1));
     handle->number = ++handles->last_number;
 
     status *failure = table_insert(&handles->table, hash_number(handle->number), handle);
     if (failure) {
-        user_release(handles->user, QUOTA_HANDLES, 1);
+        process_release(handles->process, QUOTA_HANDLES, 1);
         return failure;
     }
     handle->view = view_clone(view);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "daemon/access/user.h"
+#include "daemon/access/process.h"
 #include "daemon/loop/offload.h"
 #include "mem/shared.h"
 #include "proto/native/native.h"
@@ -10,13 +10,13 @@
 struct extent;
 
 struct handles {
-    struct user *user; /* Borrowed. */
+    struct process *process; /* Borrowed. */
     struct table table;
     uint64_t last_number;
     struct shared_pool *pool; /* NULL until handles_open_pool(). */
 };
 
-void handles_init(struct handles *handles, struct user *user);
+void handles_init(struct handles *handles, struct process *process);
 
 /* Much memory is freed a moment later, off the loop. */
 void handles_fini(struct handles *handles, struct offload *offload);

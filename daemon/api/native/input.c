@@ -1,6 +1,5 @@
 /* Cuts a client's bytes into frames. All clients read into one buffer, so an idle one holds no memory. */
 #include "daemon/api/native/client.h"
-#include "daemon/host/interrupter.h"
 #include "mem/pool.h"
 
 #include <errno.h>
@@ -47,20 +46,15 @@ void input_set_active(struct native_client *client, bool is_active)
     if (!is_active || !input->has_whole_frame)
         timer_stop(&input->resume);
     else if (!timer_is_active(&input->resume))
-        timer_start(client->api->loop, &input->resume, clock_now_ns());
+        timer_start(client->api->loop, &input->resume,
+                    clock_now_ns() + (input->awaits_room ? CONNECTION_RETRY_NS : 0));
 }
 
 static struct buffer *take_large(struct native_client *client)
 {
     if (client->input.large)
-        user_release(client->peer->user, QUOTA_MESSAGE_BYTES, client->input.header.frame_bytes);
+        process_release(client->peer->process, QUOTA_MESSAGE_BYTES, client->input.header.frame_bytes);
     return TAKE(client->input.large);
-}
-
-static void beware_of_descriptors(const struct native_input *input)
-{
-    if (input->descriptors.count > 0)
-        interrupter_begin();
 }
 
 void input_fini(struct native_client *client)
@@ -69,10 +63,8 @@ void input_fini(struct native_client *client)
 
     buffer_unref(take_large(client));
     free(input->leftover);
-    beware_of_descriptors(input);
     descriptor_queue_fini(&input->descriptors);
-    interrupter_end();
-    user_release(client->peer->user, QUOTA_DESCRIPTORS, input->charged_descriptors);
+    process_release(client->peer->process, QUOTA_DESCRIPTORS, input->charged_descriptors);
 }
 
 /* Returns 0 when nothing came, and closes the client if nothing more will. */
@@ -82,7 +74,7 @@ static size_t receive(struct native_client *client, void *room, size_t bytes)
         descriptors_receive(client->connection->fd, room, bytes, &client->input.descriptors, 0);
 
     if (received > 0)
-        beware_of_descriptors(&client->input);
+        connection_note_progress(client->connection, (size_t)received);
     else if (received < 0 && errno == EPROTO)
         client_refuse_take(client, 0, INVALID("more descriptors came than the frames announce"));
     else if (received == 0 || errno != EAGAIN)
@@ -92,20 +84,25 @@ static size_t receive(struct native_client *client, void *room, size_t bytes)
 
 static status *allocate_large(struct native_client *client, size_t bytes)
 {
-    TRY(user_charge(client->peer->user, QUOTA_MESSAGE_BYTES, bytes));
+    TRY(process_charge(client->peer->process, QUOTA_MESSAGE_BYTES, bytes));
 
     status *failure = pool_acquire(MEMORY_MESSAGES, bytes, &client->input.large);
     if (failure)
-        user_release(client->peer->user, QUOTA_MESSAGE_BYTES, bytes);
+        process_release(client->peer->process, QUOTA_MESSAGE_BYTES, bytes);
     return failure;
 }
 
-static void begin_large(struct native_client *client, const struct native_header *header, const char *start,
+/* False if it waits for memory. */
+static bool begin_large(struct native_client *client, const struct native_header *header, const char *start,
                         size_t bytes)
 {
     struct native_input *input = &client->input;
     status *failure = allocate_large(client, header->frame_bytes);
 
+    if (connection_awaits_room(client->connection, failure)) {
+        status_free(failure);
+        return false;
+    }
     input->header = *header;
     input->missing_bytes = header->frame_bytes - bytes;
     if (failure) {
@@ -114,6 +111,7 @@ static void begin_large(struct native_client *client, const struct native_header
     } else {
         memcpy(input->large->data, start, bytes);
     }
+    return true;
 }
 
 static size_t continue_large(struct native_client *client)
@@ -150,8 +148,8 @@ static size_t handle_frames(struct native_client *client, size_t bytes)
             break;
         }
         if (header.frame_bytes > sizeof scratch) {
-            begin_large(client, &header, scratch + used, bytes - used);
-            return bytes;
+            client->input.awaits_room = !begin_large(client, &header, scratch + used, bytes - used);
+            return client->input.awaits_room ? used : bytes;
         }
         if (header.frame_bytes > bytes - used)
             break;
@@ -160,7 +158,9 @@ static size_t handle_frames(struct native_client *client, size_t bytes)
             break;
         }
         timer_stop(&client->input.stall);
-        dispatch_frame(client, &header, scratch + used, NULL);
+        client->input.awaits_room = !dispatch_frame(client, &header, scratch + used, NULL);
+        if (client->input.awaits_room)
+            break;
         used += header.frame_bytes;
     }
     return used;
@@ -188,9 +188,11 @@ static size_t continue_small(struct native_client *client)
         return 0;
     if (kept)
         memcpy(scratch, input->leftover, kept);
-    input->has_whole_frame = false;
+    input->has_whole_frame = input->awaits_room = false;
 
     size_t used = handle_frames(client, kept + received);
+    input->has_whole_frame |= input->awaits_room;
+
     status *failure = keep_leftover(input, scratch + used, kept + received - used);
     if (failure)
         client_refuse_take(client, 0, failure);
@@ -205,11 +207,11 @@ static status *account_for_descriptors(struct native_client *client)
 
     if (!count && !input->descriptors.lost && !input->charged_descriptors)
         return NULL;
-    user_release(client->peer->user, QUOTA_DESCRIPTORS, input->charged_descriptors);
+    process_release(client->peer->process, QUOTA_DESCRIPTORS, input->charged_descriptors);
     input->charged_descriptors = 0;
     REQUIRE(input->leftover_bytes || input->missing_bytes || (!count && !input->descriptors.lost),
             "descriptors came that no frame announces");
-    TRY(user_charge(client->peer->user, QUOTA_DESCRIPTORS, count));
+    TRY(process_charge(client->peer->process, QUOTA_DESCRIPTORS, count));
     input->charged_descriptors = count;
     return NULL;
 }
@@ -219,10 +221,7 @@ bool input_serve(struct native_client *client)
     if (client->is_closed || output_is_backed_up(client))
         return false;
 
-    beware_of_descriptors(&client->input);
     size_t progress = client->input.missing_bytes ? continue_large(client) : continue_small(client);
-    interrupter_end();
-
     status *failure = client->is_closed ? NULL : account_for_descriptors(client);
     if (failure)
         client_refuse_take(client, 0, failure);

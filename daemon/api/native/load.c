@@ -9,6 +9,10 @@
 
 _Static_assert((int)NATIVE_MAX_FILES <= (int)UPLOAD_MAX_DESCRIPTORS, "an upload takes a frame's descriptors");
 
+#define LOOK_EVERY_NS (2 * NS_PER_MS)
+/* A client that takes longer to send its external data no longer keeps other loads waiting. */
+#define PROMPT_FILES_NS (200 * NS_PER_MS)
+
 struct load {
     struct native_request request;
     struct upload upload;
@@ -21,11 +25,18 @@ struct load {
     struct model_wait wait; /* For another call's load of the same session. */
 
     size_t files_asked; /* Not 0 while the client's answer is awaited. */
+    int64_t asked_ns;
     struct timer timeout;
+
+    struct list reading_link;
+    struct timer look_again; /* Active while it waits for another session's files to be read. */
 
     status *failure;
     struct served_model *served; /* A reference, for the reply. */
 };
+
+/* The loads of sessions whose files are being read, and whose entries are therefore not known yet. */
+static struct list reading = LIST_INITIALIZER(reading);
 
 static void reply_and_free(struct upload *upload)
 {
@@ -41,7 +52,7 @@ static void reply_and_free(struct upload *upload)
     if (load->failure && load->session)
         session_close(load->session, NULL);
     served_model_unref(load->served);
-    user_release(upload->user, QUOTA_DESCRIPTORS, 1);
+    process_release(upload->process, QUOTA_DESCRIPTORS, 1);
     if (load->failure)
         request_finish_take(&load->request, load->failure);
     else
@@ -68,6 +79,8 @@ static status *fail_entry_take(struct model_entry *entry, status *failure)
 static void finish_take(struct load *load, status *failure)
 {
     timer_stop(&load->timeout);
+    timer_stop(&load->look_again);
+    list_remove(&load->reading_link);
     load->files_asked = 0;
     load->failure = failure && load->entry ? fail_entry_take(TAKE(load->entry), failure) : failure;
     if (load->upload.source || failure)
@@ -92,7 +105,7 @@ static void publish_take(struct load *load, struct served_model *served)
     }
     model_entry_set_source(entry, "%s", load->upload.path);
     log_info("loaded model \"%s\" for user %u from %s: %s of weights, in %.2f s", entry->name,
-             (unsigned)load->upload.user->uid, load->upload.path,
+             (unsigned)load->upload.process->user->uid, load->upload.path,
              bytes_text(model_weight_bytes(served->model)).text,
              (double)(clock_now_ns() - load->began_ns) / 1e9);
     load->served = served_model_ref(served);
@@ -162,8 +175,10 @@ static void build_session(struct load *load)
     }
     upload->failure =
         served_model_new_take(upload->registry, model_ref(twin->model), &upload->options, &upload->served);
-    if (!upload->failure)
+    if (!upload->failure) {
         memcpy(upload->served->identity, upload->identity, MODEL_IDENTITY_BYTES);
+        upload->served->mark = file_mark_take(&upload->reader.mark);
+    }
     built(upload);
 }
 
@@ -172,9 +187,9 @@ static status *open_session(struct load *load, const uint8_t *identity)
     struct upload *upload = &load->upload;
 
     TRY(session_open(load->request.client, identity, &upload->options, !upload->source, &load->session));
-    if (!upload->source)
+    if (!upload->source && !upload->fd_count)
         await_other_load(upload);
-    else if (model_entry_state(load->session->entry) == MODEL_UNLOADED)
+    else if (upload->source && model_entry_state(load->session->entry) == MODEL_UNLOADED)
         build_session(load);
     else
         upload_discard(upload, await_other_load);
@@ -191,14 +206,67 @@ static status *ask_for_files(struct load *load)
     };
 
     for (size_t i = 0; i < question.files.count; i++)
-        names[i] = model_source_external_name(upload->source, upload->externals_read + i);
+        names[i] = model_source_external_name(upload->source, upload->reader.externals_read + i);
     TRY(output_send(load->request.client, &question, NULL));
     /* A failure to write closes the client. */
     if (upload->is_cancelled)
         return cancelled();
     load->files_asked = question.files.count;
+    load->asked_ns = clock_now_ns();
     timer_start(upload->registry->loop, &load->timeout, clock_now_ns() + CONNECTION_TIMEOUT_NS);
     return NULL;
+}
+
+/* Whether another load that is getting on may be reading the same content. */
+static bool has_leader(const struct load *load)
+{
+    const struct upload *upload = &load->upload;
+
+    LIST_FOR_EACH(const struct load, other, &reading, reading_link) {
+        bool is_stuck = other->files_asked ? clock_now_ns() - other->asked_ns > PROMPT_FILES_NS
+                                           : upload_is_blocked(&other->upload);
+
+        if (is_stuck || other->upload.process->user != upload->process->user ||
+            !model_options_equal(&other->upload.options, &upload->options))
+            continue;
+        if (upload->source
+                ? model_reader_may_duplicate(&upload->reader, &other->upload.reader)
+                : load->expects_identity && other->expects_identity &&
+                      memcmp(load->expected_identity, other->expected_identity, MODEL_IDENTITY_BYTES) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void was_read(struct upload *upload);
+
+/* Before its files are read, and again after. One load for each user reads a model, and the others join it.
+ * An identity opens only what the same user has loaded, as it does without a file. */
+static status *seek_session(struct load *load)
+{
+    struct upload *upload = &load->upload;
+
+    list_remove(&load->reading_link);
+    if (has_leader(load)) {
+        timer_start(upload->registry->loop, &load->look_again, clock_now_ns() + LOOK_EVERY_NS);
+        return NULL;
+    }
+    if (upload->source)
+        return open_session(load, upload->identity);
+    if (!load->expects_identity || !status_consume(open_session(load, load->expected_identity))) {
+        list_append(&reading, &load->reading_link);
+        upload_read(upload, was_read);
+    }
+    return NULL;
+}
+
+static void look_again(struct timer *timer)
+{
+    struct load *load = CONTAINER_OF(timer, struct load, look_again);
+    status *failure = seek_session(load);
+
+    if (failure)
+        finish_take(load, failure);
 }
 
 static status *go_on_after_reading(struct load *load)
@@ -214,7 +282,7 @@ static status *go_on_after_reading(struct load *load)
                 memcmp(load->expected_identity, upload->identity, MODEL_IDENTITY_BYTES) == 0,
             "the model's content has changed since it was first opened");
     if (!load->entry)
-        return open_session(load, upload->identity);
+        return seek_session(load);
     upload_build(upload, built);
     return NULL;
 }
@@ -239,7 +307,7 @@ static void time_out(struct timer *timer)
 static void cancel(struct native_request *request)
 {
     struct load *load = CONTAINER_OF(request, struct load, request);
-    bool is_waiting = load->files_asked || load->wait.entry;
+    bool is_waiting = load->files_asked || load->wait.entry || timer_is_active(&load->look_again);
 
     request->cancel = NULL;
     model_wait_cancel(&load->wait);
@@ -285,7 +353,11 @@ static status *begin(struct load *load, struct native_frame *frame)
     if (message->files.count && !load->entry->served)
         load->entry->text_kinds = TEXT_KINDS_UNKNOWN;
     TRY(upload_name_hub_files(&load->upload, message->files.items, message->files.count));
-    return upload_read(&load->upload, frame->fds, message->header.descriptor_count, was_read);
+    TRY(upload_take_files(&load->upload, frame->fds, message->header.descriptor_count));
+    if (!load->entry)
+        return seek_session(load);
+    upload_read(&load->upload, was_read);
+    return NULL;
 }
 
 /* The protocol numbers the engine's choices from 1, and keeps 0 for the daemon's default. */
@@ -320,11 +392,11 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
     REQUIRE(descriptors || message->name || message->identity, "a load needs a name, a file or an identity");
     if (message->name && !descriptors)
         return handle_repository_load(client, frame);
-    TRY(user_charge(client->peer->user, QUOTA_DESCRIPTORS, 1));
+    TRY(process_charge(client->peer->process, QUOTA_DESCRIPTORS, 1));
 
     status *failure = request_new(client, &message->header, sizeof(struct load), 0, &request);
     if (failure) {
-        user_release(client->peer->user, QUOTA_DESCRIPTORS, 1);
+        process_release(client->peer->process, QUOTA_DESCRIPTORS, 1);
         return failure;
     }
 
@@ -332,8 +404,10 @@ status *handle_load(struct native_client *client, struct native_frame *frame)
     request->cancel = cancel;
     load->began_ns = frame->arrived_ns;
     load->timeout.fire = time_out;
+    load->look_again.fire = look_again;
+    list_init(&load->reading_link);
     load->upload.registry = client->api->registry;
-    load->upload.user = client->peer->user;
+    load->upload.process = client->peer->process;
     load->upload.options = requested_options(client->api->config, message);
     load->upload.infers_outputs = !message->name;
     load->expects_identity = message->identity != NULL;
@@ -359,9 +433,11 @@ status *handle_files(struct native_client *client, struct native_frame *frame)
     load->files_asked = 0;
     timer_stop(&load->timeout);
 
-    status *failure = count == asked ? upload_read(&load->upload, frame->fds, count, was_read)
+    status *failure = count == asked ? upload_take_files(&load->upload, frame->fds, count)
                                      : INVALID("%zu files were asked for, and %zu came", asked, count);
     if (failure)
         finish_take(load, failure);
+    else
+        upload_read(&load->upload, was_read);
     return NULL;
 }

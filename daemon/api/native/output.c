@@ -1,5 +1,6 @@
 /* Frames on their way to a client. A small one goes straight from the stack to the socket. */
 #include "daemon/api/native/client.h"
+#include "mem/unmap.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -47,25 +48,26 @@ static status *charge(struct native_client *client, size_t bytes)
 {
     if (bytes <= SMALL_FRAME_BYTES)
         return NULL;
-    TRY(user_charge(client->peer->user, QUOTA_MESSAGE_BYTES, bytes));
+    TRY(client->output.bytes ? process_charge(client->peer->process, QUOTA_MESSAGE_BYTES, bytes)
+                             : process_charge_reply(client->peer->process, bytes));
 
     status *failure = budget_charge(MEMORY_MESSAGES, bytes);
     if (failure)
-        user_release(client->peer->user, QUOTA_MESSAGE_BYTES, bytes);
+        process_release(client->peer->process, QUOTA_MESSAGE_BYTES, bytes);
     return failure;
 }
 
 static void frame_free(struct native_client *client, struct queued_frame *frame)
 {
     if (frame->bytes > SMALL_FRAME_BYTES) {
-        user_release(client->peer->user, QUOTA_MESSAGE_BYTES, frame->bytes);
+        process_release(client->peer->process, QUOTA_MESSAGE_BYTES, frame->bytes);
         budget_release(MEMORY_MESSAGES, frame->bytes);
     }
     descriptors_close(frame->fds, frame->fd_count);
     client->output.bytes -= frame->bytes;
     client->output.queued_descriptors -= frame->fd_count;
     list_remove(&frame->link);
-    free(frame);
+    unmap(MAPPING_HEAP, frame, frame->bytes);
 }
 
 void output_fini(struct native_client *client)
@@ -108,6 +110,7 @@ static size_t send_some(struct native_client *client, const char *data, size_t b
 
     ssize_t sent = descriptors_send(client->connection->fd, data, bytes, fds, fd_count, 0);
     if (sent > 0) {
+        connection_note_progress(client->connection, (size_t)sent);
         descriptors_close(fds, fd_count);
         client->output.unread_descriptors += fd_count;
         client->output.retry_after_ns = 0;

@@ -9,7 +9,7 @@ status *request_new(struct native_client *client, const struct native_header *he
     SCOPED(free) struct native_request *request = calloc(1, bytes);
 
     TRY_ALLOC(request);
-    TRY(user_charge(client->peer->user, QUOTA_MESSAGE_BYTES, bytes + held_bytes));
+    TRY(process_charge(client->peer->process, QUOTA_MESSAGE_BYTES, bytes + held_bytes));
     request->client = client;
     request->id = header->id;
     request->type = header->type;
@@ -22,7 +22,7 @@ status *request_new(struct native_client *client, const struct native_header *he
 static void end(struct native_request *request, enum status_code outcome)
 {
     request_log_add(&request->client->api->calls->log, &request->record, outcome);
-    user_release(request->client->peer->user, QUOTA_MESSAGE_BYTES, request->charged_bytes);
+    process_release(request->client->peer->process, QUOTA_MESSAGE_BYTES, request->charged_bytes);
     list_remove(&request->link);
     client_changed(request->client);
     free(request);

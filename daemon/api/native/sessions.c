@@ -28,22 +28,24 @@ status *session_open(struct native_client *client, const uint8_t *identity,
     SCOPED(free) struct session *session = calloc(1, sizeof *session);
     SCOPED_FINI(text_fini) struct text name = { 0 };
     struct registry *registry = client->api->registry;
-    struct user *user = client->peer->user;
+    struct process *process = client->peer->process;
+    struct user *user = process->user;
 
     TRY_ALLOC(session);
     append_name(&name, identity, options);
     TRY(text_status(&name));
     if (only_existing && !registry_versions(registry, user, name.data))
         return status_new(STATUS_NOT_FOUND, "this user has no session on that content with those options");
-    TRY(user_charge(user, QUOTA_HANDLES, 1));
+    TRY(process_charge(process, QUOTA_HANDLES, 1));
 
     status *failure = registry_declare(registry, user, name.data, MODEL_VERSION_DEFAULT, &session->entry);
     if (failure) {
-        user_release(user, QUOTA_HANDLES, 1);
+        process_release(process, QUOTA_HANDLES, 1);
         return failure;
     }
     session->entry->origin = MODEL_FROM_SESSION;
     model_entry_ref(session->entry)->sessions++;
+    session->process = process;
     list_init(&session->link);
     *out_session = TAKE(session);
     return NULL;
@@ -59,7 +61,7 @@ void session_close(struct session *session, struct task *done)
 {
     struct model_entry *entry = session->entry;
 
-    user_release(entry->owner, QUOTA_HANDLES, 1);
+    process_release(session->process, QUOTA_HANDLES, 1);
     if (--entry->sessions == 0)
         model_entry_remove(entry, done);
     else if (done)

@@ -9,6 +9,7 @@
 struct session {
     uint64_t number;
     struct model_entry *entry;
+    struct process *process; /* Its connection's. */
     struct list link;
 };
 

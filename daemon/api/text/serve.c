@@ -65,7 +65,7 @@ static status *encode_reply(struct text_exchange *self)
 
     TRY_CONTEXT(exchange_reserve(exchange, text_reply_bytes(&self->request, &results)), "the reply as JSON");
     TRY(text_reply_write(&self->request, &results, &exchange->reply.body));
-    return exchange_charge(exchange, exchange->reply.body.length);
+    return exchange_charge_reply(exchange, exchange->reply.body.length);
 }
 
 static void encode(struct work_item *work)

@@ -62,5 +62,5 @@ status *write_tokens(struct exchange *exchange, const struct text_model *model,
         TRY_CONTEXT(write_text(exchange, model, &input), "text %zu", i);
     }
     text_append_string(json, "]]");
-    return exchange_charge(exchange, json->length);
+    return exchange_charge_reply(exchange, json->length);
 }

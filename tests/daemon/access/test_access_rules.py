@@ -2,7 +2,6 @@
 
 import os
 import stat
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,37 +10,13 @@ import inferd
 from inferd import _wire as wire
 from support.observe import config_flags, refused, wait_for_stat
 from support.raw_client import RawClient
+from support.users import ALICE, BOB, MEMBERS, acting_as, connect, connect_raw
 from support.workloads import FOREVER, Perceptron, adder, counter
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="changing the user id needs root")
 
-ALICE, BOB, MEMBERS, ADMINS = 61001, 61002, 61100, 61101
+ADMINS = 61101
 X = {"x": np.zeros(1, np.float32)}
-
-
-@contextmanager
-def acting_as(uid, groups=(MEMBERS,)):
-    """The kernel notes a peer's credentials when it connects."""
-    own_gid, own_groups = os.getegid(), os.getgroups()
-    os.setgroups(groups)
-    os.setegid(uid)
-    os.seteuid(uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(own_gid)
-        os.setgroups(own_groups)
-
-
-def connect(daemon, uid, groups=(MEMBERS,)):
-    with acting_as(uid, groups):
-        return inferd.Client(socket=daemon.socket)
-
-
-def connect_raw(daemon, uid):
-    with acting_as(uid):
-        return RawClient(daemon.socket)
 
 
 @pytest.fixture

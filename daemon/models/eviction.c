@@ -1,0 +1,120 @@
+#include "daemon/models/eviction.h"
+
+#include "base/clock.h"
+
+#define PATIENCE_NS (3 * NS_PER_S)
+#define ON_DEMAND_PATIENCE_NS (10 * NS_PER_S)
+#define LOOK_EVERY_NS (5 * NS_PER_MS)
+
+/* When the turn to wait is free again. It runs out by itself, since its holder can block on a file. */
+static _Atomic int64_t turn_ends_ns;
+
+/* With a broken file in its place, the copy in memory is the only good one. */
+static bool is_evictable(const struct model_entry *entry)
+{
+    return entry->demand && entry->served && !entry->failure;
+}
+
+/* One that has been loaded for a request is not idle before that request has it. */
+static bool is_idle(const struct model_entry *entry)
+{
+    return entry->served->references == 1 && !entry->waiters && !entry->loads;
+}
+
+bool registry_evict(struct registry *registry, struct task *done)
+{
+    struct model_entry *stalest = NULL;
+
+    LIST_FOR_EACH(struct model_entry, entry, &registry->entries, link)
+        if (is_evictable(entry) && is_idle(entry) &&
+            (!stalest || entry->last_used_ns < stalest->last_used_ns))
+            stalest = entry;
+    if (!stalest)
+        return false;
+    log_info("unloaded model \"%s\", which was idle, to make room", stalest->name);
+    model_entry_unload(stalest, done);
+    return true;
+}
+
+void model_entry_review_evictable(struct model_entry *entry)
+{
+    if (entry->served)
+        served_model_set_evictable(entry->served, is_evictable(entry));
+}
+
+static void answer(struct task *task)
+{
+    sem_post(&CONTAINER_OF(task, struct load_claim, task)->answered);
+}
+
+static void evict_for_load(struct task *task)
+{
+    struct load_claim *claim = CONTAINER_OF(task, struct load_claim, task);
+
+    task->run = answer;
+    claim->has_evicted = registry_evict(claim->registry, task);
+    if (!claim->has_evicted)
+        answer(task);
+}
+
+static bool take_turn(struct load_claim *claim)
+{
+    int64_t now_ns = clock_now_ns();
+    int64_t ends_ns = turn_ends_ns;
+
+    if (ends_ns > now_ns ||
+        !atomic_compare_exchange_strong(&turn_ends_ns, &ends_ns, now_ns + claim->patience_ns))
+        return false;
+    claim->turn_ends_ns = now_ns + claim->patience_ns;
+    return true;
+}
+
+static void pause_briefly(void)
+{
+    nanosleep(&(struct timespec){ .tv_nsec = LOOK_EVERY_NS }, NULL);
+}
+
+static bool make_room(struct claim *base)
+{
+    struct load_claim *claim = CONTAINER_OF(base, struct load_claim, claim);
+
+    claim->task = (struct task){ .run = evict_for_load };
+    loop_post(claim->registry->loop, &claim->task);
+    while (sem_wait(&claim->answered) != 0)
+        continue;
+    if (claim->has_evicted)
+        return true;
+    claim->lacked_turn = !claim->turn_ends_ns && !take_turn(claim);
+    if (clock_now_ns() >= claim->turn_ends_ns)
+        return false;
+    pause_briefly();
+    return true;
+}
+
+void load_claim_init(struct load_claim *claim, struct registry *registry, struct account *account,
+                     bool is_on_demand)
+{
+    *claim = (struct load_claim){
+        .claim = { .account = account, .is_load = true, .make_room = make_room },
+        .registry = registry,
+        .patience_ns = is_on_demand ? ON_DEMAND_PATIENCE_NS : PATIENCE_NS,
+    };
+    sem_init(&claim->answered, 0, 0);
+}
+
+void load_claim_fini(struct load_claim *claim)
+{
+    claim_fini(&claim->claim);
+    if (claim->turn_ends_ns)
+        atomic_compare_exchange_strong(&turn_ends_ns, &claim->turn_ends_ns, 0);
+    sem_destroy(&claim->answered);
+}
+
+bool load_claim_await_turn(struct load_claim *claim)
+{
+    if (!claim->lacked_turn)
+        return false;
+    while (!take_turn(claim))
+        pause_briefly();
+    return true;
+}

@@ -1,0 +1,16 @@
+/* The set of connections, shared by the files of this folder. */
+#pragma once
+
+#include "daemon/net/connection.h"
+
+struct connections {
+    const struct config *config;
+    const struct access *access;
+    struct loop *loop;
+    struct protocol_handler handlers[PROTOCOL_COUNT];
+    bool is_draining;
+    struct list all;
+    size_t pending_refusals;
+    size_t descriptor_room; /* How many connections RLIMIT_NOFILE leaves room for. */
+    struct connection_stats stats;
+};
