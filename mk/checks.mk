@@ -40,8 +40,8 @@ fuzz: deps-test ## Fuzz each parser for FUZZ_SECONDS (ONLY=onnx selects)
 	@$(RUN_TESTS) --fuzzers $(FUZZ_PROGRAMS) --fuzz-seconds $(FUZZ_SECONDS) --explore
 
 SOAK_SECONDS ?= 600
-soak: all deps-test ## Run mixed load for SOAK_SECONDS, checking answers and resources
-	@PYTHONPATH=client/python:tests $(PYTHON) tests/soak/soak.py --seconds $(SOAK_SECONDS)
+soak: all deps-test ## Run mixed load, then load under pressure, each for SOAK_SECONDS
+	@PYTHONPATH=client/python:tests $(PYTHON) tests/soak/soak.py --seconds $(SOAK_SECONDS) $(ONLY:%=--only %)
 
 coverage: deps-test ## Print the line coverage of the C and Python tests over the C sources
 	@$(MAKE) VARIANT=coverage all c-tests

@@ -1,6 +1,7 @@
-"""Runs mixed load against a daemon of its own, checks every answer, and checks that its resources stay level.
+"""Runs two soaks, each against a daemon of its own: mixed load, and then the one in pressure.py.
 
-The load comes in rounds. After each, with every client gone, the daemon is measured at rest.
+The mixed load checks every answer, and that the daemon's resources stay level. It comes in rounds. After each,
+with every client gone, the daemon is measured at rest.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from statistics import median
 
 import numpy as np
 from actors import ACTIONS, Stage
+from pressure import soak_under_pressure
 from workloads import INPUTS, build
 
 import inferd
@@ -106,15 +108,25 @@ def soak(daemon: Daemon, seconds: float, seed: int) -> list[str]:
     return growth(samples, seconds)
 
 
+def soak_mixed(seconds: float, seed: int) -> list[str]:
+    with Daemon("--code-cache-entries", CODE_CACHE_ENTRIES, "--log-level", "warning", http=True) as daemon:
+        return soak(daemon, seconds, seed)
+
+
+SOAKS = {"mixed": soak_mixed, "pressure": soak_under_pressure}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=secrets.randbits(32))
+    parser.add_argument("--only", choices=SOAKS)
     options = parser.parse_args()
-    print(f"soak: {options.seconds:g} s, seed {options.seed}")
-    with Daemon("--code-cache-entries", CODE_CACHE_ENTRIES, "--log-level", "warning", http=True) as daemon:
-        complaints = soak(daemon, options.seconds, options.seed)
-    print("soak:", "; ".join(complaints) or "every answer was right, and resources stayed level")
+    complaints = []
+    for name in [options.only] if options.only else SOAKS:
+        print(f"soak: {name}, {options.seconds:g} s, seed {options.seed}", flush=True)
+        complaints += SOAKS[name](options.seconds, options.seed)
+    print("soak:", f"failed: {'; '.join(complaints)}" if complaints else "passed")
     return 1 if complaints else 0
 
 
