@@ -141,12 +141,16 @@ static status *unescape(const struct json_reader *reader, const char *cursor, bo
 
     while (cursor < end) {
         const char *position = cursor++;
-        uint32_t character;
+        uint32_t character = 0;
 
         if (*position != '\\')
             *(*out)++ = *position;
         else if (read_escape(&cursor, end, &character) && (character || allow_nul))
             *out += utf8proc_encode_char((int32_t)character, (uint8_t *)*out);
+        else if (character >= 0xd800 && character <= 0xdfff)
+            return fail_at(
+                reader, position,
+                INVALID("%.6s is half of a surrogate pair; was the text cut inside a character?", position));
         else
             return fail_at(reader, position,
                            INVALID("this escape is not allowed; a backslash is written \\\\"));

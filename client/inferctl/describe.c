@@ -61,6 +61,22 @@ static status *print_ports(const char *title, const cJSON *ports)
     return columns_print(&columns, "  ");
 }
 
+static status *print_text(const cJSON *text)
+{
+    SCOPED_FINI(columns_fini) struct columns columns = { "ll" };
+
+    add_fact(&columns, "kind", json_member(text, "kind"));
+    add_fact(&columns, "max tokens", json_member(text, "max_tokens"));
+    JSON_FOR_EACH(prompt, json_member(text, "prompts")) {
+        bool is_default = strcmp(prompt->string, json_string(text, "default_prompt")) == 0;
+
+        columns_add(&columns, "prompt %s%s", prompt->string, is_default ? " (default)" : "");
+        columns_add(&columns, "\"%.*s\"", MAX_SHOWN_BYTES, cJSON_GetStringValue(prompt) ?: "");
+    }
+    printf("\ntext\n");
+    return columns_print(&columns, "  ");
+}
+
 status *describe_model(const cJSON *info)
 {
     SCOPED_FINI(columns_fini) struct columns summary = { "ll" };
@@ -73,6 +89,8 @@ status *describe_model(const cJSON *info)
     if (cJSON_GetArraySize(json_member(info, "defaults")) > 0)
         TRY(print_ports("inputs with a default", json_member(info, "defaults")));
     TRY(print_ports("outputs", json_member(info, "outputs")));
+    if (json_member(info, "text"))
+        TRY(print_text(json_member(info, "text")));
     JSON_FOR_EACH(property, json_member(info, "metadata"))
         add_fact(&metadata, property->string, property);
     if (metadata.cells.length)

@@ -64,6 +64,8 @@ static status *add_hub_files(struct model_files *files, const char *folder, DIR 
 {
     TRY(add_if_there(files, folder, "", "tokenizer.json"));
     if (files->count == 1)
+        TRY(add_if_there(files, folder, "onnx", "tokenizer.json"));
+    if (files->count == 1)
         return NULL;
     TRY(add_module(files, folder, ""));
     for (const struct dirent *entry; (entry = readdir(listing));)

@@ -51,7 +51,9 @@ static status *choose(struct text_lookup *lookup, struct model_entry **out_entry
     REQUIRE(count <= 1, "several models could serve this request, so name one of them: %s",
             text_string(&names));
     if (count == 0 && !broken)
-        return status_new(STATUS_NOT_FOUND, "this request needs %s, and none is served",
+        return status_new(STATUS_NOT_FOUND,
+                          "this request needs %s, and none is served; that is a folder with tokenizer.json "
+                          "and model.onnx or onnx/model.onnx",
                           text_kinds_text(lookup->kinds).text);
     /* What is wrong with a broken model says more than that there is none. */
     if (count == 0)

@@ -76,6 +76,8 @@ static void add_text(cJSON *json, const struct text_model *text)
 {
     json_add_string(json, "kind", text_kind_name(text->description->kind));
     json_add_uint(json, "max_tokens", text->max_tokens);
+    if (text->description->default_prompt)
+        json_add_string(json, "default_prompt", text->description->default_prompt->name);
 
     cJSON *prompts = json_add_object(json, "prompts");
 

@@ -40,11 +40,11 @@ status *hub_file_read(int fd, size_t limit_bytes, struct text *out_content)
     return NULL;
 }
 
-static status *read_tokenizer(struct text_model *text, const struct hub_files *files)
+static status *read_tokenizer(struct text_model *text, const struct hub_files *files, const char *name)
 {
     SCOPED_FINI(text_fini) struct text json = { 0 };
 
-    TRY(files->read(files->context, "tokenizer.json", TOKENIZER_MAX_FILE_BYTES, &json));
+    TRY(files->read(files->context, name, TOKENIZER_MAX_FILE_BYTES, &json));
     TRY(budget_charge(MEMORY_MODEL, json.length * LOAD_BYTES_PER_FILE_BYTE));
 
     status *failure =
@@ -57,7 +57,14 @@ static status *read_tokenizer(struct text_model *text, const struct hub_files *f
 static status *read_folder(struct text_model *text, const struct hub_files *files)
 {
     TRY(text_description_new(files, &text->description));
-    TRY_CONTEXT(read_tokenizer(text, files), "tokenizer.json");
+
+    status *failure = status_context(read_tokenizer(text, files, HUB_TOKENIZER), HUB_TOKENIZER);
+
+    if (status_code(failure) == STATUS_NOT_FOUND) {
+        status_free(failure);
+        failure = status_context(read_tokenizer(text, files, HUB_EXPORTED_TOKENIZER), HUB_EXPORTED_TOKENIZER);
+    }
+    TRY(failure);
 
     size_t bytes = tokenizer_bytes(text->tokenizer) + text->description->arena.bytes;
 

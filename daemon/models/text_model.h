@@ -6,6 +6,10 @@
 #include "text/description.h"
 #include "text/tokenizer.h"
 
+/* An older model has only vocab.txt at the top, and the exporter's tokeniser beside the graph. */
+#define HUB_TOKENIZER "tokenizer.json"
+#define HUB_EXPORTED_TOKENIZER "onnx/tokenizer.json"
+
 enum {
     TEXT_DEFAULT_MAX_TOKENS = 8192, /* For a folder whose files give no limit. */
 };

@@ -18,12 +18,18 @@ static bool has_entry(const char *path)
     return lstat(path, &attributes) == 0;
 }
 
-bool hub_folder_has_tokenizer(const char *folder)
+static bool holds(const char *folder, const char *name)
 {
     char path[PATH_MAX];
 
-    return (size_t)snprintf(path, sizeof path, "%s/" HUB_TOKENIZER_NAME, folder) < sizeof path &&
-           has_entry(path);
+    return (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path && has_entry(path);
+}
+
+/* config.json tells a hub folder from a folder of models, one of which is named "onnx". */
+bool hub_folder_has_tokenizer(const char *folder)
+{
+    return holds(folder, HUB_TOKENIZER) ||
+           (holds(folder, HUB_EXPORTED_TOKENIZER) && holds(folder, "config.json"));
 }
 
 static status *read_file(void *context, const char *name, size_t limit_bytes, struct text *out_content)
@@ -45,6 +51,10 @@ status *hub_folder_read(struct file_set *files, const char *folder, struct text_
     const char *path;
 
     *out_text = NULL;
-    TRY(file_set_add(files, folder, HUB_TOKENIZER_NAME, &path));
-    return has_entry(path) ? text_model_read(&(struct hub_files){ read_file, &context }, out_text) : NULL;
+    TRY(file_set_add(files, folder, HUB_TOKENIZER, &path));
+    if (!has_entry(path))
+        TRY(file_set_add(files, folder, HUB_EXPORTED_TOKENIZER, &path));
+    if (!hub_folder_has_tokenizer(folder))
+        return NULL;
+    return text_model_read(&(struct hub_files){ read_file, &context }, out_text);
 }

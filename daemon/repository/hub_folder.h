@@ -4,8 +4,6 @@
 #include "daemon/models/text_model.h"
 #include "daemon/repository/file_set.h"
 
-#define HUB_TOKENIZER_NAME "tokenizer.json"
-
 /* Whether the folder has a tokeniser, if only as a link that leads nowhere. */
 bool hub_folder_has_tokenizer(const char *folder);
 

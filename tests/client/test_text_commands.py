@@ -79,6 +79,8 @@ def test_asyncio_loads_a_folder_and_serves_many_callers(daemon, folders):
 
 def test_inferctl_loads_a_folder_and_embeds(daemon, folders, tmp_path):
     assert daemon.ctl("load", "e", folders / "embedder").returncode == 0
+    described = " ".join(daemon.ctl("info", "e").stdout.split())
+    assert 'text kind embedder max tokens 24 prompt query "left: "' in described
     expected = EMBEDDER.vectors(LINES)
     assert_near(json.loads(daemon.ctl("embed", "e", "--json", *LINES).stdout), expected)
     printed = daemon.ctl("embed", "e", input="\ufeff" + "\r\n".join(LINES) + "\r\n").stdout
@@ -117,6 +119,11 @@ def test_inferctl_benches_a_file_of_texts(server, tmp_path, what, over_http):
         assert server.ctl("bench", *what, *options).returncode == 0
         assert client.stats()["requests"]["completed"] > before + 1
     assert "it is a classifier" in server.ctl("bench", "classifier", *options).stderr
+
+
+def test_inferctl_benches_a_folder(daemon, folders):
+    options = ["--texts", "-", "--seconds", 0.1, "--json"]
+    assert json.loads(daemon.ctl("bench", folders / "embedder", *options, input="a").stdout)["answers"] > 0
 
 
 def test_the_search_example_runs(server, tmp_path):

@@ -192,7 +192,7 @@ const struct command command_bench = {
     .operands = "MODEL[:WEIGHT]... [NAME=FILE.npy]...",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .summary = "Measure throughput and latency under load; a MODEL may be a FILE.onnx",
+    .summary = "Measure throughput and latency under load; a MODEL may be a FILE.onnx or a ./FOLDER",
     .options =
         (const struct command_option[]){
             { "clients", "N",

@@ -52,7 +52,8 @@ static status *add_subject(struct workload *workload, const char *operand, const
         return USAGE("the weight in \"%s\" must be above 0", operand);
     workload->total_weight += subject->weight;
     TRY_ALLOC(subject->label = strndup(operand, colon - operand));
-    if (ends_with(subject->label, ".onnx"))
+    if (ends_with(subject->label, ".onnx") ||
+        (strchr(subject->label, '/') && access(subject->label, F_OK) == 0))
         TRY(load_file(workload, subject, arguments));
     if (workload->texts.count)
         return NULL;

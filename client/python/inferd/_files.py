@@ -86,10 +86,12 @@ def _find_graph(folder: str) -> str:
 
 def _hub_names(folder: str) -> list[str]:
     """What the daemon may want of a hub folder. A link that leads nowhere counts, so that it is reported."""
-    if not os.path.lexists(os.path.join(folder, "tokenizer.json")):
+    places = ["tokenizer.json", "onnx/tokenizer.json"]
+    tokenizers = [name for name in places if os.path.lexists(os.path.join(folder, name))]
+    if not tokenizers:
         return []
     configs = ["config.json", "tokenizer_config.json", "sentence_bert_config.json"]
-    names = ["tokenizer.json", "modules.json", "config_sentence_transformers.json", *configs]
+    names = [tokenizers[0], "modules.json", "config_sentence_transformers.json", *configs]
     try:
         modules = [module for module in os.listdir(folder) if not module.startswith(".")]
     except OSError as error:

@@ -37,6 +37,25 @@ def test_a_layout_is_served_under_its_folders_name(start_daemon, tmp_path, folde
         assert client.info("m")["text"]["kind"] == "embedder"
 
 
+def test_the_tokenizer_may_lie_beside_the_graph(start_daemon, tmp_path):
+    folder = EMBEDDER.write(tmp_path / "m")
+    (folder / "tokenizer.json").rename(folder / "onnx/tokenizer.json")
+    daemon = start_daemon("--models", folder)
+    with daemon.client() as client:
+        client.load("from-python", folder)
+        assert daemon.ctl("load", "from-c", folder).returncode == 0
+        for name in "m", "from-python", "from-c":
+            assert_near(client.embed(name, TEXTS), EMBEDDER.vectors(TEXTS))
+
+
+def test_a_model_named_onnx_does_not_hide_its_neighbours(start_daemon, tmp_path):
+    for name in "onnx", "other":
+        EMBEDDER.write(tmp_path / name, "model.onnx")
+    with start_daemon("--models", tmp_path).client() as client:
+        for name in "onnx", "other":
+            assert_near(client.embed(name, TEXTS), EMBEDDER.vectors(TEXTS))
+
+
 def test_dense_layers_and_a_prompt_that_is_not_pooled(client, load):
     weight = np.random.default_rng(0).normal(size=(5, WIDTH)).astype("f")
     prompts = {"prompts": {"q": "the ferry "}, "default_prompt_name": "q"}

@@ -111,7 +111,7 @@ def test_info_and_health(server):
     ("path", "body", "status", "fragment"),
     [
         ("/embed", b'{"inputs": ["a", "b\xff"]}', 422, "text 1"),
-        ("/embed", b'{"inputs": "\\ud800"}', 422, "line 1"),
+        ("/embed", b'{"inputs": "\\ud800"}', 422, "half of a surrogate pair"),
         ("/embed", b'{"inputs": ', 422, "line 1"),
         ("/embed", {"inputs": []}, 422, "empty list"),
         ("/embed", {"input": "a"}, 422, 'no "inputs"'),
