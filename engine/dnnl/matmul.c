@@ -61,6 +61,21 @@ static dnnl_status_t describe_matrix(const struct matmul *matmul, enum element e
                                                 dnnl_type_of(element), strides + skipped);
 }
 
+static dnnl_status_t describe_a(const struct matmul *matmul, dnnl_memory_desc_t *out_layout)
+{
+    enum element element = matmul->element == ELEMENT_I8 ? ELEMENT_U8 : matmul->element;
+    const dnnl_dim_t dims[DNNL_MAX_NDIMS + 1] = { matmul->batch, matmul->m, matmul->k };
+
+    /* Given the strides of a single row, oneDNN takes it for a transposed matrix. On AVX-512 it then cuts a
+     * long K in other places, and the row rounds otherwise than among others. */
+    if (matmul->m == 1 && matmul->batch == 0)
+        return dnnl_memory_desc_create_with_tag(out_layout, 2, dims + 1, dnnl_type_of(element),
+                                                dnnl_format_tag_any);
+    return describe_matrix(matmul, element, dims,
+                           (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->a_batch_stride, matmul->a_stride, 1 },
+                           out_layout);
+}
+
 static status *describe_with(const struct matmul *matmul, const_dnnl_memory_desc_t b, dnnl_engine_t engine,
                              dnnl_primitive_attr_t attributes, dnnl_primitive_desc_t *out_description)
 {
@@ -68,10 +83,7 @@ static status *describe_with(const struct matmul *matmul, const_dnnl_memory_desc
     SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t bias = NULL;
     SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t c = NULL;
 
-    TRY_DNNL(describe_matrix(matmul, matmul->element == ELEMENT_I8 ? ELEMENT_U8 : matmul->element,
-                             (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->batch, matmul->m, matmul->k },
-                             (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->a_batch_stride, matmul->a_stride, 1 },
-                             &a));
+    TRY_DNNL(describe_a(matmul, &a));
     TRY_DNNL(describe_matrix(
         matmul, matmul->c_element, (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->batch, matmul->m, matmul->n },
         (dnnl_dim_t[DNNL_MAX_NDIMS + 1]){ matmul->c_batch_stride, matmul->c_stride, 1 }, &c));
