@@ -208,23 +208,30 @@ bool box_is_finite(const struct method_job *job, const struct block *block, int6
     return true;
 }
 
-/* Stages one row of taps for `count` outputs that lie side by side. */
+/* Stages one row of taps for `count` outputs that lie side by side, to rows that are `stride` apart. */
 static void gather_run(struct row row, const struct window_axis *axis, int64_t first, int64_t count,
-                       int64_t stride_bytes)
+                       int64_t stride)
 {
-    int64_t pixel_bytes = row.to.stride * element_bytes(row.to.element);
-    bool is_verbatim = row.from.data && row.from.element == row.to.element &&
-                       row.from.stride == row.to.stride && (axis->dilation == 1 || axis->taps == 1);
+    struct pixels to = { row.to.data, row.to.element, stride };
+    bool taps_adjoin =
+        row.from.data && row.from.stride == row.to.stride && (axis->dilation == 1 || axis->taps == 1);
 
-    for (int64_t output = first; output < first + count; output++) {
-        int64_t x = window_start(axis, output);
+    for (int64_t done = 0; done < count;) {
+        int64_t x = window_start(axis, first + done);
+        int64_t inside = 1;
 
-        if (is_verbatim && x >= 0 && x + axis->taps <= axis->input)
-            memcpy(row.to.data, (const char *)row.from.data + x * pixel_bytes,
-                   (size_t)(axis->taps * pixel_bytes));
-        else
+        row.to.data = pixels_at(to, done, 0).data;
+        if (taps_adjoin && x >= 0 && x + axis->taps <= axis->input) {
+            struct pixels from = pixels_at(row.from, x, 0);
+
+            from.stride *= axis->stride;
+            inside = MIN(count - done, (axis->input - axis->taps - x) / axis->stride + 1);
+            SIMD_PICK(pixels_copy)
+            (pixels_at(to, done, 0), from, inside, axis->taps * row.to.stride, row.shift);
+        } else {
             stage_run(&row, axis, x, axis->dilation, 0, axis->taps);
-        row.to.data = (char *)row.to.data + stride_bytes;
+        }
+        done += inside;
     }
 }
 
@@ -243,7 +250,7 @@ void box_gather_taps(const struct method_job *job, struct span pixels, int64_t g
                 input_row(job, place.image, window_source(&axes[0], false, place.at[0], tap / axes[1].taps),
                           window_source(&axes[1], false, place.at[1], tap % axes[1].taps), group);
             row.to.data = pixels_at(rows, done, tap * axes[2].taps * row.to.stride).data;
-            gather_run(row, &axes[2], place.at[2], count, rows.stride * element_bytes(rows.element));
+            gather_run(row, &axes[2], place.at[2], count, rows.stride);
         }
         done += count;
     }

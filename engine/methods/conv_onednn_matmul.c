@@ -11,18 +11,20 @@ enum {
     MIN_GROUP_COLUMNS = 16,
     /* A call costs about a microsecond, so shallow layers take wider tiles, and then taller blocks. */
     TILE_BYTES = 256 << 10,
+    COLUMN_QUANTUM = 32, /* Two vectors of AVX-512 still fill the multipliers. */
     BLOCK_ROWS = 96,
-    MAX_BLOCK_ROWS = 384,
+    MAX_BLOCK_ROWS = 768,
     TALL_BLOCK_BYTES = 192 << 10, /* Of A and C. They stay in L2. */
     MIN_TALL_BLOCKS = 4,
     MAX_BLOCK_ELEMENTS = 1 << 20,
-    SLICE_QUANTUM = 8,
+    LEAST_SLICE_ROWS = 8,
 };
 
 struct detail {
     struct matmul_tiles tiles;
     int64_t row_blocks;
     int64_t block_rows; /* The last block has from half as many to half more. */
+    int64_t slice_rows; /* Likewise one of the heights. */
     bool gathers;
     bool has_post_ops; /* Otherwise the sums go to the scratch. */
     struct activation late_activation;
@@ -35,11 +37,10 @@ struct detail {
 
 static int64_t tile_width(const struct filter *filter)
 {
-    int64_t quantum = isa_in_use == ISA_AVX512 ? 64 : 32; /* oneDNN's blocks of columns. */
     int64_t column_bytes = filter_depth(filter) * element_bytes(filter->element);
     int64_t count = divide_up(filter->columns, round_up(divide_up(TILE_BYTES, column_bytes), 64));
 
-    return round_up(divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1), quantum);
+    return round_up(divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1), COLUMN_QUANTUM);
 }
 
 static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
@@ -119,6 +120,25 @@ static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t row_byte
     return MATMUL_ROW_QUANTUM * depth <= MAX_BLOCK_ELEMENTS ? MATMUL_ROW_QUANTUM : 1;
 }
 
+/* A slice takes one call, and so does half a block, which is what two threads mostly make of one. */
+static status *plan_slices(struct method_plan *plan, struct detail *detail, int64_t rows,
+                           const struct op_env *env, struct arena *arena)
+{
+    struct matmul_tiles *tiles = &detail->tiles;
+
+    plan->grid = grid_new(detail->row_blocks * plan->filter.groups, tiles->count,
+                          tiles->rounds_by_height ? 1 : rows, LEAST_SLICE_ROWS);
+    detail->slice_rows = 1;
+    if (plan->grid.slices == 1)
+        return NULL;
+    detail->slice_rows = matmul_tiles_height(rows / plan->grid.slices);
+    plan->grid.slices = rows / detail->slice_rows;
+    /* It divides all greater heights, so it makes up whatever they leave of some slices. */
+    TRY(matmul_tiles_hold(tiles, LEAST_SLICE_ROWS, env, arena));
+    TRY(matmul_tiles_hold(tiles, detail->slice_rows, env, arena));
+    return matmul_tiles_hold(tiles, matmul_tiles_height(rows / 2), env, arena);
+}
+
 static status *plan_matmul(struct method_plan *plan, const struct op_env *env, struct arena *arena)
 {
     const struct filter *filter = &plan->filter;
@@ -141,10 +161,7 @@ static status *plan_matmul(struct method_plan *plan, const struct op_env *env, s
     int64_t rows = MAX(first_rows, last_rows);
     TRY(matmul_tiles_hold(tiles, first_rows, env, arena));
     TRY(matmul_tiles_hold(tiles, last_rows, env, arena));
-    plan->grid = grid_new(detail->row_blocks * filter->groups, tiles->count,
-                          tiles->rounds_by_height ? 1 : MIN(first_rows, last_rows), SLICE_QUANTUM);
-    if (plan->grid.slices > 1)
-        TRY(matmul_tiles_hold(tiles, SLICE_QUANTUM, env, arena));
+    TRY(plan_slices(plan, detail, MIN(first_rows, last_rows), env, arena));
 
     detail->sums_offset = align_up(tiles->scratchpad_bytes, BUFFER_ALIGNMENT);
     detail->row_sums_offset =
@@ -227,7 +244,7 @@ static status *run(const struct method_job *shared_job, struct unit_range range)
     for (struct piece piece; grid_next(&plan->grid, &range, &piece);) {
         int64_t group = piece.block % filter->groups;
         struct span block = block_rows(plan, piece.block / filter->groups);
-        struct span rows = piece_rows(&plan->grid, &piece, block.count, SLICE_QUANTUM);
+        struct span rows = piece_rows(&plan->grid, &piece, block.count, detail->slice_rows);
         struct pixels a = pixels_at(open_block(&job, block, group, piece.opens, scratch), rows.first, 0);
 
         for (int64_t tile = piece.first_tile; tile < piece.end_tile; tile++) {

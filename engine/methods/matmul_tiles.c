@@ -17,7 +17,7 @@ enum {
     SQUARE = 16,
 };
 
-static const int64_t heights[MATMUL_HEIGHT_COUNT] = { 384, 192, 96, 64, 48, 32, 16, 8, 4, 2, 1 };
+static const int64_t heights[MATMUL_HEIGHT_COUNT] = { 768, 384, 192, 96, 64, 48, 32, 16, 8, 4, 2, 1 };
 
 static uint8_t sign_flip(const struct filter *filter)
 {
@@ -174,6 +174,15 @@ static status *hold_height(struct matmul_tiles *tiles, bool last, int index, con
     return NULL;
 }
 
+int64_t matmul_tiles_height(int64_t rows)
+{
+    int index = 0;
+
+    while (heights[index] > rows)
+        index++;
+    return heights[index];
+}
+
 status *matmul_tiles_hold(struct matmul_tiles *tiles, int64_t rows, const struct op_env *env,
                           struct arena *arena)
 {
@@ -192,10 +201,17 @@ status *matmul_tiles_run(const struct matmul_tiles *tiles, int64_t tile, int64_t
 {
     const struct matmul *matmul = &tiles->matmul;
     const struct primitive *const *primitives = tiles->primitives[(tile + 1) % tiles->count == 0];
+    int64_t calls[MATMUL_HEIGHT_COUNT] = { 0 };
 
     operands.weights = (const char *)operands.weights + (size_t)tile * tiles->tile_bytes;
-    for (int index = 0; index < MATMUL_HEIGHT_COUNT; index++) {
-        for (int64_t height = heights[index]; primitives[index] && rows >= height; rows -= height) {
+    for (int index = 0; index < MATMUL_HEIGHT_COUNT; index++)
+        for (; primitives[index] && rows >= heights[index]; rows -= heights[index])
+            calls[index]++;
+    if (rows > 0)
+        return status_new(STATUS_INTERNAL, "the plan holds no primitive for the last rows");
+    /* The first call waits for the weights, so it is the one that would be too short to fill the pipes. */
+    for (int index = MATMUL_HEIGHT_COUNT - 1; index >= 0; index--) {
+        for (int64_t height = heights[index]; calls[index] > 0; calls[index]--) {
             TRY(primitive_run(primitives[index], &operands));
             operands.source =
                 (const char *)operands.source + height * matmul->a_stride * element_bytes(matmul->element);
@@ -203,5 +219,5 @@ status *matmul_tiles_run(const struct matmul_tiles *tiles, int64_t tile, int64_t
                 (char *)operands.destination + height * matmul->c_stride * element_bytes(matmul->c_element);
         }
     }
-    return rows == 0 ? NULL : status_new(STATUS_INTERNAL, "the plan holds no primitive for the last rows");
+    return NULL;
 }

@@ -9,7 +9,7 @@
 #include "engine/methods/method.h"
 
 enum {
-    MATMUL_HEIGHT_COUNT = 11,
+    MATMUL_HEIGHT_COUNT = 12,
     MATMUL_ROW_QUANTUM = 16, /* Its multiples take the fewest heights, and fill the tiles of AMX. */
 };
 
@@ -42,6 +42,9 @@ static inline size_t matmul_tiles_bytes(const struct matmul_tiles *tiles, const 
 status *matmul_tiles_pack(const struct matmul_tiles *tiles, const struct filter *filter,
                           const struct op_env *env, const struct filter_weights *weights, void *packed,
                           int32_t *out_sums);
+
+/* The most rows that one call takes, of a positive count. */
+int64_t matmul_tiles_height(int64_t rows);
 
 /* Has the arena hold the primitives for so many rows. The caller has set the strides, the type of C and the
  * post-ops of tiles->matmul. */

@@ -204,6 +204,20 @@ SIMD_INLINE void tile_finish(struct tile *tile, enum element out, int rows, int 
     }
 }
 
+/* A shallow tile would wait for these lines about as long as it multiplies. */
+SIMD_INLINE void tile_prefetch(struct pixels pixels, enum element element, int rows, int vectors,
+                               int64_t first)
+{
+    const char *line = (const char *)pixels.data + first * pixels.stride * element_bytes(element);
+
+    UNROLLED
+    for (int row = 0; row < rows; row++, line += pixels.stride * element_bytes(element)) {
+        UNROLLED
+        for (int64_t at = 0; at < vectors * LANES * element_bytes(element); at += 64)
+            __builtin_prefetch(line + at);
+    }
+}
+
 /* Edges and mixed types finish from memory, which keeps the unrolled code small. */
 static __attribute__((noinline)) void finish_spilled(const struct slice *slice, int64_t first, int64_t rows)
 {
@@ -218,6 +232,8 @@ SIMD_INLINE void multiply_tiles(enum element element, int rows, int vectors, str
     for (; first < end; first += rows) {
         struct tile tile;
 
+        if (!element_is_integer(element) && slice->store == STORE_FINISHED)
+            tile_prefetch(slice->finish.out, element, rows, vectors, first);
         tile_start(&tile, element, rows, vectors, slice, first);
         tile_multiply(&tile, element, rows, vectors, slice, first);
         if (element == ELEMENT_F32)

@@ -1,6 +1,8 @@
 #include "engine/kernels/gemm/simd_pixels.h"
 #include "engine/kernels/simd/activation.h"
 
+#include <math.h>
+
 SIMD_INLINE void convert_as(void *to, enum element to_element, const void *from, enum element from_element,
                             int64_t count, float shift)
 {
@@ -40,15 +42,48 @@ static void convert(struct pixels to, struct pixels from, int64_t count, float s
         convert_as(to.data, to.element, from.data, from.element, count, shift);
 }
 
+/* The last piece of a row overlaps the one before it. */
+SIMD_INLINE void copy_in_pieces(struct pixels to, struct pixels from, int64_t count, int64_t bytes,
+                                size_t piece)
+{
+    int64_t last = bytes - (int64_t)piece;
+
+    for (int64_t pixel = 0; pixel < count; pixel++, to = pixels_at(to, 1, 0), from = pixels_at(from, 1, 0)) {
+        for (int64_t at = 0; at < last; at += (int64_t)piece)
+            memcpy((char *)to.data + at, (const char *)from.data + at, piece);
+        memcpy((char *)to.data + last, (const char *)from.data + last, piece);
+    }
+}
+
+/* The taps of a first layer are so few bytes that a call of memcpy() would cost more than their products. */
+static void copy_rows(struct pixels to, struct pixels from, int64_t count, int64_t channels)
+{
+    int64_t size = element_bytes(to.element);
+    int64_t bytes = channels * size;
+
+    to = (struct pixels){ to.data, ELEMENT_U8, to.stride * size };
+    from = (struct pixels){ from.data, ELEMENT_U8, from.stride * size };
+    if (bytes >= (int64_t)sizeof(vf))
+        copy_in_pieces(to, from, count, bytes, sizeof(vf));
+    else if (bytes >= 16)
+        copy_in_pieces(to, from, count, bytes, 16);
+    else if (bytes >= 4)
+        copy_in_pieces(to, from, count, bytes, 4);
+    else if (bytes > 0)
+        copy_in_pieces(to, from, count, bytes, 1);
+}
+
 void SIMD_NAME(pixels_copy)(struct pixels to, struct pixels from, int64_t count, int64_t channels,
                             float shift)
 {
     if (to.stride == channels && from.stride == channels) {
         convert(to, from, count * channels, shift);
-        return;
+    } else if (to.element == from.element && shift == 0) {
+        copy_rows(to, from, count, channels);
+    } else {
+        for (int64_t pixel = 0; pixel < count; pixel++)
+            convert(pixels_at(to, pixel, 0), pixels_at(from, pixel, 0), channels, shift);
     }
-    for (int64_t pixel = 0; pixel < count; pixel++)
-        convert(pixels_at(to, pixel, 0), pixels_at(from, pixel, 0), channels, shift);
 }
 
 enum {
@@ -137,6 +172,26 @@ SIMD_INLINE void activate_with(enum activation_kind kind, struct pixels pixels, 
         activate_as(pixels, ELEMENT_F32, count, channels, activation);
 }
 
+/* Clamps to [0, high] without widening. As signed integers, positive bf16 keep their order with NaN above
+ * them all, and negative NaN lie between -infinity and zero. The compiler makes vectors of this loop. */
+static void rectify_bf16(struct pixels pixels, int64_t count, int64_t channels, float high)
+{
+    const int16_t infinity = 0x7f80;
+    int16_t most = (int16_t)(vf_round_to_bf16(vf_splat(high))[0] >> 16);
+
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        int16_t *row = (int16_t *)pixels.data + pixel * pixels.stride;
+
+        for (int64_t index = 0; index < channels; index++) {
+            int16_t bits = row[index];
+            int16_t positive = MAX(bits, (int16_t)0);
+            int16_t clamped = MIN(positive, most);
+
+            row[index] = (int16_t)(bits & INT16_MAX) > infinity ? bits : clamped;
+        }
+    }
+}
+
 /* The kinds that follow most layers of some network get a loop of their own, with no branch in it. */
 void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t channels,
                                 struct activation activation)
@@ -145,7 +200,12 @@ void SIMD_NAME(pixels_activate)(struct pixels pixels, int64_t count, int64_t cha
         channels *= count;
         count = 1;
     }
-    if (activation.kind == ACTIVATION_RELU)
+    if (pixels.element == ELEMENT_BF16 && activation.kind == ACTIVATION_RELU)
+        rectify_bf16(pixels, count, channels, INFINITY);
+    else if (pixels.element == ELEMENT_BF16 && activation.kind == ACTIVATION_CLIP && activation.alpha == 0 &&
+             activation.beta > 0)
+        rectify_bf16(pixels, count, channels, activation.beta);
+    else if (activation.kind == ACTIVATION_RELU)
         activate_with(ACTIVATION_RELU, pixels, count, channels, activation);
     else if (activation.kind == ACTIVATION_CLIP)
         activate_with(ACTIVATION_CLIP, pixels, count, channels, activation);

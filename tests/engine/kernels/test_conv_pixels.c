@@ -58,6 +58,21 @@ static void for_each_tail(void (*check)(enum element element, int64_t channels))
     }
 }
 
+/* Rows that overlap in the source, as the taps of neighbouring outputs do, to rows with gaps. */
+static void check_copy_of_rows(enum element element, int64_t channels)
+{
+    size_t bytes = (size_t)(channels * element_bytes(element));
+    struct pixels from = { random_pixels(element, 1, channels + 2).data, element, 1 };
+    struct pixels to = { random_pixels(element, 1, 3 * channels + 2).data, element, channels + 1 };
+    uint8_t *gap = pixels_at(to, 0, channels).data;
+
+    *gap = 77;
+    SIMD_PICK(pixels_copy)(to, from, 3, channels, 0);
+    for (int64_t row = 0; row < 3; row++)
+        assert_memory_equal(pixels_at(to, row, 0).data, pixels_at(from, row, 0).data, bytes);
+    assert_int_equal(*gap, 77);
+}
+
 static void check_copy(enum element element, int64_t channels)
 {
     bool integer = element_is_integer(element);
@@ -71,6 +86,7 @@ static void check_copy(enum element element, int64_t channels)
     ASSERT_FORMS_AGREE(from, 3, pixels_fill, from, 3 * channels, 3);
     ASSERT_FORMS_AGREE(mixed, channels * 4, pixels_interleave, mixed, planar, channels * 4, channels * 4,
                        planes, 0);
+    check_copy_of_rows(element, channels);
 }
 
 static void check_depthwise(enum element element, int64_t channels)

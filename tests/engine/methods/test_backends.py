@@ -24,6 +24,7 @@ LAYERS = {
     "dilated transposed": ("ConvTranspose", [1, 24, 9, 10], [24, 20, 3, 3], {"dilations": [2, 2]}),
 }
 every_layer = pytest.mark.parametrize("layer", LAYERS)
+every_precision = pytest.mark.parametrize("precision", ["f32", "bf16"])
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
 
@@ -126,15 +127,37 @@ def test_a_new_size_of_image_packs_nothing(client, layer):
 
 
 @every_backend
-def test_the_count_of_threads_changes_no_bit(start_daemon, backend):
+@every_layer
+def test_bf16_stays_close_on_either_backend(client, layer, backend):
+    graph = one_layer(Draw([9]), layer)
+    (result,) = run(client, graph, kernels=backend, precision="bf16")
+    np.testing.assert_allclose(result, run_onnxruntime(graph)[0], atol=0.08)
+
+
+@every_backend
+@every_precision
+def test_the_count_of_threads_changes_no_bit(start_daemon, backend, precision):
     graphs = [one_layer(Draw([6]), layer) for layer in LAYERS]
     results = []
     for threads in (1, 3, 7):
         with start_daemon("--threads", threads, "--kernels", backend).client() as client:
-            results.append([run(client, graph)[0] for graph in graphs])
+            results.append([run(client, graph, precision=precision)[0] for graph in graphs])
     for layer, alone, *shared in zip(LAYERS, *results):
         for each in shared:
             np.testing.assert_array_equal(each, alone, layer)
+
+
+@pytest.mark.parametrize("shape", [[3, 24, 41, 47], [1, 1100, 7, 7], [1, 40, 10, 13]])
+def test_onednn_multiplies_any_run_of_a_blocks_slices(start_daemon, shape):
+    draw = Draw([10])
+    graph = single("Conv", draw.array(shape), constant(draw_weights(draw, [150, shape[1], 1, 1])))
+    results = []
+    for threads in (1, 2, 5, 11):
+        with start_daemon("--threads", threads, "--kernels", "onednn").client() as client:
+            results.append(run(client, graph)[0])
+    assert_close(results[0], run_onnxruntime(graph)[0], 1e-4, 1e-4)
+    for each in results[1:]:
+        np.testing.assert_array_equal(each, results[0])
 
 
 @every_backend
@@ -186,6 +209,19 @@ def test_post_ops_keep_nan_and_infinity(client, layer, activation):
         (expected,) = run(client, graph, kernels="own", optimize="none")
         assert np.isnan(expected).any()
         assert_close(run(client, graph, kernels="onednn")[0], expected, 1e-4, 1e-4)
+
+
+@every_backend
+@pytest.mark.parametrize("high", [6, 0.3, np.inf])
+def test_bf16_clamps_keep_nan_and_infinity(client, backend, high):
+    values = np.array([np.nan, -np.nan, np.inf, -np.inf, -3, 0, 0.25, 5, 7, 2**100], "float32")
+    graph = Graph()
+    x = graph.input(np.tile(values, 7).reshape(1, 1, 7, 10))
+    y = graph.node("Conv", x, np.ones([37, 1, 1, 1], "float32"))
+    bounds = np.array([0, high], "float32")
+    graph.output(graph.node("Relu", y) if high == np.inf else graph.node("Clip", y, *bounds))
+    (result,) = run(client, graph, kernels=backend, precision="bf16")
+    np.testing.assert_allclose(result, np.broadcast_to(values.clip(*bounds), result.shape), rtol=2**-8)
 
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "ConvInteger"])
