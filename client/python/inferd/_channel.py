@@ -42,6 +42,7 @@ _USUAL_START = struct.Struct("<8sQ8sQ8sQ")
 _USUAL_MARKS = wire.FIELD.pack(wire.TAG_QUEUE_NS, 8), wire.FIELD.pack(wire.TAG_COMPUTE_NS, 8)
 _MAX_USUAL_REPLIES = 64
 
+SYSTEM_SOCKET = "/run/inferd/inferd.sock"
 SocketPath = str | os.PathLike[str] | None
 
 
@@ -49,10 +50,10 @@ def socket_paths(given: SocketPath) -> list[str]:
     if path := given or os.environ.get("INFERD_SOCKET"):
         return [os.fspath(path)]
     runtime = os.environ.get("XDG_RUNTIME_DIR")
-    return [f"{runtime}/inferd.sock"] * bool(runtime) + ["/run/inferd/inferd.sock"]
+    return [f"{runtime}/inferd.sock"] * bool(runtime) + [SYSTEM_SOCKET]
 
 
-def _dial(paths: Sequence[str], blocking: bool) -> socket.socket:
+def dial(paths: Sequence[str], blocking: bool) -> socket.socket:
     errors = []
     for path in paths:
         try:
@@ -125,7 +126,7 @@ class Channel:
     alive: ClassVar[dict[int, weakref.ref[Channel]]] = {}
 
     def __init__(self, paths: Sequence[str], blocking: bool) -> None:
-        self.socket = _dial(paths, blocking)
+        self.socket = dial(paths, blocking)
         self.pid = os.getpid()
         self.failure: tuple[str, str] | None = None  # The message and code that ended the connection.
         self.ids = itertools.count(HELLO_ID + 1)
