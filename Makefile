@@ -18,6 +18,7 @@ include mk/sources.mk
 include mk/products.mk
 include mk/tests.mk
 include mk/install.mk
+include mk/wheels.mk
 include mk/checks.mk
 include mk/demo.mk
 

@@ -39,7 +39,7 @@ COMMA := ,
 install_text = sed $(foreach name,VERSION BINDIR SYSCONFDIR LOCALSTATEDIR DOCDIR PC_PREFIX PC_LIBDIR PC_RPATH,\
 	-e 's|@$(name)@|$($(name))|g') $(1) | install -Dm644 /dev/stdin '$(DESTDIR)$(2)'
 
-.PHONY: install deb wheel test-package test-systemd
+.PHONY: install deb test-package test-systemd
 
 install: installed-parts ## Install under PREFIX (default /usr/local); honours DESTDIR
 	$(Q)install -Dm755 -t '$(DESTDIR)$(BINDIR)' $(INSTALLED_PROGRAMS)
@@ -73,13 +73,8 @@ deb: installed-parts deps-deb ## Build build/inferd_VERSION_ARCH.deb
 		UNITDIR=/lib/systemd/system
 	@packaging/debian/build.sh build/deb $(VERSION) $(DEB)
 
-wheel: deps-test ## Build the Python client's wheel in build/
-	@rm -rf build/wheel && mkdir -p build && cp -r client/python build/wheel
-	@$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build ./build/wheel
-	@ls build/*.whl
-
-test-package: all deb wheel deps-lintian ## Check the package, and installs from a git URL
+test-package: all deb wheel deps-package ## Check the package, the wheels, and installs from a git URL
 	@$(PYTHON) -m pytest -q --tb=short --timeout=1800 tests/packaging/release
 
-test-systemd: deb wheel deps-systemd ## Run the package under a real systemd (needs root)
-	@tests/systemd/boot.sh $(DEB) build/inferd-*.whl
+test-systemd: deb client-wheel deps-systemd ## Run the package under a real systemd (needs root)
+	@tests/systemd/boot.sh $(DEB) build/inferd-$(VERSION)-*.whl

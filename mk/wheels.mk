@@ -1,0 +1,27 @@
+# The two wheels: inferd, the Python client, and inferd_server, the programs with their libraries.
+
+.PHONY: wheel client-wheel server-wheel
+wheel: client-wheel server-wheel ## Build the wheels of the Python client and of the server in build/
+	@ls build/*-$(VERSION)-*.whl
+
+client-wheel: deps-test
+	@rm -rf build/wheel && mkdir -p build && cp -r client/python build/wheel
+	@$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build ./build/wheel
+
+# The programs are compiled again, by conda-forge's GCC against its old glibc and its libraries. The system
+# adds cJSON, llhttp and libsystemd's header. Only those are linked into WHEEL_OUT/lib, to keep its libc out.
+WHEEL_TOOLS := $(INFERD_CACHE)/venv-wheel
+WHEEL_OUT := build/manylinux
+WHEEL_PROGRAMS := $(WHEEL_OUT)/install/inferd $(WHEEL_OUT)/install/inferctl
+SYSTEM_LIBDIR = /usr/lib/$(shell $(CC) -print-multiarch)
+
+server-wheel: deps-wheel
+	@mkdir -p $(WHEEL_OUT)/lib
+	@ln -sf -t $(WHEEL_OUT)/lib $(wildcard $(SYSTEM_LIBDIR)/libcjson.so* $(SYSTEM_LIBDIR)/libllhttp.so*)
+	@ln -sf $(WHEEL_TOOLS)/lib/libsystemd.so.0 $(WHEEL_OUT)/lib/libsystemd.so
+	@PATH="$$PATH:$(WHEEL_TOOLS)/bin" $(MAKE) $(WHEEL_PROGRAMS) OUT=$(WHEEL_OUT) CC=$(ARCH)-conda-linux-gnu-gcc \
+		LINKER= CFLAGS= CPPFLAGS='-isystem $(WHEEL_TOOLS)/include -idirafter /usr/include' \
+		LDFLAGS='-L$(WHEEL_TOOLS)/lib -L$(WHEEL_OUT)/lib -Wl,-rpath-link,$(WHEEL_TOOLS)/lib'
+	@$(WHEEL_TOOLS)/bin/python packaging/wheel/build.py --version $(VERSION) --programs $(WHEEL_PROGRAMS) \
+		--libraries $(DNNL_PREFIX)/lib $(WHEEL_TOOLS)/lib $(WHEEL_OUT)/lib \
+		--compiled-in $(LLHTTP_SOURCE_DIR:%=%/llhttp.c) --tree $(WHEEL_OUT)/tree --destination build
