@@ -1,6 +1,7 @@
 """What `make install` leaves works wherever it is moved."""
 
 import json
+import platform
 import re
 
 import pytest
@@ -15,6 +16,17 @@ def test_programs_find_their_libraries_inside_the_tree_or_the_system(installed):
         assert found["libdnnl.so.3"].startswith(str(installed))
         assert all(path.startswith((str(installed), "/lib", "/usr/lib")) for path in found.values()), found
         assert [name for name in found if re.match("lib[gi]?omp", name)] == ["libgomp.so.1"]
+
+
+@pytest.mark.skipif(
+    platform.freedesktop_os_release().get("VERSION_CODENAME") != "bookworm", reason="the image is of bookworm"
+)
+def test_the_container_installs_each_library_that_the_programs_need(installed):
+    needed = re.findall(r"NEEDED\s+(lib\S+)", run("objdump", "-p", *(installed / "bin").iterdir()))
+    system = {f"*/{name}" for name in needed if not (installed / "lib/inferd" / name).exists()}
+    listing = run("dpkg-query", "--search", *system)
+    packages = set(re.findall(rf"(?m)^([^:]+):.*lib/{platform.machine()}-linux-gnu/", listing))
+    assert packages - set((ROOT / "packaging/container/Containerfile").read_text().split()) == {"libc6"}
 
 
 def test_the_library_needs_only_libc_and_exports_only_its_interface(installed):
