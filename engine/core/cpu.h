@@ -53,3 +53,9 @@ bool cpu_has_amx(void);      /* And the kernel has let this process use it. */
 #else
 #define SIMD_NAME(name) name##_portable
 #endif
+
+/* GCC has it from version 12. The kernels shuffle only vectors of one size, which the older builtin can. */
+#if !__has_builtin(__builtin_shufflevector)
+#define LANE_NUMBERS(a) __typeof__(((a) == (a))[0]) __attribute__((vector_size(sizeof(a))))
+#define __builtin_shufflevector(a, b, ...) __builtin_shuffle(a, b, (LANE_NUMBERS(a)){ __VA_ARGS__ })
+#endif
