@@ -4,6 +4,7 @@
 CALLERS_CACHE := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),$(wildcard ~$(SUDO_USER)/.cache/inferd))
 export INFERD_CACHE ?= $(or $(CALLERS_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferd)
 VENV := $(INFERD_CACHE)/venv-test
+WHEEL_TOOLS := $(INFERD_CACHE)/venv-wheel
 PYTHON := $(VENV)/bin/python
 
 # The libraries that the tests compare with would otherwise report their use to their makers.

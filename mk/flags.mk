@@ -1,6 +1,6 @@
-# Compiler and linker flags for the chosen VARIANT: plain, asan, tsan, fuzz, coverage or wide.
+# Compiler and linker flags for the chosen VARIANT: plain, asan, tsan, fuzz, coverage, wide or manylinux.
 
-VARIANTS := asan tsan fuzz coverage wide
+VARIANTS := asan tsan fuzz coverage wide manylinux
 VARIANT ?= plain
 OUT ?= $(if $(filter plain,$(VARIANT)),build,build/$(VARIANT))
 
@@ -30,25 +30,33 @@ INSTRUMENT := -fsanitize=fuzzer-no-link,address,undefined $(UNDEFINED)
 INSTRUMENT_SIMD := -fno-sanitize=fuzzer-no-link,undefined
 else ifeq ($(VARIANT),wide)
 INSTRUMENT := -DAVX512_MODEL
+else ifeq ($(VARIANT),manylinux)
+# The wheel's programs, against conda-forge's old glibc and its libraries. See mk/wheels.mk.
+override CC := $(ARCH)-conda-linux-gnu-gcc
+export PATH := $(PATH):$(WHEEL_TOOLS)/bin
+MORE_HEADERS := -isystem $(WHEEL_TOOLS)/include -idirafter /usr/include
+MORE_LIBRARIES := -L$(WHEEL_TOOLS)/lib -L$(OUT)/lib -Wl,-rpath-link,$(WHEEL_TOOLS)/lib
+LINKER :=
 else ifneq ($(VARIANT),plain)
 $(error VARIANT is "$(VARIANT)"; expected plain or one of: $(VARIANTS))
 endif
 
-ifneq ($(VARIANT),plain)
+ifneq ($(filter-out plain manylinux,$(VARIANT)),)
 OPTIMIZE := -O1
 OPTIMIZE_SIMD := -O1
 HARDENING :=
 endif
 
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wno-psabi
-# Older clangs call a variable unused that exists only for its clean-up. GCC and clang-tidy judge the code.
+# Older Clangs call a variable unused that exists only for its clean-up. GCC and clang-tidy judge the code.
+WARNINGS += $(if $(findstring clang,$(PLAIN_CC)),-Wno-unused-variable -Wno-missing-braces -Wno-pass-failed)
 WARNINGS += $(if $(filter fuzz,$(VARIANT)),-w,$(if $(or $(WERROR),$(CI)),-Werror))
 
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -Iclient/include \
 	-isystem $(DNNL_PREFIX)/include $(if $(LLHTTP_SOURCE_DIR),-isystem /usr/share/include/llhttp)
 CODEGEN := -g1 -pipe -pthread -fno-math-errno -fno-trapping-math -ffp-contract=fast -fwrapv
 COMPILE = $(CC) $(LANGUAGE) $(CODEGEN) $(OPENMP) $(OPTIMIZE) $(HARDENING) $(INSTRUMENT) $(WARNINGS) \
-	$(PIC) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+	$(PIC) $(MORE_HEADERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 PIC := -fPIE
 
 SIMD_SETS := portable $(if $(filter x86_64,$(ARCH)),avx2 avx512)
@@ -66,10 +74,12 @@ OTHER_SETS := $(foreach set,$(filter-out $(CPU_SET),$(SIMD_SETS)),%.$(set).o)
 borrowed_by_asan = $(filter $(OTHER_SETS),$(1))
 borrowed_by_fuzz = $(filter $(OTHER_SETS) client/inferctl/%,$(1))
 borrowed_by_tsan = $(filter client/inferctl/% engine/kernels/% engine/onnx/% engine/ops/% engine/passes/%,$(1))
+# Kernels use nothing of glibc's that has changed. So the wheel has the very ones that were tested and timed.
+borrowed_by_manylinux = $(filter $(foreach set,$(SIMD_SETS),%.$(set).o),$(1))
 borrowed_by_wide = $(filter-out %.avx512.o engine/core/cpu.o,$(1))
 
 LINKER ?= $(if $(shell command -v ld.lld),-fuse-ld=lld)
-LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(LDFLAGS)
+LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--build-id $(MORE_LIBRARIES) $(LDFLAGS)
 
 # DT_RPATH, unlike DT_RUNPATH, also serves the libraries' own dependencies and outranks
 # LD_LIBRARY_PATH. So oneDNN and our code always get the same libgomp.

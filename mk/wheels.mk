@@ -8,20 +8,17 @@ client-wheel: deps-test
 	@rm -rf build/wheel && mkdir -p build && cp -r client/python build/wheel
 	@$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build ./build/wheel
 
-# The programs are compiled again, by conda-forge's GCC against its old glibc and its libraries. The system
-# adds cJSON, llhttp and libsystemd's header. Only those are linked into WHEEL_OUT/lib, to keep its libc out.
-WHEEL_TOOLS := $(INFERD_CACHE)/venv-wheel
+# The system adds cJSON, llhttp and libsystemd's header to conda-forge's packages. Those libraries get links in
+# a folder of their own, where the linker cannot come across the system's libc.
 WHEEL_OUT := build/manylinux
 WHEEL_PROGRAMS := $(WHEEL_OUT)/install/inferd $(WHEEL_OUT)/install/inferctl
 SYSTEM_LIBDIR = /usr/lib/$(shell $(CC) -print-multiarch)
 
-server-wheel: deps-wheel
+server-wheel: deps-wheel all
 	@mkdir -p $(WHEEL_OUT)/lib
 	@ln -sf -t $(WHEEL_OUT)/lib $(wildcard $(SYSTEM_LIBDIR)/libcjson.so* $(SYSTEM_LIBDIR)/libllhttp.so*)
 	@ln -sf $(WHEEL_TOOLS)/lib/libsystemd.so.0 $(WHEEL_OUT)/lib/libsystemd.so
-	@PATH="$$PATH:$(WHEEL_TOOLS)/bin" $(MAKE) $(WHEEL_PROGRAMS) OUT=$(WHEEL_OUT) CC=$(ARCH)-conda-linux-gnu-gcc \
-		LINKER= CFLAGS= CPPFLAGS='-isystem $(WHEEL_TOOLS)/include -idirafter /usr/include' \
-		LDFLAGS='-L$(WHEEL_TOOLS)/lib -L$(WHEEL_OUT)/lib -Wl,-rpath-link,$(WHEEL_TOOLS)/lib'
+	@$(MAKE) VARIANT=manylinux $(WHEEL_PROGRAMS)
 	@$(WHEEL_TOOLS)/bin/python packaging/wheel/build.py --version $(VERSION) --programs $(WHEEL_PROGRAMS) \
 		--libraries $(DNNL_PREFIX)/lib $(WHEEL_TOOLS)/lib $(WHEEL_OUT)/lib \
 		--compiled-in $(LLHTTP_SOURCE_DIR:%=%/llhttp.c) --tree $(WHEEL_OUT)/tree --destination build
