@@ -64,16 +64,23 @@ SIMD_DECLARE(cell_kernel, cell_gru, );
 /* The last state times GRU's reset gate. */
 SIMD_DECLARE(cell_kernel, cell_gru_reset, );
 
-/* products[state * product_stride + row] = the dot product of a state and a row of `weights`, all of
- * `length`. It packs nothing, which makes it faster than a general product for a few states. */
-struct dots {
+/* The hidden units whose weights are packed together. */
+enum {
+    STRETCH_UNITS = 32
+};
+
+/* From at most STRETCH_UNITS rows of `hidden` weights to panels that hold STRETCH_UNITS * hidden. */
+SIMD_DECLARE(void, stretch_pack, (float *panels, const float *weights, int64_t units, int64_t hidden));
+
+/* States times the packed weights of one stretch, for gates that follow each other. */
+struct stretch_product {
     const float *states;
-    int64_t state_count;
-    const float *weights;
-    int64_t row_count;
-    int64_t length;
-    float *products;
+    int64_t rows;
+    int64_t hidden;
+    const float *panels;
+    int64_t gates;
+    float *products; /* Each row gets STRETCH_UNITS for each gate. */
     int64_t product_stride;
 };
 
-SIMD_DECLARE(void, dot_rows, (const struct dots *dots));
+SIMD_DECLARE(void, stretch_multiply, (const struct stretch_product *product));

@@ -1,5 +1,6 @@
 #include "engine/kernels/gemm/recurrent.h"
 
+#include "engine/kernels/gemm/simd_tile.h"
 #include "engine/kernels/simd/trigonometry.h"
 
 static __attribute__((noinline)) vf apply_rare(struct gate_function function, vf x)
@@ -75,7 +76,7 @@ SIMD_INLINE vf open_gate(const struct cell *cell, int64_t gate, int64_t at, vf m
                     cell->peepholes ? sum + load_gate(cell, cell->peepholes, gate, at) * memory : sum);
 }
 
-void SIMD_NAME(cell_lstm)(const struct cell *cell)
+SIMD_INLINE void advance_lstm(const struct cell *cell)
 {
     enum {
         INPUT,
@@ -91,10 +92,34 @@ void SIMD_NAME(cell_lstm)(const struct cell *cell)
 
         memory = kept * memory + admitted * activate(cell, 1, from_both(cell, CANDIDATE, at));
         vf_store_part(cell->memory + at, memory, cell->count - at);
+    }
+    /* A second loop halves the chain of results that wait for each other. */
+    for (int64_t at = 0; at < cell->count; at += LANES) {
+        vf memory = vf_load_part(cell->memory + at, cell->count - at);
+
         vf_store_part(cell->next + at,
                       open_gate(cell, OUTPUT, at, memory) * apply(cell->rule->functions[2], memory),
                       cell->count - at);
     }
+}
+
+/* The usual cell is compiled with its functions and its size known, which leaves no branch between gates. */
+void SIMD_NAME(cell_lstm)(const struct cell *cell)
+{
+    static const struct cell_rule usual = { { { GATE_SIGMOID }, { GATE_TANH }, { GATE_TANH } }, INFINITY };
+    const struct cell_rule *rule = cell->rule;
+    struct cell known = *cell;
+
+    if (cell->count != STRETCH_UNITS || cell->peepholes || rule->couples_gates || rule->clip != usual.clip ||
+        rule->functions[0].kind != GATE_SIGMOID || rule->functions[1].kind != GATE_TANH ||
+        rule->functions[2].kind != GATE_TANH) {
+        advance_lstm(cell);
+        return;
+    }
+    known.rule = &usual;
+    known.count = STRETCH_UNITS;
+    known.peepholes = NULL;
+    advance_lstm(&known);
 }
 
 void SIMD_NAME(cell_gru_reset)(const struct cell *cell)
@@ -122,104 +147,88 @@ void SIMD_NAME(cell_gru)(const struct cell *cell)
     }
 }
 
+/* ---- The product. A panel is [hidden][TILE_COLUMNS]. ---- */
+
 enum {
-    TILE_SUMS = 12,
-    TILE_STATES = 3,
-    QUAD = 4,
-    LINE_FLOATS = 16,
+    /* Fewer rows take several panels at once, to have sums enough in flight. */
+    FEWEST_TILE_ROWS = 4,
+    MAX_PANELS = 4,
 };
 
-typedef float quad __attribute__((vector_size(QUAD * 4)));
-
-SIMD_INLINE quad fold_to_quad(vf vector)
+void SIMD_NAME(stretch_pack)(float *panels, const float *weights, int64_t units, int64_t hidden)
 {
-    union {
-        vf whole;
-        quad parts[LANES / QUAD];
-    } split = { vector };
-    quad sum = split.parts[0];
+    memset(panels, 0, (size_t)(STRETCH_UNITS * hidden) * sizeof *panels);
+    for (int64_t unit = 0; unit < units; unit++) {
+        float *column = panels + unit / TILE_COLUMNS * hidden * TILE_COLUMNS + unit % TILE_COLUMNS;
 
-    for (int part = 1; part < LANES / QUAD; part++)
-        sum += split.parts[part];
-    return sum;
+        for (int64_t at = 0; at < hidden; at++)
+            column[at * TILE_COLUMNS] = weights[unit * hidden + at];
+    }
 }
 
-SIMD_INLINE quad add_pairs(quad a, quad b)
+SIMD_INLINE void multiply_panels(const struct stretch_product *product, int rows, int64_t first, int panels)
 {
-    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
-}
+    const int64_t hidden = product->hidden;
+    const float *weights = product->panels + first * hidden * TILE_COLUMNS;
+    vf sums[FEWEST_TILE_ROWS - 1][MAX_PANELS * TILE_VECTORS] = { 0 };
 
-/* The sum of each of four vectors, in half the instructions of four vf_sum(). */
-SIMD_INLINE quad sum_each(const vf *vectors)
-{
-    return add_pairs(add_pairs(fold_to_quad(vectors[0]), fold_to_quad(vectors[1])),
-                     add_pairs(fold_to_quad(vectors[2]), fold_to_quad(vectors[3])));
-}
-
-SIMD_INLINE void add_products(vf *sums, const float *states, int64_t state_count, const float *weights,
-                              int64_t row_count, int64_t length, int64_t count)
-{
+    for (int64_t at = 0; at < hidden; at++, weights += TILE_COLUMNS) {
 #pragma GCC unroll 8
-    for (int64_t row = 0; row < row_count; row++) {
-        vf weight = vf_load_part(weights + row * length, count);
+        for (int64_t vector = 0; vector < panels * TILE_VECTORS; vector++) {
+            vf weight = vf_load(weights + vector / TILE_VECTORS * hidden * TILE_COLUMNS +
+                                vector % TILE_VECTORS * LANES);
 
 #pragma GCC unroll 3
-        for (int64_t state = 0; state < state_count; state++)
-            sums[state * row_count + row] += weight * vf_load_part(states + state * length, count);
+            for (int row = 0; row < rows; row++)
+                sums[row][vector] += product->states[row * hidden + at] * weight;
+        }
     }
-}
-
-/* `row_count` is 1 or a multiple of four. */
-SIMD_INLINE void dot_tile(const struct dots *dots, int64_t first_state, int64_t state_count,
-                          int64_t first_row, int64_t row_count)
-{
-    int64_t length = dots->length;
-    const float *states = dots->states + first_state * length;
-    const float *weights = dots->weights + first_row * length;
-    vf sums[TILE_SUMS] = { 0 };
-    int64_t at = 0;
-
-    for (; at + LANES <= length; at += LANES) {
-        /* The rows are too short for the hardware to see streams in them, but the next tile is one run. */
-        for (int64_t ahead = 0; state_count == 1 && ahead < row_count * LANES; ahead += LINE_FLOATS)
-            __builtin_prefetch(weights + row_count * (length + at) + ahead, 0, 2);
-        add_products(sums, states + at, state_count, weights + at, row_count, length, LANES);
-    }
-    if (at < length)
-        add_products(sums, states + at, state_count, weights + at, row_count, length, length - at);
 #pragma GCC unroll 3
-    for (int64_t sum = 0; sum < state_count * row_count; sum += MIN(row_count, QUAD)) {
-        float *to = dots->products + (first_state + sum / row_count) * dots->product_stride + first_row +
-                    sum % row_count;
+    for (int row = 0; row < rows; row++) {
+        float *to = product->products + row * product->product_stride + first * TILE_COLUMNS;
 
-        if (row_count == 1)
-            *to = vf_sum(sums[sum]);
-        else
-            memcpy(to, (quad[]){ sum_each(sums + sum) }, sizeof(quad));
+#pragma GCC unroll 8
+        for (int64_t vector = 0; vector < panels * TILE_VECTORS; vector++)
+            vf_store(to + vector * LANES, sums[row][vector]);
     }
 }
 
-SIMD_INLINE void dot_all_states(const struct dots *dots, int64_t first_row, int64_t row_count)
+SIMD_INLINE void multiply_few_rows(const struct stretch_product *product, int rows, int64_t panels)
 {
-    int64_t state = 0;
+    int64_t first = 0;
 
-    for (; state + TILE_STATES <= dots->state_count; state += TILE_STATES)
-        dot_tile(dots, state, TILE_STATES, first_row, row_count);
-    if (dots->state_count - state == 2)
-        dot_tile(dots, state, 2, first_row, row_count);
-    else if (dots->state_count - state == 1)
-        dot_tile(dots, state, 1, first_row, row_count);
+    for (; rows == 1 && panels - first >= MAX_PANELS; first += MAX_PANELS)
+        multiply_panels(product, rows, first, MAX_PANELS);
+    if (rows == 1 && panels - first == 3) {
+        multiply_panels(product, rows, first, 3);
+        return;
+    }
+    for (; panels - first >= 2; first += 2)
+        multiply_panels(product, rows, first, 2);
+    if (first < panels)
+        multiply_panels(product, rows, first, 1);
 }
 
-void SIMD_NAME(dot_rows)(const struct dots *dots)
+void SIMD_NAME(stretch_multiply)(const struct stretch_product *product)
 {
-    const int64_t lone_rows = 8; /* Enough independent sums to hide the latency of an addition. */
-    int64_t row = 0;
+    int64_t panels = product->gates * STRETCH_UNITS / TILE_COLUMNS;
 
-    for (; dots->state_count == 1 && row + lone_rows <= dots->row_count; row += lone_rows)
-        dot_tile(dots, 0, 1, row, lone_rows);
-    for (; row + QUAD <= dots->row_count; row += QUAD)
-        dot_all_states(dots, row, QUAD);
-    for (; row < dots->row_count; row++)
-        dot_all_states(dots, row, 1);
+    if (product->rows == 1)
+        multiply_few_rows(product, 1, panels);
+    else if (product->rows == 2)
+        multiply_few_rows(product, 2, panels);
+    else if (product->rows == 3)
+        multiply_few_rows(product, 3, panels);
+    for (int64_t panel = 0; product->rows >= FEWEST_TILE_ROWS && panel < panels; panel++) {
+        struct tile_operands operands = {
+            .a = { product->states, product->hidden, 1 },
+            .b = product->panels + panel * product->hidden * TILE_COLUMNS,
+            .b_row_stride = TILE_COLUMNS,
+            .depth = product->hidden,
+            .c = product->products + panel * TILE_COLUMNS,
+            .c_row_stride = product->product_stride,
+        };
+
+        multiply_tiles(&operands, product->rows, TILE_VECTORS);
+    }
 }

@@ -3,7 +3,6 @@
 #include "engine/ops/recurrent/recurrence.h"
 
 #include "base/parallel.h"
-#include "engine/kernels/gemm/sgemm.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>
@@ -16,16 +15,17 @@ enum {
 };
 
 enum {
-    STRETCH_UNITS = 32,
     BLOCK_ROWS = 96,
-    GEMM_FROM_ROWS = 48, /* Below this, packing the weights costs more than it gains. */
+    LINE_FLOATS = 16,
+    PRODUCT_STRIDE = LSTM_GATES * STRETCH_UNITS,
 };
 
 /* A shorter step does not pay for the barrier after it. */
 #define THREADS_FROM_STEP_NS 3e3
 
 /* The temporary holds three tensors of [directions, batch, hidden]: the state before and after a step, which
- * take turns, and LSTM's memory or GRU's state after its reset gate. */
+ * take turns, and LSTM's memory or GRU's state after its reset gate. Weights that are not constant are packed
+ * behind them. */
 enum {
     PLANE_EXTRA = 2,
     PLANE_COUNT,
@@ -42,14 +42,23 @@ struct geometry {
 struct task {
     const struct op_call *call;
     float *planes;
-    void *scratch;
+    const float *panels;
+    float *products;
     int64_t step;
+    int64_t stretch; /* Counts through the directions. */
     int64_t direction;
     int64_t first_unit;
     int64_t units;
     int64_t first_row;
     int64_t rows;
 };
+
+static const struct tensor *weights_of(const struct op_call *call)
+{
+    const struct recurrence_params *params = call->params;
+
+    return params->packed ? &params->packed_from : op_input(call, RECURRENT_WEIGHTS);
+}
 
 static status *infer(struct op_call *call)
 {
@@ -58,21 +67,22 @@ static status *infer(struct op_call *call)
     const struct shape *projected = &call->inputs[RECURRENT_INPUT].shape;
     enum dtype dtype = call->inputs[RECURRENT_INPUT].dtype;
 
-    REQUIRE(op_input(call, RECURRENT_WEIGHTS), "R is missing");
+    REQUIRE(weights_of(call), "R is missing");
     TRY(expect_real(&call->inputs[RECURRENT_INPUT], "X"));
     for (size_t index = 0; index < RECURRENT_INPUT_COUNT; index++) {
         if (index != RECURRENT_LENGTHS)
-            TRY(expect_dtype(op_input(call, index), roles[index], dtype));
+            TRY(expect_dtype(index == RECURRENT_WEIGHTS ? weights_of(call) : op_input(call, index),
+                             roles[index], dtype));
     }
     REQUIRE(projected->rank == 3, "X has rank %d; expected 3", projected->rank);
 
-    int64_t hidden = tensor_dim_from_end(&call->inputs[RECURRENT_WEIGHTS], 1);
+    int64_t hidden = tensor_dim_from_end(weights_of(call), 1);
     int64_t directions = params->directions;
     int64_t rows = params->gates * hidden;
     struct shape state = SHAPE(directions, projected->dims[1], hidden);
     REQUIRE(params->hidden_size == 0 || params->hidden_size == hidden,
             "hidden_size is %" PRId64 ", but R has %" PRId64 " columns", params->hidden_size, hidden);
-    TRY(expect_shape(&call->inputs[RECURRENT_WEIGHTS], "R", SHAPE(directions, rows, hidden)));
+    TRY(expect_shape(weights_of(call), "R", SHAPE(directions, rows, hidden)));
     REQUIRE(projected->dims[2] == directions * rows, "W has %" PRId64 " rows; expected %" PRId64,
             projected->dims[2], directions * rows);
     TRY(expect_shape(op_input(call, RECURRENT_BIAS), "B", SHAPE(directions, 2 * rows)));
@@ -87,8 +97,14 @@ static status *infer(struct op_call *call)
     return NULL;
 }
 
+static size_t planes_bytes(const struct geometry *geometry)
+{
+    return align_up((size_t)geometry->plane * PLANE_COUNT * sizeof(float), BUFFER_ALIGNMENT);
+}
+
 static status *lower(struct op_call *call)
 {
+    const struct recurrence_params *params = call->params;
     const struct shape *shape = &call->outputs[0].shape;
     struct geometry *geometry;
 
@@ -98,13 +114,14 @@ static status *lower(struct op_call *call)
     *geometry =
         (struct geometry){ shape->dims[0], shape->dims[2], shape->dims[3], shape_product(shape, 1, 4) };
 
-    double weights = (double)tensor_count(&call->inputs[RECURRENT_WEIGHTS]);
+    double weights = (double)tensor_count(weights_of(call));
     double step_flops = 2 * weights * (double)geometry->batch;
     double plane_ns = (double)geometry->plane * COST_SCALAR_NS;
     call->flops = step_flops * (double)geometry->steps;
-    call->temporary_bytes = (size_t)geometry->plane * PLANE_COUNT * sizeof(float);
-    call->scratch_bytes = GEMM_SCRATCH_BYTES + sizeof(float) * BLOCK_ROWS * LSTM_GATES * STRETCH_UNITS;
-    op_add_phase(call, OP_SERIAL, 1, plane_ns);
+    call->temporary_bytes =
+        planes_bytes(geometry) + (params->packed ? 0 : recurrence_packed_bytes(params, geometry->hidden));
+    call->scratch_bytes = sizeof(float[BLOCK_ROWS][PRODUCT_STRIDE]);
+    op_add_phase(call, OP_SERIAL, 1, plane_ns + (params->packed ? 0 : weights * COST_SCALAR_NS));
     op_add_phase(call, OP_OWN_THREADS, geometry->steps,
                  step_flops * COST_FLOP_NS + 2 * weights * COST_BYTE_NS + 3 * plane_ns);
     op_add_phase(call, OP_SERIAL, 1, plane_ns);
@@ -138,6 +155,13 @@ status *recurrence_check_length(int64_t length, int64_t steps)
     return NULL;
 }
 
+static float *find_panels(const struct op_call *call, void *temporary)
+{
+    const struct recurrence_params *params = call->params;
+
+    return params->packed ? params->packed->data : (char *)temporary + planes_bytes(call->state);
+}
+
 static status *start(const struct op_call *call, float *planes)
 {
     const struct geometry *geometry = call->state;
@@ -147,6 +171,8 @@ static status *start(const struct op_call *call, float *planes)
     copy_or_clear(planes, optional_floats(call, RECURRENT_STATE, 0), geometry->plane);
     copy_or_clear(planes + PLANE_EXTRA * geometry->plane, optional_floats(call, RECURRENT_MEMORY, 0),
                   geometry->plane);
+    if (op_input(call, RECURRENT_WEIGHTS))
+        recurrence_pack(call->params, &call->inputs[RECURRENT_WEIGHTS], find_panels(call, planes));
     return NULL;
 }
 
@@ -175,108 +201,129 @@ static float *find_state(const struct task *task, int64_t plane, int64_t row)
            (task->direction * geometry->batch + row) * geometry->hidden;
 }
 
-static float *find_products(const struct task *task, int64_t row, int64_t gate)
+static void multiply_gates(const struct task *task, int64_t first, int64_t count, int64_t plane)
 {
-    float *products = (float *)((char *)task->scratch + GEMM_SCRATCH_BYTES);
-
-    return products + ((row - task->first_row) * LSTM_GATES + gate) * STRETCH_UNITS;
-}
-
-static void multiply_gate(const struct task *task, int64_t gate, int64_t plane)
-{
-    const struct recurrence_params *params = task->call->params;
     int64_t hidden = ((const struct geometry *)task->call->state)->hidden;
-    int64_t first_weight = ((task->direction * params->gates + gate) * hidden + task->first_unit) * hidden;
-    struct dots dots = {
+    struct stretch_product product = {
         .states = find_state(task, plane, task->first_row),
-        .state_count = task->rows,
-        .weights = tensor_at(&task->call->inputs[RECURRENT_WEIGHTS], first_weight),
-        .row_count = task->units,
-        .length = hidden,
-        .products = find_products(task, task->first_row, gate),
-        .product_stride = (int64_t)LSTM_GATES * STRETCH_UNITS,
+        .rows = task->rows,
+        .hidden = hidden,
+        .panels = task->panels + recurrence_panels_offset(task->call->params, hidden, task->stretch, first),
+        .gates = count,
+        .products = task->products + first * STRETCH_UNITS,
+        .product_stride = PRODUCT_STRIDE,
     };
 
-    if (task->rows < GEMM_FROM_ROWS) {
-        SIMD_PICK(dot_rows)(&dots);
-        return;
-    }
-
-    struct gemm gemm = {
-        task->rows,    task->units,         hidden, { dots.states, hidden, 1 }, { dots.weights, 1, hidden },
-        dots.products, dots.product_stride, 1
-    };
-    SIMD_PICK(gemm_f32)(&gemm, task->scratch);
+    SIMD_PICK(stretch_multiply)(&product);
 }
 
-static struct cell find_cell(const struct task *task, int64_t row, int64_t time)
+/* What the task's rows have in common. */
+static struct cell find_cell(const struct task *task)
 {
     const struct op_call *call = task->call;
     const struct recurrence_params *params = call->params;
-    const struct geometry *geometry = call->state;
-    int64_t gate_units = params->gates * geometry->hidden;
-    int64_t projection = (time * geometry->batch + row) * params->directions + task->direction;
+    int64_t hidden = ((const struct geometry *)call->state)->hidden;
+    int64_t gate_units = params->gates * hidden;
     int64_t unit = task->first_unit;
 
     return (struct cell){
         .rule = &params->rules[task->direction],
         .count = task->units,
-        .gate_stride = geometry->hidden,
-        .projected = tensor_at(&call->inputs[RECURRENT_INPUT], projection * gate_units + unit),
+        .gate_stride = hidden,
         .input_bias = optional_floats(call, RECURRENT_BIAS, 2 * task->direction * gate_units + unit),
         .recurrent_bias =
             optional_floats(call, RECURRENT_BIAS, (2 * task->direction + 1) * gate_units + unit),
-        .peepholes =
-            optional_floats(call, RECURRENT_PEEPHOLES, 3 * task->direction * geometry->hidden + unit),
-        .recurrent = find_products(task, row, 0),
+        .peepholes = optional_floats(call, RECURRENT_PEEPHOLES, 3 * task->direction * hidden + unit),
         .recurrent_stride = STRETCH_UNITS,
-        .last = find_state(task, task->step % 2, row) + unit,
-        .next = find_state(task, 1 - task->step % 2, row) + unit,
-        .memory = find_state(task, PLANE_EXTRA, row) + unit,
     };
 }
 
+/* Where a row of the batch stands at the task's step. */
+struct place {
+    bool ended;
+    const float *projected;
+    float *result;
+};
+
+static struct place find_place(const struct task *task, int64_t row)
+{
+    const struct op_call *call = task->call;
+    const struct recurrence_params *params = call->params;
+    const struct geometry *geometry = call->state;
+    int64_t length = row_length(call, row);
+    bool reversed = task->step < length && (params->starts_reversed || task->direction == 1);
+    int64_t time = reversed ? length - 1 - task->step : task->step;
+    int64_t projection = (time * geometry->batch + row) * params->directions + task->direction;
+    int64_t result = (time * params->directions + task->direction) * geometry->batch + row;
+
+    return (struct place){
+        .ended = task->step >= length,
+        .projected = (const float *)call->inputs[RECURRENT_INPUT].data +
+                     projection * params->gates * geometry->hidden + task->first_unit,
+        .result = (float *)call->outputs[0].data + result * geometry->hidden + task->first_unit,
+    };
+}
+
+/* These lines are scattered, and can arrive during the product. */
+static inline __attribute__((always_inline)) void prefetch_place(const struct place *place,
+                                                                 const struct cell *cell, int64_t gates)
+{
+    for (int64_t unit = 0; unit < cell->count; unit += LINE_FLOATS) {
+        for (int64_t gate = 0; gate < gates; gate++)
+            __builtin_prefetch(place->projected + gate * cell->gate_stride + unit);
+        __builtin_prefetch(place->result + unit);
+    }
+}
+
 /* A row that has ended keeps its state, and its results are zero. */
-static void advance_row(const struct task *task, int64_t row, bool only_reset)
+static void advance_row(const struct task *task, struct cell *cell, const struct place *place, int64_t row,
+                        bool only_reset)
 {
     const struct recurrence_params *params = task->call->params;
     const struct geometry *geometry = task->call->state;
-    int64_t length = row_length(task->call, row);
-    bool ended = task->step >= length;
-    bool reversed = !ended && (params->starts_reversed || task->direction == 1);
-    int64_t time = reversed ? length - 1 - task->step : task->step;
-    struct cell cell = find_cell(task, row, time);
+    float *state = find_state(task, 0, row) + task->first_unit;
 
+    cell->projected = place->projected;
+    cell->recurrent = task->products + (row - task->first_row) * PRODUCT_STRIDE;
+    cell->last = state + task->step % 2 * geometry->plane;
+    cell->next = state + (1 - task->step % 2) * geometry->plane;
+    cell->memory = state + PLANE_EXTRA * geometry->plane;
     if (only_reset) {
-        cell.next = cell.memory;
-        SIMD_PICK(cell_gru_reset)(&cell);
+        cell->next = cell->memory;
+        SIMD_PICK(cell_gru_reset)(cell);
         return;
     }
-    if (ended)
-        copy_or_clear(cell.next, cell.last, cell.count);
+    if (place->ended)
+        copy_or_clear(cell->next, cell->last, cell->count);
     else if (params->gates == LSTM_GATES)
-        SIMD_PICK(cell_lstm)(&cell);
+        SIMD_PICK(cell_lstm)(cell);
     else if (params->gates == GRU_GATES)
-        SIMD_PICK(cell_gru)(&cell);
+        SIMD_PICK(cell_gru)(cell);
     else
-        SIMD_PICK(cell_rnn)(&cell);
-
-    int64_t place = time * geometry->plane + (cell.last - task->planes) % geometry->plane;
-    copy_or_clear(tensor_at(&task->call->outputs[0], place), ended ? NULL : cell.next, cell.count);
+        SIMD_PICK(cell_rnn)(cell);
+    copy_or_clear(place->result, place->ended ? NULL : cell->next, cell->count);
 }
 
 static void run_task(const struct task *task, bool only_reset)
 {
     const struct recurrence_params *params = task->call->params;
+    struct cell cell = find_cell(task);
+    struct place places[BLOCK_ROWS];
 
-    for (int64_t gate = 0; gate < params->gates; gate++) {
-        if (!recurrence_resets_first(params) || only_reset == (gate == GRU_RESET))
-            multiply_gate(task, gate,
-                          recurrence_resets_first(params) && gate == GRU_CANDIDATE ? PLANE_EXTRA
-                                                                                   : task->step % 2);
+    for (int64_t row = 0; row < task->rows; row++) {
+        places[row] = find_place(task, task->first_row + row);
+        prefetch_place(&places[row], &cell, params->gates);
+    }
+    if (!recurrence_resets_first(params)) {
+        multiply_gates(task, 0, params->gates, task->step % 2);
+    } else if (only_reset) {
+        multiply_gates(task, GRU_RESET, 1, task->step % 2);
+    } else {
+        multiply_gates(task, GRU_UPDATE, 1, task->step % 2);
+        multiply_gates(task, GRU_CANDIDATE, 1, PLANE_EXTRA);
     }
     for (int64_t row = task->first_row; row < task->first_row + task->rows; row++)
-        advance_row(task, row, only_reset);
+        advance_row(task, &cell, &places[row - task->first_row], row, only_reset);
 }
 
 static void run_share(struct task *task, int64_t first, int64_t end, bool only_reset)
@@ -286,10 +333,9 @@ static void run_share(struct task *task, int64_t first, int64_t end, bool only_r
 
     for (int64_t index = first; index < end; index++) {
         /* Odd steps go backwards, and so begin with the weights that are still in the cache. */
-        int64_t stretch = task->step % 2 ? end - 1 - (index - first) : index;
-
-        task->direction = stretch / stretches;
-        task->first_unit = stretch % stretches * STRETCH_UNITS;
+        task->stretch = task->step % 2 ? end - 1 - (index - first) : index;
+        task->direction = task->stretch >= stretches;
+        task->first_unit = (task->stretch - task->direction * stretches) * STRETCH_UNITS;
         task->units = MIN(geometry->hidden - task->first_unit, STRETCH_UNITS);
         for (task->first_row = 0; task->first_row < geometry->batch; task->first_row += BLOCK_ROWS) {
             task->rows = MIN(geometry->batch - task->first_row, BLOCK_ROWS);
@@ -303,8 +349,8 @@ static void run_steps(const struct op_call *call, const struct op_work *work, in
     const struct recurrence_params *params = call->params;
     int64_t stretches =
         params->directions * divide_up(((const struct geometry *)call->state)->hidden, STRETCH_UNITS);
-    struct task task = { call, work->temporary,
-                         (char *)work->scratch + (size_t)thread * call->scratch_bytes };
+    struct task task = { call, work->temporary, find_panels(call, work->temporary),
+                         (float *)((char *)work->scratch + (size_t)thread * call->scratch_bytes) };
 
     for (task.step = work->begin; task.step < work->end; task.step++) {
         for (int stage = recurrence_resets_first(params) ? 0 : 1; stage < 2; stage++) {
@@ -352,6 +398,8 @@ static const struct op op_recurrence = {
     .private_inputs = OP_INPUT(RECURRENT_LENGTHS),
     .params_bytes = sizeof(struct recurrence_params),
     .parse = recurrence_parse,
+    .prepare = recurrence_prepare,
+    .release = recurrence_release,
     .infer = infer,
     .lower = lower,
     .run = run,

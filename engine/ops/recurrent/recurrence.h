@@ -30,6 +30,10 @@ struct recurrence_params {
     bool starts_reversed;
     int64_t hidden_size; /* 0 if it is left to the weights. */
     struct cell_rule rules[2];
+
+    /* Constant weights of f32 are packed on loading. */
+    struct buffer *packed;
+    struct tensor packed_from; /* Without its data. */
 };
 
 status *recurrence_parse(const struct node *node, void *storage);
@@ -39,6 +43,18 @@ static inline bool recurrence_resets_first(const struct recurrence_params *param
 {
     return params->gates == GRU_GATES && !params->rules[0].linear_before_reset;
 }
+
+/* Weights in panels, by direction, then by stretch of hidden units, then by gate. */
+static inline int64_t recurrence_panels_offset(const struct recurrence_params *params, int64_t hidden,
+                                               int64_t stretch, int64_t gate)
+{
+    return (stretch * params->gates + gate) * STRETCH_UNITS * hidden;
+}
+
+size_t recurrence_packed_bytes(const struct recurrence_params *params, int64_t hidden);
+void recurrence_pack(const struct recurrence_params *params, const struct tensor *weights, float *panels);
+status *recurrence_prepare(struct node *node, const struct op_env *env);
+void recurrence_release(void *params);
 
 status *recurrence_check_length(int64_t length, int64_t steps);
 

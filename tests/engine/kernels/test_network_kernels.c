@@ -160,25 +160,31 @@ static void check_blend(int64_t count)
     }
 }
 
-static void check_dots(int64_t length)
+static void check_stretch(int64_t hidden)
 {
-    int64_t states = random_between(1, 8);
-    int64_t rows = random_between(1, 9);
-    struct dots dots = { guarded_random_floats(states * length, 1),
-                         states,
-                         guarded_random_floats(rows * length, 1),
-                         rows,
-                         length,
-                         guarded_floats(states * rows),
-                         rows };
+    int64_t rows = random_between(1, 10);
+    int64_t gates = random_between(1, 4);
+    int64_t units = random_between(1, STRETCH_UNITS);
+    const float *weights = guarded_random_floats(gates * units * hidden, 1);
+    float *panels = guarded_floats(gates * STRETCH_UNITS * hidden);
+    struct stretch_product product = { guarded_random_floats(rows * hidden, 1),
+                                       rows,
+                                       hidden,
+                                       panels,
+                                       gates,
+                                       guarded_floats(rows * gates * STRETCH_UNITS),
+                                       gates * STRETCH_UNITS };
 
-    SIMD_PICK(dot_rows)(&dots);
-    for (int64_t index = 0; index < states * rows; index++) {
+    for (int64_t gate = 0; gate < gates; gate++, panels += STRETCH_UNITS * hidden)
+        SIMD_PICK(stretch_pack)(panels, weights + gate * units * hidden, units, hidden);
+    SIMD_PICK(stretch_multiply)(&product);
+    for (int64_t index = 0; index < rows * gates * units; index++) {
+        int64_t row = index / (gates * units);
         double sum = 0;
 
-        for (int64_t at = 0; at < length; at++)
-            sum += (double)dots.states[index / rows * length + at] * dots.weights[index % rows * length + at];
-        assert_near(dots.products[index], sum);
+        for (int64_t at = 0; at < hidden; at++)
+            sum += (double)product.states[row * hidden + at] * weights[index % (gates * units) * hidden + at];
+        assert_near(product.products[index / units * STRETCH_UNITS + index % units], sum);
     }
 }
 
@@ -300,9 +306,8 @@ static void test_kernel(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        KERNEL_TEST(check_quantization), KERNEL_TEST(check_standardization),
-        KERNEL_TEST(check_energy_norms), KERNEL_TEST(check_blend),
-        KERNEL_TEST(check_dots),         KERNEL_TEST(check_cells),
+        KERNEL_TEST(check_quantization), KERNEL_TEST(check_standardization), KERNEL_TEST(check_energy_norms),
+        KERNEL_TEST(check_blend),        KERNEL_TEST(check_stretch),         KERNEL_TEST(check_cells),
         KERNEL_TEST(check_fourier),      KERNEL_TEST(check_random),
     };
 
