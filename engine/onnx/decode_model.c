@@ -124,7 +124,7 @@ static status *opset_field(void *context, const struct wire_field *field)
     if (field->number == OPSET_DOMAIN)
         return decode_domain(decoding->decoder, field, &opset->domain);
     if (field->number == OPSET_VERSION)
-        return wire_integer(&decoding->decoder->wire, field, &opset->version);
+        return wire_integer(&decoding->decoder->source.wire, field, &opset->version);
     return NULL;
 }
 
@@ -195,7 +195,7 @@ static status *model_field(void *context, const struct wire_field *field)
 
     switch (field->number) {
     case MODEL_IR_VERSION:
-        return wire_integer(&decoder->wire, field, &file->ir_version);
+        return wire_integer(&decoder->source.wire, field, &file->ir_version);
     case MODEL_PRODUCER:
         return decode_string(decoder, field, &file->info.producer);
     case MODEL_DOMAIN:
@@ -203,7 +203,7 @@ static status *model_field(void *context, const struct wire_field *field)
     case MODEL_DESCRIPTION:
         return decode_string(decoder, field, &file->info.description);
     case MODEL_VERSION:
-        return wire_integer(&decoder->wire, field, &file->info.model_version);
+        return wire_integer(&decoder->source.wire, field, &file->info.model_version);
     case MODEL_GRAPH:
         REQUIRE(!file->graph, "the file is damaged: it holds two graphs");
         return decode_graph(decoder, field, &file->graph);
@@ -226,12 +226,14 @@ static void decoder_fini(struct decoder *decoder)
 status *onnx_decode(struct onnx_file *file, const struct wire_input *input)
 {
     SCOPED_FINI(decoder_fini) struct decoder decoder = { .file = file };
-    struct wire_field whole = { .type = WIRE_BYTES, .value = input->bytes, .end = input->bytes };
 
     REQUIRE(input->bytes > 0, "the file is empty");
     file->info = (struct model_info){ .producer = "", .domain = "", .description = "" };
-    wire_init(&decoder.wire, input);
-    TRY(wire_visit(&decoder.wire, &whole, model_field, &decoder));
+    wire_file_init(&decoder.source, input);
+
+    struct wire_field whole = wire_whole(&decoder.source.wire);
+
+    TRY(wire_visit(&decoder.source.wire, &whole, model_field, &decoder));
     REQUIRE(file->graph, "the file is cut short or is no ONNX model: it holds no graph");
     REQUIRE(file->opsets.count > 0, "the file is cut short or is no ONNX model: it names no operator set");
     REQUIRE(file->graph->outputs.count > 0, "the model has no outputs");
@@ -239,6 +241,6 @@ status *onnx_decode(struct onnx_file *file, const struct wire_input *input)
     if (file->ir_version < FIRST_IR_WITH_DEFAULTS)
         file->graph->default_count = 0;
     file->info.node_count = decoder.node_count;
-    wire_identity(&decoder.wire, file->identity);
+    wire_identity(&decoder.source, file->identity);
     return NULL;
 }

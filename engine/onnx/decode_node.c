@@ -104,12 +104,12 @@ static status *attribute_field(void *context, const struct wire_field *field)
     case FIELD_REFERENCE:
         return decode_name(decoder, field, &draft->attribute.reference);
     case FIELD_TYPE:
-        return wire_integer(&decoder->wire, field, &draft->type);
+        return wire_integer(&decoder->source.wire, field, &draft->type);
     case FIELD_FLOAT:
         draft->real = f32_from_bits((uint32_t)field->value);
-        return wire_expect(&decoder->wire, field, WIRE_FIXED32);
+        return wire_expect(&decoder->source.wire, field, WIRE_FIXED32);
     case FIELD_INT:
-        return wire_integer(&decoder->wire, field, &draft->integer);
+        return wire_integer(&decoder->source.wire, field, &draft->integer);
     case FIELD_STRING:
         return decode_string(decoder, field, &draft->string);
     case FIELD_TENSOR:
@@ -119,9 +119,9 @@ static status *attribute_field(void *context, const struct wire_field *field)
     case FIELD_GRAPH:
         return decode_graph(decoder, field, &draft->attribute.graph);
     case FIELD_FLOATS:
-        return wire_visit_numbers(&decoder->wire, field, WIRE_FIXED32, append_float, draft);
+        return wire_visit_numbers(&decoder->source.wire, field, WIRE_FIXED32, append_float, draft);
     case FIELD_INTS:
-        return wire_visit_numbers(&decoder->wire, field, WIRE_VARINT, append_int, draft);
+        return wire_visit_numbers(&decoder->source.wire, field, WIRE_VARINT, append_int, draft);
     case FIELD_STRINGS:
         return append_string(draft, field);
     default:
@@ -190,7 +190,7 @@ status *decode_attribute_into(struct decoder *decoder, const struct wire_field *
 
     if (attributes->count == ONNX_MAX_ATTRIBUTES)
         return TOO_LARGE("a node has more than the limit of %d attributes", ONNX_MAX_ATTRIBUTES);
-    TRY(wire_visit(&decoder->wire, field, attribute_field, &draft));
+    TRY(wire_visit(&decoder->source.wire, field, attribute_field, &draft));
     REQUIRE(draft.attribute.name, "an attribute has no name");
     for (size_t index = 0; index < attributes->count; index++)
         REQUIRE(attributes->items[index].name != draft.attribute.name,

@@ -30,7 +30,7 @@ static status *dimension_field(void *context, const struct wire_field *field)
     int64_t size;
 
     if (field->number == DIMENSION_VALUE) {
-        TRY(wire_integer(&decoding->decoder->wire, field, &size));
+        TRY(wire_integer(&decoding->decoder->source.wire, field, &size));
         port->shape.dims[axis] = MAX(size, -1);
     } else if (field->number == DIMENSION_NAME) {
         TRY(decode_name(decoding->decoder, field, &name));

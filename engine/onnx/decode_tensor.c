@@ -84,11 +84,11 @@ static status *append_number(void *context, uint64_t bits)
 
 static status *defer_bytes(struct draft *draft, size_t bytes)
 {
-    struct wire *wire = &draft->decoder->wire;
-    uint64_t offset = wire->position;
+    struct wire_file *source = &draft->decoder->source;
+    uint64_t offset = source->wire.position;
 
-    TRY(wire_read_data(wire, NULL, bytes, draft->digest));
-    TRY(wire_input_defer(&wire->input, offset, bytes, draft->digest, &draft->data));
+    TRY(wire_read_data(source, NULL, bytes, draft->digest));
+    TRY(wire_input_defer(&source->input, offset, bytes, draft->digest, &draft->data));
     draft->data_bytes = bytes;
     draft->has_digest = true;
     return NULL;
@@ -104,13 +104,13 @@ static status *append_bytes(struct draft *draft, size_t bytes)
     TRY(extend_data(draft, bytes, &place));
     draft->has_digest = direct;
     if (direct)
-        return wire_read_data(&draft->decoder->wire, place, bytes, draft->digest);
-    return wire_read(&draft->decoder->wire, place, bytes);
+        return wire_read_data(&draft->decoder->source, place, bytes, draft->digest);
+    return wire_read(&draft->decoder->source.wire, place, bytes);
 }
 
 static status *decode_data(struct draft *draft, const struct wire_field *field, enum wire_type type)
 {
-    struct wire *wire = &draft->decoder->wire;
+    struct wire *wire = &draft->decoder->source.wire;
 
     if (field->type == WIRE_BYTES && field->value == 0)
         return NULL;
@@ -154,7 +154,7 @@ static status *tensor_field(void *context, const struct wire_field *field)
 
     switch (field->number) {
     case TENSOR_DIMS:
-        return wire_visit_numbers(&decoder->wire, field, WIRE_VARINT, decode_dimension,
+        return wire_visit_numbers(&decoder->source.wire, field, WIRE_VARINT, decode_dimension,
                                   &draft->tensor->shape);
     case TENSOR_DATA_TYPE:
         return decode_dtype(decoder, field, &draft->tensor->dtype);
@@ -175,7 +175,7 @@ static status *tensor_field(void *context, const struct wire_field *field)
     case TENSOR_EXTERNAL_DATA:
         return decode_external_entry(draft, field);
     case TENSOR_DATA_LOCATION:
-        return wire_integer(&decoder->wire, field, &draft->is_external);
+        return wire_integer(&decoder->source.wire, field, &draft->is_external);
     default:
         return NULL;
     }
@@ -298,7 +298,7 @@ status *decode_tensor(struct decoder *decoder, const struct wire_field *field,
     SCOPED_FINI(draft_fini) struct draft draft = { .decoder = decoder, .location = "", .length = -1 };
 
     TRY(add_tensor(decoder->file, &draft.tensor));
-    TRY_CONTEXT(wire_visit(&decoder->wire, field, tensor_field, &draft), "tensor \"%s\"",
+    TRY_CONTEXT(wire_visit(&decoder->source.wire, field, tensor_field, &draft), "tensor \"%s\"",
                 onnx_text(draft.tensor->name));
     TRY_CONTEXT(finish_tensor(&draft), "tensor \"%s\"", onnx_text(draft.tensor->name));
     *out_tensor = draft.tensor;
@@ -316,7 +316,7 @@ static status *sparse_field(void *context, const struct wire_field *field)
     case SPARSE_INDICES:
         return decode_tensor(decoding->decoder, field, &tensor->indices);
     case SPARSE_DIMS:
-        return wire_visit_numbers(&decoding->decoder->wire, field, WIRE_VARINT, decode_dimension,
+        return wire_visit_numbers(&decoding->decoder->source.wire, field, WIRE_VARINT, decode_dimension,
                                   &tensor->shape);
     default:
         return NULL;

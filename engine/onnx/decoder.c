@@ -8,11 +8,11 @@ status *decode_string(struct decoder *decoder, const struct wire_field *field, c
 {
     struct string *string;
 
-    TRY(wire_expect(&decoder->wire, field, WIRE_BYTES));
+    TRY(wire_expect(&decoder->source.wire, field, WIRE_BYTES));
     TRY(onnx_allocate(decoder->file, sizeof *string + field->value + 1, 1, &string));
     string->length = (uint32_t)field->value;
     *out_string = string->bytes;
-    return wire_read(&decoder->wire, string->bytes, field->value);
+    return wire_read(&decoder->source.wire, string->bytes, field->value);
 }
 
 static bool name_matches(const void *entry, const void *key)
@@ -52,10 +52,10 @@ status *decode_name(struct decoder *decoder, const struct wire_field *field, str
 {
     char text[ONNX_MAX_NAME_BYTES];
 
-    TRY(wire_expect(&decoder->wire, field, WIRE_BYTES));
+    TRY(wire_expect(&decoder->source.wire, field, WIRE_BYTES));
     TRY(check_name_length(field->value));
     text[0] = '\0';
-    TRY(wire_read(&decoder->wire, text, field->value));
+    TRY(wire_read(&decoder->source.wire, text, field->value));
     return decoder_intern(decoder, text, field->value, out_name);
 }
 
@@ -78,7 +78,7 @@ status *decode_domain(struct decoder *decoder, const struct wire_field *field, s
 
 status *decode_dtype(struct decoder *decoder, const struct wire_field *field, enum dtype *out_dtype)
 {
-    TRY(wire_expect(&decoder->wire, field, WIRE_VARINT));
+    TRY(wire_expect(&decoder->source.wire, field, WIRE_VARINT));
     REQUIRE(field->value < DTYPE_PACKED, "the file is damaged: an element type is out of range");
     *out_dtype = (enum dtype)field->value;
     return NULL;

@@ -10,7 +10,7 @@ struct decoder {
     struct table names;
     int graph_depth;
     size_t node_count;
-    struct wire wire;
+    struct wire_file source;
 };
 
 /* The context of a wire_visitor that fills one structure. */
@@ -22,7 +22,7 @@ struct decoding {
 static inline status *decode_message(struct decoder *decoder, const struct wire_field *field,
                                      wire_visitor *visit, void *target)
 {
-    return wire_visit(&decoder->wire, field, visit, &(struct decoding){ decoder, target });
+    return wire_visit(&decoder->source.wire, field, visit, &(struct decoding){ decoder, target });
 }
 
 /* The result is also an element: see string_of_attribute(). */

@@ -12,7 +12,7 @@
 #include "base/table.h"
 #include "engine/engine.h"
 #include "engine/ir/op.h"
-#include "engine/onnx/wire.h"
+#include "engine/onnx/wire_file.h"
 #include "mem/deferred.h"
 
 /* A growing array in the arena. */
