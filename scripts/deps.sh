@@ -142,11 +142,13 @@ build_dependencies() {
 
 # NVIDIA's wheel needs glibc 2.38. On an older system it runs on conda-forge's glibc.
 install_perf_analyzer() {
-    local launcher=$1 home=$cache/perf-analyzer runtime=$cache/glibc-2.39 loader=
+    local launcher=$1/perf_analyzer home=$cache/perf-analyzer runtime=$cache/glibc-2.39 loader=
     [ -x "$launcher" ] && return
-    say "installing into $home: perf-analyzer"
-    "$cache/venv-test/bin/pip" install --quiet --upgrade --no-deps --target "$home" \
-        --only-binary :all: --platform "manylinux_2_38_$(uname -m)" perf-analyzer==2.60.0 || return
+    if [ ! -x "$home/perf_analyzer/bin/perf_analyzer" ]; then
+        say "installing into $home: perf-analyzer"
+        "$1/pip" install --quiet --upgrade --no-deps --target "$home" \
+            --only-binary :all: --platform "manylinux_2_38_$(uname -m)" perf-analyzer==2.60.0 || return
+    fi
     if ! "$home/perf_analyzer/bin/perf_analyzer" --version >/dev/null 2>&1; then
         conda_prefix "$runtime" "sysroot_linux-$(uname -m | sed s/x86_//)=2.39" libstdcxx || return
         loader=$(echo "$runtime"/*/sysroot/lib64/ld-linux*)
@@ -167,7 +169,11 @@ fi
 if [ -e "$scripts/requirements/$1.txt" ]; then
     python_environment "$1"
 fi
+if [ "$1" = test ] || [ "$1" = bench ]; then
+    locked perf-analyzer install_perf_analyzer "$cache/venv-$1/bin" ||
+        say "could not install perf_analyzer; what needs it will be skipped"
+fi
 if [ "$1" = test ]; then
-    locked perf-analyzer install_perf_analyzer "$cache/venv-test/bin/perf_analyzer" ||
-        say "could not install perf_analyzer; its test will be skipped"
+    conda_prefix "$cache/grpcurl" grpcurl
+    ln -sf "$cache/grpcurl/bin/grpcurl" "$cache/venv-test/bin/"
 fi

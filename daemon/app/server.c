@@ -102,6 +102,7 @@ static status *start_apis(struct server *server)
     const struct protocol_handler handlers[PROTOCOL_COUNT] = {
         [PROTOCOL_NATIVE] = { native_accept, &server->api },
         [PROTOCOL_HTTP] = { http_accept, &server->http },
+        [PROTOCOL_GRPC] = { grpc_accept, &server->grpc },
     };
 
     server->api = (struct api){
@@ -113,11 +114,13 @@ static status *start_apis(struct server *server)
         .stats = &server->stats,
     };
     server->http = (struct http_service){ .api = &server->api, .tables = route_tables };
+    server->grpc = (struct grpc_service){ .api = &server->api };
     TRY(connections_new(server->config, &server->access, server->loop, handlers, &server->connections));
     server->stats.registry = &server->registry;
     server->stats.calls = &server->calls;
     server->stats.connections = server->connections;
     server->stats.http_replies = server->http.replies;
+    server->stats.grpc_calls = server->grpc.calls;
     return listeners_new(server->config, server->loop, server->connections, &server->listeners);
 }
 

@@ -2,6 +2,7 @@
  * everything under daemon/ whose header names no other thread. */
 #pragma once
 
+#include "daemon/api/grpc/service.h"
 #include "daemon/api/http/service.h"
 
 enum server_state {
@@ -25,6 +26,7 @@ struct server {
     struct stats_sources stats;
     struct api api;
     struct http_service http;
+    struct grpc_service grpc;
     struct trimmer *trimmer;
     struct relief *relief;
     enum server_state state;

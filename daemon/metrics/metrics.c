@@ -49,6 +49,7 @@ status *metrics_take(struct metrics *metrics, const struct stats_sources *source
     metrics->daemon = stats_take(sources);
     metrics->is_ready = is_ready;
     memcpy(metrics->http_replies, sources->http_replies, sizeof metrics->http_replies);
+    memcpy(metrics->grpc_calls, sources->grpc_calls, sizeof metrics->grpc_calls);
     for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, NULL, entry));)
         count++;
     TRY_ALLOC(metrics->models = ARENA_NEW(&metrics->arena, struct model_metrics, count + 2));

@@ -20,6 +20,7 @@ struct metrics {
     struct stats daemon;
     bool is_ready;
     uint64_t http_replies[HTTP_STATUS_LIMIT];
+    uint64_t grpc_calls[GRPC_CODE_COUNT];
     /* The public ones, then a sum for all sessions and one for all private names, since any user can make up
      * names without end. */
     struct model_metrics *models;

@@ -200,6 +200,7 @@ static void print_connections(struct printer *printer, const struct metrics *met
     begin(printer, "connections", "Open connections.");
     sample_by(printer, "protocol", "native", connections->open_by_protocol[PROTOCOL_NATIVE]);
     sample_by(printer, "protocol", "http", connections->open_by_protocol[PROTOCOL_HTTP]);
+    sample_by(printer, "protocol", "grpc", connections->open_by_protocol[PROTOCOL_GRPC]);
     sample_by(printer, "protocol", "unknown", connections->open_by_protocol[PROTOCOL_UNKNOWN]);
     single(printer, "connections_accepted_total", "Connections admitted.", (double)connections->accepted);
     single(printer, "connections_refused_total", "Connections refused at a limit.",
@@ -209,6 +210,10 @@ static void print_connections(struct printer *printer, const struct metrics *met
         if (metrics->http_replies[code])
             text_printf(printer->text, "inferd_%s{status=\"%d\"} %" PRIu64 "\n", printer->name, code,
                         metrics->http_replies[code]);
+    begin(printer, "grpc_calls_total", "gRPC calls that have ended, by status.");
+    for (enum grpc_code code = 0; code < GRPC_CODE_COUNT; code++)
+        if (metrics->grpc_calls[code])
+            sample_by(printer, "status", grpc_code_name(code), metrics->grpc_calls[code]);
 }
 
 void metrics_print(const struct metrics *metrics, struct text *out_text)

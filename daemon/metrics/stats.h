@@ -5,6 +5,7 @@
 #include "daemon/net/connection.h"
 #include "daemon/sched/scheduler.h"
 #include "mem/pool.h"
+#include "proto/grpc/transport.h"
 
 enum {
     HTTP_STATUS_LIMIT = 600
@@ -16,6 +17,7 @@ struct stats_sources {
     const struct calls *calls;
     const struct connections *connections;
     const uint64_t *http_replies; /* By status, up to HTTP_STATUS_LIMIT. */
+    const uint64_t *grpc_calls;   /* By status, up to GRPC_CODE_COUNT. */
     int64_t started_ns;
     int threads;
     const char *threads_source;

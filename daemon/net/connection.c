@@ -3,7 +3,6 @@
 #include "daemon/host/interrupter.h"
 #include "daemon/net/connections.h"
 #include "proto/native/descriptors.h"
-#include "proto/native/native.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -18,13 +17,6 @@
 enum {
     /* Beyond this many that wait to be told why, a refused connection is just closed. */
     MAX_PENDING_REFUSALS = 64,
-};
-
-/* Watches a new connection for its first byte. */
-struct sniffer {
-    uv_poll_t poll;
-    struct connection *connection;
-    enum protocol protocol; /* Unknown if the connection is to end. */
 };
 
 status *connections_new(const struct config *config, const struct access *access, struct loop *loop,
@@ -90,7 +82,7 @@ void connection_free(struct connection *connection)
     free(connection);
 }
 
-static void hand_over(struct connection *connection, enum protocol protocol)
+void connection_hand_over(struct connection *connection, enum protocol protocol)
 {
     struct connections *connections = connection->connections;
 
@@ -108,72 +100,6 @@ static void hand_over(struct connection *connection, enum protocol protocol)
     } else if (connections->is_draining) {
         connection->drain(connection);
     }
-}
-
-static void sniffer_closed(uv_handle_t *handle)
-{
-    SCOPED(free) struct sniffer *sniffer = CONTAINER_OF(handle, struct sniffer, poll);
-
-    if (sniffer->protocol == PROTOCOL_UNKNOWN)
-        connection_free(sniffer->connection);
-    else
-        hand_over(sniffer->connection, sniffer->protocol);
-}
-
-static void stop_sniffing(struct sniffer *sniffer)
-{
-    if (!uv_is_closing((uv_handle_t *)&sniffer->poll))
-        uv_close((uv_handle_t *)&sniffer->poll, sniffer_closed);
-}
-
-/* False if the connection is open but silent. */
-static bool peek(struct sniffer *sniffer)
-{
-    unsigned char first;
-    ssize_t received = recv(sniffer->connection->fd, &first, 1, MSG_PEEK);
-
-    if (received > 0)
-        sniffer->protocol = first == NATIVE_MAGIC ? PROTOCOL_NATIVE : PROTOCOL_HTTP;
-    return received >= 0 || (errno != EAGAIN && errno != EINTR);
-}
-
-static void sniffer_readable(uv_poll_t *poll, int error, int events)
-{
-    struct sniffer *sniffer = CONTAINER_OF(poll, struct sniffer, poll);
-
-    if (error || peek(sniffer))
-        stop_sniffing(sniffer);
-}
-
-static void drain_sniffer(struct connection *connection)
-{
-    peek(connection->context);
-    stop_sniffing(connection->context);
-}
-
-static void abort_sniffer(struct connection *connection)
-{
-    struct sniffer *sniffer = connection->context;
-
-    sniffer->protocol = PROTOCOL_UNKNOWN;
-    stop_sniffing(sniffer);
-}
-
-static void start_sniffing(struct connection *connection)
-{
-    struct sniffer *sniffer = calloc(1, sizeof *sniffer);
-
-    if (!sniffer ||
-        uv_poll_init(loop_uv(connection->connections->loop), &sniffer->poll, connection->fd) != 0) {
-        free(sniffer);
-        connection_free(connection);
-        return;
-    }
-    sniffer->connection = connection;
-    connection->context = sniffer;
-    connection->drain = drain_sniffer;
-    connection->abort = abort_sniffer;
-    uv_poll_start(&sniffer->poll, UV_READABLE, sniffer_readable);
 }
 
 static void expire(struct timer *timer)
@@ -222,14 +148,14 @@ void connections_add_take(struct connections *connections, int fd, bool is_remot
         connection_free(connection);
         return;
     }
+
+    int64_t silence_ns = is_remote ? connections->config->http_header_timeout_ns : CONNECTION_TIMEOUT_NS;
+
     timer_start(connections->loop, &connection->timer,
-                clock_now_ns() + (connection->is_admitted ? CONNECTION_TIMEOUT_NS : REFUSAL_GRACE_NS));
-    if (is_remote) {
+                clock_now_ns() + (connection->is_admitted ? silence_ns : REFUSAL_GRACE_NS));
+    if (is_remote)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-        hand_over(connection, PROTOCOL_HTTP);
-    } else {
-        start_sniffing(connection);
-    }
+    connection_sniff(connection);
 }
 
 void connections_review_rights(struct connections *connections)

@@ -1,4 +1,4 @@
-/* Accepted sockets. A connection to the Unix socket is held here until its first bytes show its protocol;
+/* Accepted sockets. A connection is held here until its first bytes show its protocol;
  * they are only peeked at, so the protocol reads the stream from its start. */
 #pragma once
 
@@ -16,6 +16,7 @@ enum protocol {
     PROTOCOL_UNKNOWN,
     PROTOCOL_NATIVE,
     PROTOCOL_HTTP,
+    PROTOCOL_GRPC,
     PROTOCOL_COUNT,
 };
 

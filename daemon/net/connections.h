@@ -14,3 +14,7 @@ struct connections {
     size_t descriptor_room; /* How many connections RLIMIT_NOFILE leaves room for. */
     struct connection_stats stats;
 };
+
+/* Watches a new connection, and then hands it over or frees it. */
+void connection_sniff(struct connection *connection);
+void connection_hand_over(struct connection *connection, enum protocol protocol);

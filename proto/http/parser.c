@@ -189,9 +189,6 @@ static status *execute(struct http_parser *parser, const char *data, size_t byte
     *out_consumed = error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(&parser->llhttp) - data) : bytes;
     if (parser->failure || error == HPE_OK || error == HPE_PAUSED)
         return TAKE(parser->failure);
-    if (parser->llhttp.method == HTTP_PRI)
-        return refuse(parser, HTTP_STATUS_HTTP_VERSION_NOT_SUPPORTED,
-                      UNSUPPORTED("HTTP/2 and gRPC are not supported; use HTTP/1.1"));
     REQUIRE(parser->head_bytes > 0 || *data != TLS_HANDSHAKE,
             "TLS is not supported; use http://, or a proxy in front");
     return INVALID("malformed HTTP: %s", llhttp_get_error_reason(&parser->llhttp));

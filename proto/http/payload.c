@@ -30,6 +30,12 @@ char *payload_end(const struct payload *payload)
     return (char *)payload->buffer->data + payload->offset_bytes + payload->length;
 }
 
+void payload_append(struct payload *payload, const void *data, size_t bytes)
+{
+    memcpy(payload_end(payload), data, bytes);
+    payload->length += bytes;
+}
+
 status *payload_reserve(struct payload *payload, size_t total_bytes)
 {
     struct buffer *larger;

@@ -21,5 +21,8 @@ const char *payload_data(const struct payload *payload);
 size_t payload_room(const struct payload *payload);
 char *payload_end(const struct payload *payload);
 
+/* There must be room. */
+void payload_append(struct payload *payload, const void *data, size_t bytes);
+
 /* Makes room for `total_bytes` in all, which may move the content. */
 status *payload_reserve(struct payload *payload, size_t total_bytes);

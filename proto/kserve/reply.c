@@ -48,7 +48,20 @@ void kserve_open_tensor(struct text *json, const char *name, const char *type_na
     kserve_append_shape(json, shape);
 }
 
-static status *binary_form(const struct kserve_result *result, struct view *out_view)
+const char *kserve_result_type_name(const struct kserve_result *result)
+{
+    return kserve_type_name(result->is_strings || result->classification.count ? DTYPE_STRING
+                                                                               : result->view.dtype);
+}
+
+struct shape kserve_result_shape(const struct kserve_result *result)
+{
+    if (result->classification.count)
+        return classification_shape(&result->classification, &result->view.shape);
+    return result->is_strings ? result->strings_shape : result->view.shape;
+}
+
+status *kserve_result_binary(const struct kserve_result *result, struct view *out_view)
 {
     SCOPED_FINI(text_fini) struct text classes = { 0 };
 
@@ -62,43 +75,20 @@ static status *binary_form(const struct kserve_result *result, struct view *out_
     return NULL;
 }
 
-static void close_binary(struct text *json, const struct view *tail)
-{
-    text_printf(json, ",\"parameters\":{\"binary_data_size\":%zu}}", view_bytes(tail));
-}
-
-static status *write_strings(const struct kserve_result *result, struct text *json, struct view *out_tail)
-{
-    kserve_open_tensor(json, result->name, "BYTES", &result->strings_shape);
-    if (result->is_binary) {
-        *out_tail = view_clone(&result->view);
-        close_binary(json, out_tail);
-        return NULL;
-    }
-    text_append_string(json, ",\"data\":");
-    TRY(strings_append_json(json, &result->view));
-    text_append_string(json, "}");
-    return NULL;
-}
-
 static status *write_result(const struct kserve_result *result, struct text *json, struct view *out_tail)
 {
-    if (result->is_strings)
-        return status_context(write_strings(result, json, out_tail), "output \"%s\"", result->name);
+    struct shape shape = kserve_result_shape(result);
 
-    bool classifies = result->classification.count > 0;
-    struct shape shape =
-        classifies ? classification_shape(&result->classification, &result->view.shape) : result->view.shape;
-
-    kserve_open_tensor(json, result->name, classifies ? "BYTES" : kserve_type_name(result->view.dtype),
-                       &shape);
+    kserve_open_tensor(json, result->name, kserve_result_type_name(result), &shape);
     if (result->is_binary) {
-        TRY(binary_form(result, out_tail));
-        close_binary(json, out_tail);
+        TRY(kserve_result_binary(result, out_tail));
+        text_printf(json, ",\"parameters\":{\"binary_data_size\":%zu}}", view_bytes(out_tail));
         return NULL;
     }
     text_append_string(json, ",\"data\":");
-    if (classifies)
+    if (result->is_strings)
+        TRY_CONTEXT(strings_append_json(json, &result->view), "output \"%s\"", result->name);
+    else if (result->classification.count)
         TRY(classify(&result->classification, &result->view, false, json));
     else
         json_append_tensor(json, &result->view);

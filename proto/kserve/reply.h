@@ -20,6 +20,11 @@ struct kserve_reply {
     size_t result_count;
 };
 
+/* What a result is sent as, and its bytes in binary form. */
+const char *kserve_result_type_name(const struct kserve_result *result);
+struct shape kserve_result_shape(const struct kserve_result *result);
+status *kserve_result_binary(const struct kserve_result *result, struct view *out_view);
+
 /* About the most that writing it allocates. */
 size_t kserve_reply_bytes(const struct kserve_reply *reply);
 

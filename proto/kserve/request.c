@@ -1,21 +1,12 @@
 #include "proto/kserve/request.h"
 
-#include "base/array.h"
-#include "base/clock.h"
 #include "base/decimal.h"
+#include "proto/kserve/draft.h"
 #include "proto/kserve/json_tensor.h"
-#include "proto/kserve/strings.h"
 #include "proto/triton/datatypes.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define MAX_STRINGS_BYTES (4 * MIB)
-#define MAX_TIMEOUT_US (INT64_MAX / 4 / NS_PER_US)
-
-enum {
-    LOWEST_PRIORITY = 9
-};
 
 struct parse {
     struct json_reader reader;
@@ -67,7 +58,7 @@ static status *read_list(struct parse *parse, status *(*read_item)(struct parse 
 }
 
 /* Triton's parameters are unsigned 64-bit numbers, and a larger one than makes sense means "the most". */
-static status *read_capped(struct parse *parse, const char *key, int64_t cap, int64_t *out_value)
+static status *read_count(struct parse *parse, const char *key, int64_t *out_value)
 {
     struct json_reader *reader = &parse->reader;
     struct decimal number;
@@ -79,16 +70,13 @@ static status *read_capped(struct parse *parse, const char *key, int64_t cap, in
     if (!after || !decimal_to_u64(&number, &value))
         return status_context(json_unexpected(reader, "a whole number, 0 or more"), "%s", key);
     reader->cursor = after;
-    *out_value = (int64_t)MIN(value, (uint64_t)cap);
+    *out_value = (int64_t)MIN(value, (uint64_t)INT64_MAX);
     return NULL;
 }
 
 static status *skip_tensor_parameter(struct parse *parse, const char *key)
 {
-    if (is(key, "shared_memory_region"))
-        return UNSUPPORTED(
-            "the shared-memory extensions are not supported; send the tensor in the body, or use the "
-            "native client, which shares memory by itself");
+    TRY(kserve_check_tensor_parameter(key));
     return json_skip_value(&parse->reader);
 }
 
@@ -99,7 +87,7 @@ static status *read_input_parameter(struct parse *parse, const char *key, void *
     if (!is(key, "binary_data_size"))
         return skip_tensor_parameter(parse, key);
     draft->is_binary = true;
-    return read_capped(parse, key, INT64_MAX, &draft->binary_bytes);
+    return read_count(parse, key, &draft->binary_bytes);
 }
 
 static status *read_data(struct parse *parse, struct draft *draft)
@@ -139,7 +127,6 @@ static status *read_input_member(struct parse *parse, const char *key, void *tar
 static status *take_binary(struct parse *parse, const struct draft *draft)
 {
     const struct payload *body = parse->body;
-    struct view *view = &draft->input->view;
     bool is_strings = draft->dtype == DTYPE_STRING;
     size_t bytes = is_strings ? (size_t)draft->binary_bytes : shape_bytes(&draft->shape, draft->dtype);
     size_t position = parse->tail_position;
@@ -152,14 +139,7 @@ static status *take_binary(struct parse *parse, const struct draft *draft)
             "Inference-Header-Content-Length gives",
             bytes, body->length - position);
     parse->tail_position += bytes;
-    if (is_strings)
-        return strings_from_binary(payload_data(body) + position, bytes, &draft->shape, view);
-    if ((body->offset_bytes + position) % dtype_size(draft->dtype) == 0)
-        return view_init(view, body->buffer, body->offset_bytes + position, draft->dtype, &draft->shape);
-    TRY(view_init_pooled(view, draft->dtype, &draft->shape));
-    memcpy(view_data(view), payload_data(body) + position, bytes);
-    buffer_count_copy(bytes);
-    return NULL;
+    return kserve_view_binary(body, position, bytes, draft->dtype, &draft->shape, &draft->input->view);
 }
 
 static status *fill_input(struct parse *parse, struct kserve_input *input)
@@ -177,25 +157,15 @@ static status *fill_input(struct parse *parse, struct kserve_input *input)
     return draft.data.start ? json_read_tensor(&draft.data, draft.dtype, &draft.shape, &input->view) : NULL;
 }
 
-static status *name_tensor(status *failure, const char *role, const char *name, size_t index)
-{
-    return name ? status_context(failure, "%s \"%.255s\"", role, name)
-                : status_context(failure, "%ss[%zu]", role, index);
-}
-
 static status *read_input(struct parse *parse)
 {
-    struct kserve_request *request = parse->request;
-    size_t index = request->input_count;
+    struct kserve_input *input;
 
-    if (index == KSERVE_MAX_TENSORS)
-        return TOO_LARGE("a request may have at most %d inputs", KSERVE_MAX_TENSORS);
-    TRY(ARRAY_RESERVE(request->inputs, request->input_capacity, index + 1));
-    request->inputs[request->input_count++] = (struct kserve_input){ 0 };
+    TRY(kserve_request_add_input(parse->request, &input));
 
-    status *failure = fill_input(parse, &request->inputs[index]);
+    status *failure = fill_input(parse, input);
 
-    return name_tensor(failure, "input", request->inputs[index].name, index);
+    return kserve_name_tensor(failure, "input", input->name, parse->request->input_count - 1);
 }
 
 static status *read_output_parameter(struct parse *parse, const char *key, void *target)
@@ -203,7 +173,7 @@ static status *read_output_parameter(struct parse *parse, const char *key, void 
     struct kserve_output *output = target;
 
     if (is(key, "classification"))
-        return read_capped(parse, key, INT64_MAX, &output->class_count);
+        return read_count(parse, key, &output->class_count);
     if (!is(key, "binary_data"))
         return skip_tensor_parameter(parse, key);
     output->states_binary = true;
@@ -222,20 +192,10 @@ static status *read_output_member(struct parse *parse, const char *key, void *ta
 
 static status *read_output(struct parse *parse)
 {
-    struct kserve_request *request = parse->request;
     struct kserve_output output = { 0 };
-
-    if (request->output_count == KSERVE_MAX_TENSORS)
-        return TOO_LARGE("a request may have at most %d outputs", KSERVE_MAX_TENSORS);
-
     status *failure = read_object(parse, read_output_member, &output);
 
-    if (failure || !output.name)
-        return name_tensor(failure ?: INVALID("it has no \"name\""), "output", output.name,
-                           request->output_count);
-    TRY(ARRAY_RESERVE(request->outputs, request->output_capacity, request->output_count + 1));
-    request->outputs[request->output_count++] = output;
-    return NULL;
+    return kserve_request_add_output_take(parse->request, &output, failure);
 }
 
 static status *refuse_sequence(struct parse *parse, const char *key)
@@ -245,8 +205,7 @@ static status *refuse_sequence(struct parse *parse, const char *key)
     TRY(json_read_scalar(&parse->reader, &value));
     if (!*value || is(value, "0") || is(value, "false"))
         return NULL;
-    return UNSUPPORTED(
-        "%s: the sequence extension is not supported; pass a model's state as inputs and outputs", key);
+    return kserve_refuse_sequence(key);
 }
 
 static status *read_parameter(struct parse *parse, const char *key, void *target)
@@ -256,17 +215,12 @@ static status *read_parameter(struct parse *parse, const char *key, void *target
 
     if (is(key, "binary_data_output"))
         return json_read_boolean(&parse->reader, &request->binary_outputs);
-    if (is(key, "sequence_id") || is(key, "sequence_start") || is(key, "sequence_end"))
+    if (kserve_is_sequence_parameter(key))
         return refuse_sequence(parse, key);
-    if (is(key, "priority")) {
-        TRY(read_capped(parse, key, LOWEST_PRIORITY, &value));
-        request->priority = (int)value;
-        return NULL;
-    }
-    if (!is(key, "timeout"))
+    if (!kserve_is_schedule_parameter(key))
         return json_skip_value(&parse->reader);
-    TRY(read_capped(parse, key, MAX_TIMEOUT_US, &value));
-    request->timeout_ns = value * NS_PER_US;
+    TRY(read_count(parse, key, &value));
+    kserve_request_schedule(request, key, (uint64_t)value);
     return NULL;
 }
 
@@ -295,15 +249,14 @@ status *kserve_request_parse(const struct payload *body, size_t json_bytes, stru
     struct parse parse = { json_reader_over(payload_data(body), json_bytes, &request->arena), request, body,
                            json_bytes };
 
-    request->arena.limit_bytes = MAX_STRINGS_BYTES;
+    request->arena.limit_bytes = KSERVE_MAX_STRINGS_BYTES;
     json_accept(&parse.reader, "\ufeff"); /* As curl sends a file that was saved on Windows. */
 
     status *failure = read_object(&parse, read_member, request);
 
-    if (status_code(failure) == STATUS_OVERLOADED && request->arena.bytes > MAX_STRINGS_BYTES / 2) {
+    if (status_code(failure) == STATUS_OVERLOADED && request->arena.bytes > KSERVE_MAX_STRINGS_BYTES / 2) {
         status_free(failure);
-        return TOO_LARGE("the request's keys and names are over the limit of %s",
-                         bytes_text(MAX_STRINGS_BYTES).text);
+        return kserve_refuse_strings();
     }
     TRY(failure);
     TRY(json_expect_end(&parse.reader));

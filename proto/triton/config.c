@@ -424,3 +424,8 @@ status *triton_reshape(const struct shape *from, const struct shape *to, int bat
     *shape = result;
     return NULL;
 }
+
+bool triton_parameter_overrides_files(const char *key)
+{
+    return strcmp(key, "config") == 0 || strncmp(key, "file:", 5) == 0;
+}

@@ -58,3 +58,6 @@ const struct triton_tensor *triton_tensor_find(const struct triton_tensors *tens
 
 /* Carries `shape`, which matches `from` after `batch_rank` leading dimensions, over to the form `to`. */
 status *triton_reshape(const struct shape *from, const struct shape *to, int batch_rank, struct shape *shape);
+
+/* Whether a parameter of a load brings a config or a file of its own. */
+bool triton_parameter_overrides_files(const char *key);

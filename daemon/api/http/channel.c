@@ -12,12 +12,6 @@
 #define READ_BYTES (16 * KIB)
 #define READ_BYTES_PER_TURN MIB
 #define READS_PER_TURN 16
-/* http_body_timeout is the time for this much. */
-#define PACE_BYTES MIB
-/* Closing with unread input resets the connection, which can destroy the reply that says why. */
-#define LINGER_NS (5 * NS_PER_S)
-/* When draining starts, a request may already be on its way over an idle connection. */
-#define DRAIN_GRACE_NS (100 * NS_PER_MS)
 
 enum phase {
     PHASE_READING,

@@ -67,9 +67,7 @@ void exchange_finish_json_take(struct exchange *exchange, cJSON *body)
 
 size_t exchange_max_body_bytes(const struct exchange *exchange)
 {
-    size_t quota_bytes = process_limit(exchange->peer->process, QUOTA_MESSAGE_BYTES);
-
-    return MIN(exchange->api->config->http_max_body_bytes, quota_bytes);
+    return request_max_bytes(exchange->api, exchange->peer);
 }
 
 status *exchange_charge(struct exchange *exchange, size_t bytes)

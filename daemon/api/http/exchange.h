@@ -1,7 +1,7 @@
 /* One HTTP request and its reply, as a route's handler sees them. */
 #pragma once
 
-#include "daemon/api/api.h"
+#include "daemon/api/requests.h"
 #include "daemon/json/json.h"
 #include "proto/http/parser.h"
 #include "proto/http/payload.h"

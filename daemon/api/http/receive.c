@@ -13,18 +13,10 @@
 
 static status *check_size(const struct exchange *exchange, size_t bytes)
 {
-    size_t limit_bytes = exchange->api->config->http_max_body_bytes;
-    size_t quota_bytes = process_limit(exchange->peer->process, QUOTA_MESSAGE_BYTES);
-
-    if (bytes > limit_bytes)
-        return TOO_LARGE("the body is over the limit of %s (http_max_body)", bytes_text(limit_bytes).text);
-    if (bytes > quota_bytes)
-        return TOO_LARGE("the body is over the limit of %s for one user's requests in transit, which follows "
-                         "from memory_limit",
-                         bytes_text(quota_bytes).text);
-    if (bytes > ROUTE_MAX_PLAIN_BODY_BYTES && !exchange->route->takes_large_body)
+    TRY(request_check_bytes(exchange->api, exchange->peer, "body", bytes));
+    if (bytes > REQUEST_MAX_PLAIN_BYTES && !exchange->route->takes_large_body)
         return TOO_LARGE("the body is over this route's limit of %s",
-                         bytes_text(ROUTE_MAX_PLAIN_BODY_BYTES).text);
+                         bytes_text(REQUEST_MAX_PLAIN_BYTES).text);
     return NULL;
 }
 

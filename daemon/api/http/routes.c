@@ -1,13 +1,10 @@
 #include "daemon/api/http/routes.h"
 
 #include "base/parse.h"
-#include "base/sha256.h"
 #include "daemon/api/http/service.h"
 
 #include <ctype.h>
-#include <nettle/memops.h>
 #include <string.h>
-#include <strings.h>
 
 struct span {
     const char *start;
@@ -91,29 +88,6 @@ static status *adopt(struct exchange *exchange, const struct captures *captures)
     return status_context(parse_integer(version, 0, INT64_MAX, &exchange->version), "version");
 }
 
-static void digest_of(const char *secret, uint8_t out_digest[SHA256_DIGEST_SIZE])
-{
-    struct sha256_ctx hash;
-
-    sha256_init(&hash);
-    sha256_update(&hash, strlen(secret), (const uint8_t *)secret);
-    sha256_finish(&hash, out_digest);
-}
-
-/* Digests are compared, so that the time shows neither the key's length nor how much of it was right. */
-static bool bears_key(const char *authorization, const char *key)
-{
-    static const char scheme[] = "Bearer ";
-    uint8_t digests[2][SHA256_DIGEST_SIZE];
-
-    if (strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return false;
-    authorization += strlen(scheme);
-    digest_of(authorization + strspn(authorization, " "), digests[0]);
-    digest_of(key, digests[1]);
-    return memeql_sec(digests[0], digests[1], SHA256_DIGEST_SIZE);
-}
-
 static status *reject(struct exchange *exchange, int http_status, const char *headers, status *failure)
 {
     exchange->reply.status = http_status;
@@ -165,14 +139,14 @@ status *route_request(struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
     const char *path = path_of(text_string(&head->target));
-    const char *key = exchange->peer->is_remote ? exchange->api->config->http_key : NULL;
     struct captures captures = { 0 };
     const struct route *route = find_route(exchange, path, &captures);
 
     exchange->route = route && takes_method(route, head) ? route : NULL;
     if (exchange->route && exchange->route->takes_large_body)
         begin_record(exchange);
-    exchange->is_trusted = !key || bears_key(text_string(&head->authorization), key);
+    exchange->is_trusted =
+        request_is_trusted(exchange->api, exchange->peer, text_string(&head->authorization));
     if (!exchange->is_trusted && !(exchange->route && exchange->route->is_health))
         return reject(
             exchange, HTTP_STATUS_UNAUTHORIZED, "WWW-Authenticate: Bearer\r\n",

@@ -3,8 +3,6 @@
 
 #include "daemon/api/http/exchange.h"
 
-#define ROUTE_MAX_PLAIN_BODY_BYTES (64 * KIB)
-
 /* Calls exchange_finish_take(), at once or later. */
 typedef void route_handler(struct exchange *exchange);
 
@@ -15,7 +13,7 @@ struct route {
     const char *pattern;
     route_handler *handle;
     bool is_health;        /* Needs no key. */
-    bool takes_large_body; /* It runs a model, and is recorded. Others get ROUTE_MAX_PLAIN_BODY_BYTES. */
+    bool takes_large_body; /* It runs a model, and is recorded. Others get REQUEST_MAX_PLAIN_BYTES. */
 };
 
 /* The routes of one API. */

@@ -2,30 +2,18 @@
 
 #include "proto/http/inflate.h"
 
-#define QUICK_WORK (4 * MIB)
-#define COPIED_BYTES_PER_WORK 256 /* Of binary tensors, which are copied only if they are misaligned. */
-#define MOST_INFLATION 1032
-
 void exchange_run_work(const struct exchange *exchange, struct work_item *work, size_t amount)
 {
-    work->owner = exchange->peer->user;
-    if (amount <= EXCHANGE_LOOP_WORK) {
-        work->run(work);
-        work->done(work);
-    } else {
-        offload_submit(exchange->api->offload, amount <= QUICK_WORK ? OFFLOAD_QUICK : OFFLOAD_BULK, work);
-    }
+    request_run_work(exchange->api, exchange->peer, work, amount);
 }
 
 size_t exchange_decoding_work(const struct exchange *exchange)
 {
     const struct http_head *head = exchange->head;
-    size_t body_bytes = exchange->body.length;
+    size_t bytes = exchange->body.length;
 
-    if (head->is_compressed)
-        return body_bytes * MOST_INFLATION;
-    return head->has_json_bytes ? MIN(head->json_bytes, body_bytes) + body_bytes / COPIED_BYTES_PER_WORK
-                                : body_bytes;
+    return request_decoding_work(bytes, head->is_compressed,
+                                 head->has_json_bytes ? bytes - MIN(head->json_bytes, bytes) : 0);
 }
 
 status *exchange_inflate(struct exchange *exchange, size_t max_body_bytes)
@@ -42,12 +30,5 @@ status *exchange_inflate(struct exchange *exchange, size_t max_body_bytes)
 
 status *exchange_refuse_body(const struct exchange *exchange, const char *model, status *failure)
 {
-    struct model_entry *entry;
-
-    if (!model ||
-        !status_consume(
-            registry_find(exchange->api->registry, exchange->peer, model, exchange->version, &entry)) ||
-        !entry->served)
-        return failure;
-    return calls_refuse(exchange->api->calls, entry, failure);
+    return request_refuse(exchange->api, exchange->peer, model, exchange->version, failure);
 }

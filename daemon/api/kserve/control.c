@@ -4,17 +4,13 @@
 #include "daemon/api/kserve/routes.h"
 #include "daemon/api/triton/describe.h"
 #include "proto/http/inflate.h"
+#include "proto/triton/config.h"
 
 #include <string.h>
 
 struct options {
     bool only_ready;
     bool overrides_files;
-};
-
-struct change {
-    struct repository_wait wait;
-    struct exchange *exchange; /* NULL once the client is gone; the load goes on. */
 };
 
 static status *read_options(struct json_reader *reader, bool is_nested, struct options *options)
@@ -40,7 +36,7 @@ static status *read_body(const struct exchange *exchange, struct options *option
     const struct payload *body = &exchange->body;
 
     if (exchange->head->is_compressed && body->length) {
-        TRY(inflate_payload(body, ROUTE_MAX_PLAIN_BODY_BYTES, &inflated));
+        TRY(inflate_payload(body, REQUEST_MAX_PLAIN_BYTES, &inflated));
         body = &inflated;
     }
 
@@ -63,40 +59,32 @@ void serve_index(struct exchange *exchange)
             exchange, triton_repository_index(exchange->api->registry, exchange->peer, options.only_ready));
 }
 
-static void change_done(struct repository_wait *wait, status *failure)
+static void changed(void *exchange, status *failure)
 {
-    SCOPED(free) struct change *change = CONTAINER_OF(wait, struct change, wait);
-
-    if (change->exchange)
-        exchange_finish_take(change->exchange, failure);
-    else
-        status_free(failure);
+    exchange_finish_take(exchange, failure);
 }
 
 static void abandon_change(struct exchange *exchange)
 {
-    struct change *change = exchange->context;
-
-    exchange_finish_take(TAKE(change->exchange), status_new(STATUS_CANCELLED, "the client is gone"));
+    triton_change_abandon(exchange->context);
 }
 
 static status *start_change(struct exchange *exchange, bool loads)
 {
     struct options options = { 0 };
-    SCOPED(free) struct change *change = NULL;
+    struct triton_change *change;
 
     TRY(read_body(exchange, &options));
-    TRY_ALLOC(change = calloc(1, sizeof *change));
-    change->wait.done = change_done;
-    change->exchange = exchange;
 
-    struct triton_control control = { .loads = loads,
-                                      .model = exchange->model,
-                                      .version = exchange->version,
-                                      .overrides_files = options.overrides_files };
+    const struct triton_control control = { .loads = loads,
+                                            .model = exchange->model,
+                                            .version = exchange->version,
+                                            .overrides_files = options.overrides_files,
+                                            .done = changed,
+                                            .context = exchange };
 
-    TRY(triton_control_start(exchange->api, exchange->peer, &control, &change->wait));
-    exchange->context = TAKE(change);
+    TRY(triton_change_start(exchange->api, exchange->peer, &control, &change));
+    exchange->context = change;
     exchange->cancel = abandon_change;
     return NULL;
 }

@@ -7,69 +7,30 @@
 struct inference {
     struct exchange *exchange;
     size_t max_body_bytes; /* The config is the loop's. */
-    atomic_bool is_cancelled;
-    struct work_item work;
-    status *failure; /* Of the work item. */
     struct triton_inference triton;
 };
 
-static void finish_take(struct inference *inference, status *failure)
+static void done(struct triton_inference *triton, status *failure)
 {
+    struct inference *inference = CONTAINER_OF(triton, struct inference, triton);
     struct exchange *exchange = inference->exchange;
 
-    triton_inference_fini(&inference->triton);
+    triton_inference_fini(triton);
     free(inference);
-    exchange_finish_take(exchange, in_tritons_words(failure));
+    exchange_finish_take(exchange, failure);
 }
 
-static void run_work(struct inference *inference, size_t amount, void (*run)(struct work_item *work),
-                     void (*done)(struct work_item *work))
+static status *encode(struct triton_inference *triton)
 {
-    inference->work = (struct work_item){ .run = run, .done = done };
-    exchange_run_work(inference->exchange, &inference->work, amount);
-}
-
-static status *check_wanted(const struct inference *inference)
-{
-    return inference->is_cancelled ? status_new(STATUS_CANCELLED, "the client is gone") : NULL;
-}
-
-static status *encode_reply(struct inference *inference)
-{
-    const struct kserve_reply *results = &inference->triton.reply;
+    struct inference *inference = CONTAINER_OF(triton, struct inference, triton);
+    const struct kserve_reply *results = &triton->reply;
     struct reply *reply = &inference->exchange->reply;
 
-    TRY(check_wanted(inference));
     TRY_ALLOC(reply->tail = calloc(results->result_count + 1, sizeof *reply->tail));
     reply->tail_count = results->result_count;
     TRY_CONTEXT(exchange_reserve(inference->exchange, kserve_reply_bytes(results)), "the reply as JSON");
     TRY(kserve_reply_write(results, &reply->body, reply->tail));
     return exchange_charge_reply(inference->exchange, reply->body.length + reply_tail_bytes(reply));
-}
-
-static void encode(struct work_item *work)
-{
-    struct inference *inference = CONTAINER_OF(work, struct inference, work);
-
-    inference->failure = encode_reply(inference);
-}
-
-static void encoded(struct work_item *work)
-{
-    struct inference *inference = CONTAINER_OF(work, struct inference, work);
-
-    finish_take(inference, status_context(inference->failure, "model \"%s\"", inference->exchange->model));
-}
-
-static void ran(struct triton_inference *triton, status *failure)
-{
-    struct inference *inference = CONTAINER_OF(triton, struct inference, triton);
-
-    if (failure)
-        finish_take(inference, failure);
-    else
-        run_work(inference, (size_t)kserve_reply_elements(&triton->reply) * EXCHANGE_WORK_PER_ELEMENT, encode,
-                 encoded);
 }
 
 /* Whether the body is nothing but the bytes of the model's one input. */
@@ -112,47 +73,26 @@ static status *found(struct triton_inference *triton)
     return NULL;
 }
 
-static status *decode_body(struct inference *inference)
+static status *decode(struct triton_inference *triton)
 {
+    struct inference *inference = CONTAINER_OF(triton, struct inference, triton);
     const struct http_head *head = inference->exchange->head;
     struct payload *body = &inference->exchange->body;
 
-    TRY(check_wanted(inference));
     TRY(exchange_inflate(inference->exchange, inference->max_body_bytes));
     return is_raw(head) ? NULL
                         : kserve_request_parse(body, head->has_json_bytes ? head->json_bytes : body->length,
-                                               &inference->triton.request);
-}
-
-static void decode(struct work_item *work)
-{
-    struct inference *inference = CONTAINER_OF(work, struct inference, work);
-
-    inference->failure = decode_body(inference);
-}
-
-static void decoded(struct work_item *work)
-{
-    struct inference *inference = CONTAINER_OF(work, struct inference, work);
-    const struct exchange *exchange = inference->exchange;
-    status *failure = TAKE(inference->failure) ?: check_wanted(inference);
-
-    if (failure)
-        finish_take(inference, exchange_refuse_body(exchange, exchange->model, failure));
-    else
-        triton_inference_start(&inference->triton, exchange->api, exchange->model, exchange->version);
+                                               &triton->request);
 }
 
 static void cancel(struct exchange *exchange)
 {
-    struct inference *inference = exchange->context;
-
-    inference->is_cancelled = true;
-    call_cancel(&inference->triton.call);
+    triton_inference_cancel(exchange->context);
 }
 
 static status *start(struct exchange *exchange)
 {
+    static const struct triton_codec codec = { decode, found, encode, done };
     struct inference *inference;
     struct model_entry *entry;
 
@@ -160,13 +100,12 @@ static status *start(struct exchange *exchange)
     TRY_ALLOC(inference = calloc(1, sizeof *inference));
     inference->exchange = exchange;
     inference->max_body_bytes = exchange_max_body_bytes(exchange);
-    triton_inference_init(&inference->triton, exchange->api, exchange->peer);
-    inference->triton.call.record = &exchange->record;
-    inference->triton.found = found;
-    inference->triton.done = ran;
-    exchange->context = inference;
+    triton_inference_init(&inference->triton, exchange->api, exchange->peer, &codec, &exchange->record);
+    inference->triton.model = exchange->model;
+    inference->triton.version = exchange->version;
+    exchange->context = &inference->triton;
     exchange->cancel = cancel;
-    run_work(inference, exchange_decoding_work(exchange), decode, decoded);
+    triton_inference_start(&inference->triton, exchange_decoding_work(exchange));
     return NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/api/kserve/routes.h"
 
+#include "daemon/api/triton/control.h"
+
 status *lookup_entry(const struct exchange *exchange, struct model_entry **out_entry)
 {
     return registry_find(exchange->api->registry, exchange->peer, exchange->model, exchange->version,
@@ -18,22 +20,17 @@ static void serve_no_regions(struct exchange *exchange)
 
 static void refuse_shared_memory(struct exchange *exchange)
 {
-    exchange_finish_take(
-        exchange,
-        UNSUPPORTED(
-            "the shared-memory extensions are not supported; the native client shares memory by itself"));
+    exchange_finish_take(exchange, triton_refuse_shared_memory());
 }
 
 static void refuse_trace(struct exchange *exchange)
 {
-    exchange_finish_take(exchange,
-                         UNSUPPORTED("the trace extension is not supported; see inferctl explain --profile"));
+    exchange_finish_take(exchange, triton_refuse_trace());
 }
 
 static void refuse_logging(struct exchange *exchange)
 {
-    exchange_finish_take(
-        exchange, UNSUPPORTED("the logging extension is not supported; set log_level and send SIGHUP"));
+    exchange_finish_take(exchange, triton_refuse_logging());
 }
 
 static void refuse_generate(struct exchange *exchange)

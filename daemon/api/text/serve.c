@@ -89,7 +89,7 @@ static void start_encoding(struct text_exchange *self, size_t amount)
 static void ran_take(struct text_call *text_call, status *failure)
 {
     struct text_exchange *self = CONTAINER_OF(text_call, struct text_exchange, text_call);
-    size_t work_per_element = self->request.wants_base64 ? 2 : EXCHANGE_WORK_PER_ELEMENT;
+    size_t work_per_element = self->request.wants_base64 ? 2 : REQUEST_WORK_PER_ELEMENT;
 
     if (failure)
         finish_take(self, failure);
@@ -136,7 +136,7 @@ static void found_take(struct text_lookup *lookup, struct served_model *served, 
     self->served = served_model_ref(served);
     /* Tokenising never stays on the loop: a regular expression can take long over a short text. */
     if (self->request.route == TEXT_ROUTE_TOKENIZE)
-        start_encoding(self, EXCHANGE_LOOP_WORK + self->body_bytes * TOKENIZE_WORK_PER_BYTE);
+        start_encoding(self, REQUEST_LOOP_WORK + self->body_bytes * TOKENIZE_WORK_PER_BYTE);
     else
         start_call(self);
 }

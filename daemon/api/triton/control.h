@@ -9,16 +9,26 @@ status *triton_check_ready(const struct api *api);
 status *triton_check_model_ready(const struct api *api, const struct peer *peer, bool is_trusted,
                                  const char *model, int64_t version);
 
-/* Whether a parameter of a load brings a config or a file of its own. */
-bool triton_parameter_overrides_files(const char *key);
-
 struct triton_control {
     bool loads; /* Else it unloads. */
     const char *model;
     int64_t version;
     bool overrides_files;
+    /* Called once after a start that succeeds, and never from within it. It owns `failure`. */
+    void (*done)(void *context, status *failure);
+    void *context;
 };
 
-/* After a success, `wait->done` follows. */
-status *triton_control_start(const struct api *api, const struct peer *peer,
-                             const struct triton_control *control, struct repository_wait *wait);
+/* A load or an unload in progress. It lasts until `done`. */
+struct triton_change;
+
+status *triton_change_start(const struct api *api, const struct peer *peer,
+                            const struct triton_control *control, struct triton_change **out_change);
+
+/* The client is gone. This calls `done`, and the load goes on. */
+void triton_change_abandon(struct triton_change *change);
+
+/* The extensions that are not served. */
+status *triton_refuse_shared_memory(void);
+status *triton_refuse_trace(void);
+status *triton_refuse_logging(void);

@@ -39,8 +39,8 @@ static status *prepare(struct call *call, size_t index, struct run_options *out_
     struct kserve_request *request = &inference->request;
     const struct served_model *served = call->served;
 
-    if (inference->found)
-        TRY(inference->found(inference));
+    if (inference->codec->found)
+        TRY(inference->codec->found(inference));
 
     size_t result_count = request->output_count ?: served->signature->outputs.count;
 
@@ -83,19 +83,78 @@ static status *collect(struct call *call, size_t index, const struct run *run)
     return NULL;
 }
 
-static void done(struct call *call, status *failure)
+static void finish_take(struct triton_inference *inference, status *failure)
+{
+    inference->codec->done(inference, in_tritons_words(failure));
+}
+
+static status *check_wanted(const struct triton_inference *inference)
+{
+    return inference->is_cancelled ? status_new(STATUS_CANCELLED, "the client is gone") : NULL;
+}
+
+static void encode(struct work_item *work)
+{
+    struct triton_inference *inference = CONTAINER_OF(work, struct triton_inference, work);
+
+    inference->failure = check_wanted(inference) ?: inference->codec->encode(inference);
+}
+
+static void encoded(struct work_item *work)
+{
+    struct triton_inference *inference = CONTAINER_OF(work, struct triton_inference, work);
+
+    finish_take(inference, status_context(inference->failure, "model \"%s\"", inference->model));
+}
+
+static void ran(struct call *call, status *failure)
 {
     struct triton_inference *inference = CONTAINER_OF(call, struct triton_inference, call);
 
-    inference->done(inference, failure);
+    if (failure) {
+        finish_take(inference, failure);
+        return;
+    }
+    inference->work = (struct work_item){ .run = encode, .done = encoded };
+    request_run_work(inference->api, inference->peer, &inference->work,
+                     (size_t)kserve_reply_elements(&inference->reply) * REQUEST_WORK_PER_ELEMENT);
 }
 
-void triton_inference_init(struct triton_inference *inference, const struct api *api, const struct peer *peer)
+static void decode(struct work_item *work)
 {
-    static const struct call_ops ops = { .prepare = prepare, .collect = collect, .done = done };
+    struct triton_inference *inference = CONTAINER_OF(work, struct triton_inference, work);
 
-    *inference = (struct triton_inference){ 0 };
+    inference->failure = check_wanted(inference) ?: inference->codec->decode(inference);
+}
+
+static void decoded(struct work_item *work)
+{
+    struct triton_inference *inference = CONTAINER_OF(work, struct triton_inference, work);
+    const struct kserve_request *request = &inference->request;
+    struct call *call = &inference->call;
+    status *failure = TAKE(inference->failure) ?: check_wanted(inference);
+
+    record_set_model(call->record, inference->model);
+    record_set_id(call->record, request->id);
+    if (failure) {
+        finish_take(inference, request_refuse(inference->api, inference->peer, inference->model,
+                                              inference->version, failure));
+        return;
+    }
+    call->priority = request->priority;
+    if (request->timeout_ns)
+        call->deadline_ns = MIN(call->deadline_ns ?: INT64_MAX, call->arrived_ns + request->timeout_ns);
+    call_start(call, inference->api->registry, inference->model, inference->version);
+}
+
+void triton_inference_init(struct triton_inference *inference, const struct api *api, const struct peer *peer,
+                           const struct triton_codec *codec, struct request_record *record)
+{
+    static const struct call_ops ops = { .prepare = prepare, .collect = collect, .done = ran };
+
+    *inference = (struct triton_inference){ .api = api, .peer = peer, .codec = codec };
     call_init(&inference->call, api->calls, peer, &ops);
+    inference->call.record = record;
 }
 
 void triton_inference_fini(struct triton_inference *inference)
@@ -108,17 +167,16 @@ void triton_inference_fini(struct triton_inference *inference)
     call_fini(&inference->call);
 }
 
-void triton_inference_start(struct triton_inference *inference, const struct api *api, const char *model,
-                            int64_t version)
+void triton_inference_start(struct triton_inference *inference, size_t decoding_work)
 {
-    struct call *call = &inference->call;
+    inference->work = (struct work_item){ .run = decode, .done = decoded };
+    request_run_work(inference->api, inference->peer, &inference->work, decoding_work);
+}
 
-    if (call->record)
-        record_set_id(call->record, inference->request.id);
-    call->priority = inference->request.priority;
-    if (inference->request.timeout_ns)
-        call->deadline_ns = call->arrived_ns + inference->request.timeout_ns;
-    call_start(call, api->registry, model, version);
+void triton_inference_cancel(struct triton_inference *inference)
+{
+    inference->is_cancelled = true;
+    call_cancel(&inference->call);
 }
 
 status *in_tritons_words(status *failure)

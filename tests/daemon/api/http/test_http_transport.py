@@ -83,7 +83,6 @@ def test_head_and_older_or_newer_versions(web):
     [
         (b"hello\r\n\r\n", 400, "malformed HTTP"),
         (b"\x16\x03\x01\x02\x00", 400, "TLS"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 505, "gRPC"),
         (message("/v2", headers={"X": "x" * 40_000}), 431, "32"),
         (b"\r\n" * 20_000, 431, "32"),
         (message(DOUBLE, BODY, {"Transfer-Encoding": "chunked"}), 400, "malformed HTTP"),

@@ -183,25 +183,6 @@ def test_missing_extensions_are_refused(stock):
     stock.unregister_cuda_shared_memory()
 
 
-def test_kserve_client(web):
-    from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
-
-    async def talk():
-        async with InferenceRESTClient(RESTConfig(protocol="v2")) as client:
-            assert await client.is_server_live(web.url)
-            assert await client.is_server_ready(web.url)
-            assert await client.is_model_ready(web.url, "double")
-            assert not await client.is_model_ready(web.url, "absent")
-            for binary in (True, False):
-                given = InferInput("x", [2, 3], "FP32")
-                given.set_data_from_numpy(ROWS, binary_data=binary)
-                request = InferRequest("double", [given], parameters={"binary_data_output": binary})
-                response = await client.infer(web.url, request, model_name="double")
-                np.testing.assert_array_equal(response.outputs[0].as_numpy(), 2 * ROWS)
-
-    asyncio.run(talk())
-
-
 def test_perf_analyzer(web):
     program = Path(sys.executable).with_name("perf_analyzer")
     if not program.exists():

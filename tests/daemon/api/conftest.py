@@ -28,6 +28,8 @@ def models(tmp_path_factory):
         "double": small_models.scale(),
         "pair": small_models.pair(),
         "counter": small_models.counter(),
+        "strings": small_models.identity(object),
+        "twice": model_of([helper.make_node("Add", ["x", "x"], ["y"])], [port("x")], [port("y")]),
         "wide": small_models.scale(np.ones(4)),
         "mixed": mixed(),
         'naïve "name"': small_models.scale(5),
