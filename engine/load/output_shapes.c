@@ -22,6 +22,7 @@ static const struct probe {
     { 96, 64 },
     { 37, 2 },     /* Shows a size that is rounded up. */
     { 100003, 6 }, /* Shows one that is cut off. */
+    { 2400, -32 }, /* For a dimension that must exceed a later one. */
     { 64, 32, true },
     { 160, 64, true },
 };

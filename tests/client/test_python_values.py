@@ -264,6 +264,7 @@ def test_what_no_output_needs_refuses_nothing(client):
         "(float[b,4] x, bool[b] keep) => (float[] y) { c = Compress<axis = 0>(x, keep)  y = Relu(c) }",
         "(float[1,n,4] x, float[1,1,n] s) => (int64[] y) { y = NonMaxSuppression(x, s) }",
         "(float[b,4] x, int64[3] to) => (float[] y) { y = Reshape(x, to) }",
+        "(float[1,1,n] x, float[1,1,k] w) => (float[1,1,?] y) { y = Conv(x, w) }",
         "(float[b,4] x, int64 axis) => (float[] y) { y = CumSum(x, axis) }",
         "(float[b,4] x, int64[1] k) => (float[] y, int64[] i) { y, i = TopK(x, k) }",
         "(string[b,2] x, float[] other) => (string[] y, float[] z) { y = Transpose(x)  z = Relu(other) }",
