@@ -229,15 +229,15 @@ static status *run_padding(const struct op_call *call, const struct op_work *wor
     return NULL;
 }
 
-/* A boolean mask becomes a bias, and a mask with too few keys hides the rest. */
+/* A boolean mask becomes a bias, any other is cast, and a mask with too few keys hides the rest. */
 static status *infer_mask(struct op_call *call)
 {
     const struct tensor *mask = &call->inputs[INPUT_MASK];
     int64_t keys = length_of(call, INPUT_KEYS);
     struct shape shape = mask->shape;
 
-    if (mask->dtype != DTYPE_BOOL)
-        TRY(expect_dtype(mask, "the mask", call->inputs[INPUT_QUERIES].dtype));
+    if (mask->dtype != DTYPE_BOOL && !dtype_is_integer(mask->dtype))
+        TRY(expect_real(mask, "the mask"));
     TRY(expect_rank(mask, "the mask", 1, 4));
     REQUIRE(tensor_dim_from_end(mask, 1) <= keys, "the mask has shape %s, but there are %" PRId64 " keys",
             shape_text(&mask->shape).text, keys);
@@ -250,7 +250,7 @@ static status *lower_mask(struct op_call *call)
     const struct tensor *mask = &call->inputs[INPUT_MASK];
     struct tensor *bias = &call->outputs[0];
 
-    if (mask->dtype == DTYPE_BOOL || !shape_equal(&mask->shape, &bias->shape))
+    if (mask->dtype != bias->dtype || !shape_equal(&mask->shape, &bias->shape))
         return lower_rows(call);
     tensor_broadcast_strides(mask, &bias->shape, bias->strides);
     op_view(call, 0, INPUT_MASK, 0);
@@ -276,6 +276,11 @@ static void convert_mask_row(const struct op_call *call, int64_t from, int64_t t
     for (int64_t key = 0; key < count; key++) {
         if (mask->dtype == DTYPE_BOOL)
             real_store(bias, to + key, flags[key * stride] ? 0 : hidden);
+        else if (dtype_is_integer(mask->dtype))
+            real_store(bias, to + key,
+                       tensor_real(&(struct tensor){ .dtype = mask->dtype,
+                                                     .data = tensor_at(mask, from + key * stride) },
+                                   0));
         else
             real_store(bias, to + key, real_load(mask, from + key * stride));
     }

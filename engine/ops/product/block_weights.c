@@ -320,10 +320,11 @@ static status *expand_bnb4(struct node *node)
 
     TRY(parse_product(node, &weights));
     REQUIRE(weights.levels, "quant_type must be 0 or 1");
+    if (!node_int(node, "transB", 1))
+        return UNSUPPORTED("transB must be 1");
     TRY(build_widened(&builder, &weights, &rows));
-    if (node_int(node, "transB", 1))
-        rows = build_transpose(&builder, rows, INTS(1, 0));
-    return BUILD_REPLACE(&builder, BUILD(&builder, "MatMul", node->inputs[0], rows));
+    return BUILD_REPLACE(
+        &builder, BUILD(&builder, "MatMul", node->inputs[0], build_transpose(&builder, rows, INTS(1, 0))));
 }
 
 static bool is_by_rows(const struct node *node, const struct shape *shape)

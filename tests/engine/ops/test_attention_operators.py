@@ -18,6 +18,14 @@ def merge_heads(x):
     return x.transpose(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], -1)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.float64])
+def test_a_mask_of_any_type_is_added(client, dtype):
+    for draw in draws(2):
+        inputs, mask = draw.array([3, 2, 2, 5, 8]), draw.rng.integers(0, 4, [5, 5])
+        expected = run_onnxruntime(single("Attention", *inputs, mask.astype(F32), opset=23))
+        check(client, single("Attention", *inputs, mask.astype(dtype), opset=23), expected)
+
+
 def test_standard_attention(client):
     for draw in draws(50):
         batch, key_heads, queries, size = draw_sizes(draw)

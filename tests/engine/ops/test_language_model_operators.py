@@ -47,6 +47,10 @@ def test_matmul_bnb4(client, quant_type):
         check(client, single("MatMulBnb4", draw.array([3, depth]), *weights, **sizes, **MICROSOFT), atol=1e-6)
         fed = [each.array for each in weights]
         check(client, single("MatMulBnb4", draw.array([3, depth]), *fed, **sizes, **MICROSOFT), atol=1e-6)
+        rows = draw.array([3, columns])
+        assert "transB" in refusal(
+            client, single("MatMulBnb4", rows, *weights, transB=0, **sizes, **MICROSOFT)
+        )
 
 
 @pytest.mark.parametrize("kind", ["packed", "bytes", "int4", "uint4"])
