@@ -294,7 +294,8 @@ void SIMD_NAME(cached_attend_token)(const struct cached_head *head, const struct
                                       { head->values + (first + count) * size, lines_per_key } };
 
         for (int64_t index = 0; index < queries->count; index++) {
-            if (fetchers[0].next >= head->keys + MIN(first + 2 * count, queries->end_key) * size)
+            /* Past the last key too: the same thread usually takes the next part. */
+            if (fetchers[0].next >= head->keys + (first + 2 * count) * size)
                 fetchers[0].lines_per_key = fetchers[1].lines_per_key = 0;
             attend_run(head, queries->first + index * queries->stride, first, count, size,
                        partial_attention_at(partials, size, index), fetchers);

@@ -5,9 +5,24 @@ enum {
     ROW_BLOCK = 96,
     /* Up to so many rows or columns, packing the other operand would cost more than the product. */
     THIN = 3,
+    /* A thin product is bound by memory, as when a decoder's token meets the keys of a long input. */
+    AHEAD_FLOATS = 1024,
+    LINE_FLOATS = 16,
 };
 
 _Static_assert((DEPTH_BLOCK + ROW_BLOCK) * sizeof(float) * TILE_COLUMNS <= GEMM_SCRATCH_BYTES, "scratch");
+
+/* Where the lines of a matrix are short, those that come AHEAD_FLOATS later. */
+SIMD_INLINE void fetch_later_line(const float *line, int64_t length, int64_t distance)
+{
+    for (int64_t at = 0; distance != 0 && at < length; at += LINE_FLOATS)
+        __builtin_prefetch(line + distance + at);
+}
+
+static int64_t fetch_distance(int64_t length, int64_t stride)
+{
+    return AHEAD_FLOATS / MAX(length, 1) * stride;
+}
 
 static float dot(const float *a, const float *b, int64_t count)
 {
@@ -25,12 +40,16 @@ static float dot(const float *a, const float *b, int64_t count)
 
 static void multiply_by_dots(const struct gemm *gemm)
 {
+    const int64_t distance = fetch_distance(gemm->k, gemm->b.column_stride);
+
     for (int64_t row = 0; row < gemm->m; row++) {
         float *c = gemm->c + row * gemm->c_row_stride;
 
         for (int64_t column = 0; column < gemm->n; column++) {
-            float sum = dot(matrix_at(gemm->a, row, 0).data, matrix_at(gemm->b, 0, column).data, gemm->k);
+            const float *b = matrix_at(gemm->b, 0, column).data;
+            float sum = dot(matrix_at(gemm->a, row, 0).data, b, gemm->k);
 
+            fetch_later_line(b, gemm->k, distance);
             c[column] = gemm->alpha * sum + (gemm->accumulate ? c[column] : 0);
         }
     }
@@ -40,6 +59,7 @@ static void multiply_by_dots(const struct gemm *gemm)
 static void multiply_by_row_sums(const struct gemm *gemm)
 {
     const int64_t n = gemm->n;
+    const int64_t distance = fetch_distance(n, gemm->b.row_stride);
 
     for (int64_t row = 0; row < gemm->m; row++) {
         float *c = gemm->c + row * gemm->c_row_stride;
@@ -51,8 +71,10 @@ static void multiply_by_row_sums(const struct gemm *gemm)
             const struct matrix b = matrix_at(gemm->b, step, 0);
             float factors[4] = { 0 };
 
-            for (int64_t part = 0; part < count; part++)
+            for (int64_t part = 0; part < count; part++) {
                 factors[part] = gemm->alpha * *matrix_at(gemm->a, row, step + part).data;
+                fetch_later_line(b.data + part * b.row_stride, n, distance);
+            }
             for (int64_t column = 0; column < n; column += LANES) {
                 vf sum = factors[0] * vf_load_part(b.data + column, n - column);
 
