@@ -23,7 +23,9 @@ from bench import (
     memory,
     overheads,
     peers,
+    quality,
     real_text,
+    recurrent,
     request_log,
     scale,
     steps,
@@ -41,7 +43,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         request_log.request_log,
-        *(decoder.decoder, decoder.generators),
+        *(decoder.decoder, decoder.generators, recurrent.recurrent, quality.quality),
         *(memory.workers, memory.unload, memory.shapes, scale.ten_times),
         *(real_text.text, embeddings.embeddings, forests.forests),
     )

@@ -92,6 +92,9 @@ def decoder(settings: Settings) -> Table:
         for each in race_model(settings, MODELS[name], table)
     ]
     if speedups:
+        table.at_most(
+            "Wrong answers", sum(row.get("answer", "").startswith("WRONG") for row in table.rows), 0
+        )
         table.at_least("Geometric mean", geometric_mean(speedups), 1.15)
         table.at_least("Lowest", min(speedups), 0.97)
     return table

@@ -97,15 +97,8 @@ def f32(settings: Settings) -> Table:
     """The suite in f32"""
     table = race_cases(settings, "The suite in f32", SUITE, [ORT, *OPENVINO])
     if table.rows:
-        table.at_least(
-            "Speed-up over the faster peer, geometric mean", geometric_mean(speed_ups(table)), 1.12
-        )
-        table.at_least("Lowest speed-up", min(speed_ups(table)), 0.97)
-    for row in table.rows:
-        if bound := {"resnet18": 1.25, "resnet50": 1.08}.get(row["model"]):
-            table.at_least(f"Speed-up of {row['model']}", row["speed-up"], bound)
-        if row["model"] == "resnet50":
-            table.at_most("Time of resnet50 over ONNX Runtime's", row["inferd"] / row[ORT], 1.10)
+        table.at_least("Speed-up over the faster peer, geometric mean", geometric_mean(speed_ups(table)), 1.3)
+        table.at_least("Lowest speed-up", min(speed_ups(table)), 1.1)
     return table
 
 
@@ -115,8 +108,8 @@ def bf16(settings: Settings) -> Table:
         return Table("The suite in bf16", notes=["Skipped: this CPU has no bf16."])
     table = race_cases(settings, "The suite in bf16", SUITE, OPENVINO, "bf16")
     if table.rows:
-        table.at_least("Speed-up over OpenVINO, geometric mean", geometric_mean(speed_ups(table)), 1.10)
-        table.at_least("Lowest speed-up", min(speed_ups(table)), 0.97)
+        table.at_least("Speed-up over OpenVINO, geometric mean", geometric_mean(speed_ups(table)), 1.3)
+        table.at_least("Lowest speed-up", min(speed_ups(table)), 1.1)
     return table
 
 
@@ -193,7 +186,7 @@ def zoo(settings: Settings) -> Table:
     if floats := [row["speed-up"] for row in table.rows if MODELS[row["model"]].storage == "f32"]:
         table.at_least("Speed-up of the f32 models, geometric mean", geometric_mean(floats), 1.0)
     if table.rows:
-        table.at_most("Highest time over ONNX Runtime's", 1 / min(speed_ups(table)), 1.5)
+        table.at_least("Lowest speed-up", min(speed_ups(table)), 0.97)
     return table
 
 
