@@ -66,7 +66,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--model", action="append", default=[], choices=MODELS, metavar="NAME", help="race only these"
     )
-    parser.add_argument("--sentences", type=Path, metavar="FILE", help="for `text`: one a line, or a .csv")
+    parser.add_argument(
+        "--sentences", type=Path, metavar="FILE", help="for `text`, `embeddings`: one a line, or a .csv"
+    )
     parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--against", type=Path, metavar="BUILD", help="race another build folder as well")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE")

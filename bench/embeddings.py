@@ -158,6 +158,9 @@ def embeddings(settings: Settings) -> Table:
                     "RSS, MiB": resident[-1] / MIB,
                 }
             )
+        # Each new length takes a plan, so memory can be level only once all have been seen.
+        for first in range(0, len(long), loads[-1].batch):
+            post(f"{ours['f32'].url}/v1/embeddings", {"input": long[first : first + loads[-1].batch]})
         again = []
         for _ in range(2):
             server_rate(settings, ours["f32"].url, loads[-1], file, settings.seconds / 6)

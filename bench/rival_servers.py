@@ -44,6 +44,8 @@ def _serving(command: Sequence[object], folder: Path, threads: int) -> Iterator[
     url = f"http://127.0.0.1:{port}"
     words = [str(word) for word in (*command, "--host", "127.0.0.1", "--port", port)]
     environment = {**os.environ, **SILENT, "OMP_NUM_THREADS": str(threads), "PYTHONPATH": ""}
+    # Infinity keeps its optimised graph in the hub's cache, under a name that any local model shares.
+    environment["HF_HUB_CACHE"] = str(folder / "cache")
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(words, cwd=folder, env=environment, stdout=log, stderr=log)
     try:

@@ -17,6 +17,10 @@ REPOSITORIES = {
     "e5-small": "intfloat/e5-small-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
     "cross-encoder": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "granite": "ibm-granite/granite-embedding-30m-english",
+    "mxbai": "mixedbread-ai/mxbai-rerank-xsmall-v1",
+    "sentiment": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
 
 
@@ -50,10 +54,10 @@ def _prepare(name: str) -> None:
         from optimum.exporters.onnx import main_export
 
         export = draft / "export"
-        main_export(
-            str(snapshot), export, task="feature-extraction", library_name="transformers", do_validation=False
-        )
+        task = "feature-extraction" if (draft / "modules.json").exists() else "text-classification"
+        main_export(str(snapshot), export, task=task, library_name="transformers", do_validation=False)
         (export / "model.onnx").rename(graph)
+        (export / "tokenizer.json").rename(graph.with_name("tokenizer.json"))
         shutil.rmtree(export)
     draft.rename(draft.with_name(name))
 
