@@ -1,4 +1,4 @@
-"""embed and rerank over the native protocol: Python, asyncio, and inferctl, which is built on the C client."""
+"""embed and rerank over the native protocol: Python, asyncio, C and inferctl."""
 
 import asyncio
 import json
@@ -15,6 +15,36 @@ from support.daemon_process import ROOT
 from support.hub_models import EMBEDDER, RERANKER, TEXTS, WIDTH, assert_near, unit, write_trio
 
 LINES = ["the ferry", "", "Größe", "left"]
+C_PROGRAM = r"""
+#include <inferd.h>
+#include <stdio.h>
+
+static void print(inferd_result *result, int count)
+{
+    for (int i = 0; i < count; i++)
+        printf("%.9g ", ((const float *)inferd_result_output(result, 0)->data)[i]);
+    inferd_result_free(result);
+}
+
+int main(int count, char **arguments)
+{
+    struct inferd_text_request request = {
+        sizeof request, "embedder", .texts = (const char *[]){ "a\0 b", "the ferry" },
+        .lengths = (size_t[]){ 4, 3 }, .count = 2,
+    };
+    inferd_client *client;
+    inferd_result *result;
+
+    if (inferd_connect(arguments[1], &client) || inferd_embed(client, &request, &result))
+        return 1;
+    print(result, 2 * WIDTH);
+    request.model = "reranker";
+    request.query = "left";
+    if (inferd_rerank(client, &request, &result))
+        return 2;
+    print(result, 2);
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +105,16 @@ def test_asyncio_loads_a_folder_and_serves_many_callers(daemon, folders):
     vectors, scores = asyncio.run(main())
     assert_near(vectors, EMBEDDER.vectors(TEXTS))
     assert_near(scores, RERANKER.scores("a", TEXTS))
+
+
+def test_c_embeds_and_reranks_texts_of_given_lengths(server, tmp_path):
+    flags = [f"-DWIDTH={WIDTH}", f"-I{ROOT}/client/include", f"-L{ROOT}/build", f"-Wl,-rpath,{ROOT}/build"]
+    command = ["cc", "-xc", "-", *flags, "-linferd", "-o", tmp_path / "program"]
+    subprocess.run(command, input=C_PROGRAM, text=True, check=True)
+    printed = subprocess.check_output([tmp_path / "program", server.socket]).split()
+    texts = ["a\0 b", "the"]
+    expected = [*EMBEDDER.vectors(texts).ravel(), *RERANKER.scores("left", texts)]
+    assert_near([float(number) for number in printed], expected)
 
 
 def test_inferctl_loads_a_folder_and_embeds(daemon, folders, tmp_path):
