@@ -56,7 +56,7 @@ class Library:
     def embed(self, texts: list[str]) -> Any:
         tokens = [self.tokenizer.encode(text).ids for text in texts]
         order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
-        vectors = {}
+        vectors: dict[int, Any] = {}
         for start in range(0, len(order), LIBRARY_BATCH):
             group = order[start : start + LIBRARY_BATCH]
             ids = np.zeros((len(group), len(tokens[group[-1]])), np.int64)

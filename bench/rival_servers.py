@@ -64,8 +64,8 @@ def _serving(command: Sequence[object], folder: Path, threads: int) -> Iterator[
 def llama_cpp(hub_folder: Path, threads: int, slots: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        converter = [_programs("infinity") / "python", "-I", ROOT / "bench/llama_model.py"]
-        subprocess.run([*converter, hub_folder, folder / "model.gguf"], check=True)
+        python, converter = _programs("infinity") / "python", ROOT / "bench/llama_model.py"
+        subprocess.run([python, "-I", converter, hub_folder, folder / "model.gguf"], check=True)
         command: list[object] = [_programs("llama") / "llama-server", "--model", "model.gguf", "--embeddings"]
         command += ["--threads", threads, "--parallel", slots, "--ctx-size", 512 * slots, "--log-disable"]
         with _serving(command, folder, threads) as url:
