@@ -36,6 +36,7 @@ static void destroy(struct code *code)
     struct primitive *primitive = CONTAINER_OF(code, struct primitive, code);
 
     dnnl_primitive_destroy(primitive->handle);
+    status_free(primitive->refusal);
     free(primitive);
 }
 
@@ -99,13 +100,24 @@ status *primitive_new(primitive_describe *describe, const void *key, struct prim
     return NULL;
 }
 
+static bool is_refusal(const status *outcome)
+{
+    return status_code(outcome) == STATUS_UNSUPPORTED || status_code(outcome) == STATUS_INVALID_ARGUMENT;
+}
+
 static status *compile(const void *cache_key, struct code **out_code)
 {
     const struct cache_key *key = cache_key;
     struct primitive *primitive = NULL;
     size_t bytes_before = touched_bytes();
+    SCOPED(status_free) status *failure = primitive_new(key->describe, key->own, &primitive);
 
-    TRY(primitive_new(key->describe, key->own, &primitive));
+    if (is_refusal(failure)) {
+        TRY_ALLOC(primitive = calloc(1, sizeof *primitive));
+        primitive->code = (struct code){ .references = 1, .destroy = destroy };
+        primitive->refusal = TAKE(failure);
+    }
+    TRY(TAKE(failure));
     primitive->code.bytes = sizeof *primitive + (touched_bytes() - bytes_before);
     *out_code = &primitive->code;
     return NULL;
@@ -122,7 +134,11 @@ status *primitive_acquire(struct code_cache *cache, primitive_describe *describe
     whole.describe = describe;
     memcpy(whole.own, key, key_bytes);
     TRY(code_cache_acquire(cache, &whole, offsetof(struct cache_key, own) + key_bytes, compile, &code));
-    *out_primitive = CONTAINER_OF(code, struct primitive, code);
+
+    SCOPED(primitive_unref) struct primitive *primitive = CONTAINER_OF(code, struct primitive, code);
+    if (primitive->refusal)
+        return status_clone(primitive->refusal);
+    *out_primitive = TAKE(primitive);
     return NULL;
 }
 
@@ -134,10 +150,10 @@ void primitive_unref(struct primitive *primitive)
 
 bool primitive_is_lacking(status *outcome)
 {
-    enum status_code code = status_code(outcome);
+    bool is_lacking = is_refusal(outcome);
 
     status_free(outcome);
-    return code == STATUS_UNSUPPORTED || code == STATUS_INVALID_ARGUMENT;
+    return is_lacking;
 }
 
 static void release_held(void *primitive)

@@ -11,6 +11,7 @@ struct primitive {
     const char *name; /* Of the implementation, such as "brg_matmul:avx512_core". */
     size_t destination_bytes;
     size_t scratchpad_bytes;
+    status *refusal; /* In place of all that, so that the cache also knows what oneDNN lacks. */
 };
 
 /* Accepts NULL. */

@@ -78,14 +78,14 @@ def test_both_layouts_of_one_weight_serve_side_by_side(client, layer):
 
 
 @every_layer
-def test_a_second_model_of_the_same_layers_compiles_nothing(daemon, client, layer):
+def test_a_second_model_of_the_same_layers_compiles_nothing(client, layer):
     first, second = (one_layer(draw, layer) for draw in draws(2))
     run(client, first, kernels="onednn")
     before = counts(client, "code_cache")
     run(client, second, kernels="onednn")
     hits, misses = counts(client, "code_cache") - before
     assert misses == 0
-    assert hits > 0 or not has_avx2(daemon)
+    assert hits > 0
 
 
 @every_layer

@@ -5,7 +5,7 @@ import pytest
 
 from support.draw import draws
 from support.graphs import Graph, check, constant, loaded, refusal, run, run_onnxruntime, single
-from support.plans import steps
+from support.plans import has_avx2, steps
 from support.windows import draw_channels, draw_weights, draw_window
 
 ATOL = 1e-4
@@ -97,6 +97,8 @@ def test_the_plain_path_runs_generated_code_that_serves_every_size(daemon, clien
     graph.output(graph.node("Conv", x, np.ones([40, 24, 3, 3], "float32")))
     plain = {"optimize": "none", "kernels": "auto"}
     (step,) = (each for each in steps(daemon, graph, **plain) if each["operator"] == "Conv")
+    if step["backend"] == "own" and not has_avx2(daemon):
+        pytest.skip("oneDNN has only reference code on this CPU")
     assert step["implementation"].startswith(("brg", "jit"))
     with loaded(client, graph.typed_model(), **plain) as name:
         before = client.stats()
