@@ -39,7 +39,7 @@ SCENARIOS: dict[str, Callable[[Settings], Table]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(latency.f32, latency.bf16, latency.int8, latency.avx2, latency.zoo, latency.load),
-        *(latency.onednn, steps.backends, steps.cores),
+        *(latency.onednn, steps.onednn_steps, steps.backends, steps.cores),
         *(throughput.callers, throughput.curve, throughput.priority, throughput.overload),
         *(overheads.new_lengths, overheads.openmp, overheads.round_trip, overheads.http),
         request_log.request_log,

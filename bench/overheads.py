@@ -40,19 +40,21 @@ ENVIRONMENTS = {
 def new_lengths(settings: Settings) -> Table:
     """The first sight of each MiniLM length from 1 to 64, against known lengths"""
     feeds = [text(1, length) for length in range(1, 65)]
-    passes = []
-    for _ in shuffled_rounds({"a new daemon": None}, settings.seconds / 4):
+    passes: dict[str, list[list[float]]] = {"auto": [], "onednn": []}
+    for kernels, found in shuffled_rounds(passes, settings.seconds / 2):
         with settings.daemon() as daemon, daemon.client() as client:
-            client.load("minilm", str(MODELS["minilm"].path))
+            client.load("minilm", str(MODELS["minilm"].path), kernels=kernels)
             client.infer("minilm", text(1, 128))
             random.shuffle(feeds)
-            passes.append(
+            found.append(
                 [sum(elapsed_ms(partial(client.infer, "minilm", feed)) for feed in feeds) for _ in range(2)]
             )
-    first, known = (median(times) for times in zip(*passes))
     table = Table("MiniLM at each length from 1 to 64, after one request of 128 (total ms)")
-    table.rows.append({"first sight": first, "known": known, "daemons": len(passes)})
-    table.at_most("First sight over known", median(first / known for first, known in passes), 1.15)
+    for kernels, found in passes.items():
+        first, known = (median(times) for times in zip(*found))
+        table.rows.append({"kernels": kernels, "first sight": first, "known": known, "daemons": len(found)})
+        ratio = median(first / known for first, known in found)
+        table.at_most(f"First sight over known, with {kernels}", ratio, 1.15)
     return table
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from math import ceil
 from statistics import median
 from typing import Any
@@ -28,10 +29,40 @@ CORES = (8, 32, 64)
 TEAM_ROUND_NS = 4000  # Starting the threads on a step and seeing them finish, as engine/exec/step.c has it.
 
 
-def profile(daemon: Daemon, name: str, feed: Feed) -> list[Step]:
+def explain(daemon: Daemon, name: str, feed: Feed, *flags: str) -> list[Step]:
     shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in feed.items()]
-    report = daemon.ctl("explain", name, *shapes, "--profile", "--json", check=True).stdout
+    report = daemon.ctl("explain", name, *shapes, *flags, "--json", check=True).stdout
     return list(json.loads(report)["steps"])
+
+
+def precisions() -> list[str]:
+    return ["f32", "bf16"] if cpu_has("avx512_bf16") else ["f32"]
+
+
+def onednn_steps(settings: Settings) -> Table:
+    """Which steps of the suite --kernels onednn gives to oneDNN, and what a second model compiles"""
+    table = Table("Products and convolutions with constant weights, with --kernels onednn")
+    for precision, (name, case) in product(precisions(), SUITE):
+        if not settings.wants(name):
+            continue
+        model, caches = onnx.load(MODELS[name].path), []
+        with settings.daemon() as daemon, daemon.client() as client:
+            for copy in ("first", "second"):
+                model.doc_string = copy  # Equal files would be one model.
+                client.load(copy, model.SerializeToString(), precision=precision, kernels="onednn")
+                steps = explain(daemon, copy, MODELS[name].cases()[case])
+                caches.append(client.stats()["code_cache"])
+        heavy = [step for step in steps if step["flops"] and step["operator"] != "Attend"]
+        tuned = sum(step["backend"] == "onednn" and "ref" not in step["implementation"] for step in heavy)
+        table.rows.append(
+            {"precision": precision, "model": name, "case": case, "steps": len(heavy), "on oneDNN": tuned}
+            | {"primitives": caches[0]["entries"], "MB": caches[0]["bytes"] / 1e6}
+            | {"second model compiles": caches[1]["misses"] - caches[0]["misses"]}
+        )
+    if rows := table.rows:
+        table.at_most("Steps not on oneDNN's tuned code", sum(x["steps"] - x["on oneDNN"] for x in rows), 0)
+        table.at_most("Compiled for a second model", sum(x["second model compiles"] for x in rows), 0)
+    return table
 
 
 def other_layers(dtype: str) -> Graph:
@@ -43,15 +74,16 @@ def other_layers(dtype: str) -> Graph:
         fed = graph.input(np.ones(x, "uint8" if dtype == "int8" else dtype))
         graph.output(graph.node(kind, fed, random.integers(-64, 65, weights).astype(dtype), **attributes))
 
-    for channels, side in ((64, 56), (128, 28), (256, 14), (512, 7)):
+    # Ours merge thin groups before the choice is made, unless their count is a prime.
+    for channels, side, groups in ((64, 56, 31), (128, 28, 67), (256, 14, 131), (512, 7, 257)):
         image = [1, channels, side, side]
         if dtype == "int8":
             add("MatMulInteger", [side * 4, channels * 2], [channels * 2, channels * 8])
             add("ConvInteger", image, [channels * 4, channels, 1, 1])
             add("ConvInteger", image, [channels, channels, 3, 3], pads=[1] * 4)
         else:
-            add("Conv", image, [channels * 3, 1, 3, 3], pads=[1] * 4, group=channels)
-            add("Conv", image, [channels, 2, 3, 3], pads=[1] * 4, group=channels // 2)
+            add("Conv", [1, groups, side, side], [groups * 3, 1, 3, 3], pads=[1] * 4, group=groups)
+            add("Conv", [1, groups * 2, side, side], [groups * 2, 2, 3, 3], pads=[1] * 4, group=groups)
             add("ConvTranspose", image, [channels, 32, 3, 3], dilations=[2, 2])
     return graph
 
@@ -80,7 +112,7 @@ def race_layers(settings: Settings, model: onnx.ModelProto, feed: Feed, precisio
         for backend in BACKENDS:
             client.load(backend, model.SerializeToString(), precision=precision, kernels=backend)
         for backend, found in shuffled_rounds(runs, settings.seconds / 3):
-            found.append(profile(daemon, backend, feed))
+            found.append(explain(daemon, backend, feed, "--profile"))
 
     def medians(backend: str) -> Iterator[tuple[Step, set[str], float]]:
         for same in zip(*runs[backend]):
@@ -91,20 +123,21 @@ def race_layers(settings: Settings, model: onnx.ModelProto, feed: Feed, precisio
     for step, names, ms in medians("own"):
         if step["flops"] and (rivals := [their_ms for others, their_ms in theirs if others & names]):
             kind = kind_of(step, [nodes[name] for name in names], weights)
-            yield {"type": step["precision"], "kind": kind, "oneDNN": sum(rivals), "ours": ms}
+            dtype = "int8" if step["precision"] == "int8" else precision
+            yield {"type": dtype, "kind": kind, "oneDNN": sum(rivals), "ours": ms}
 
 
 def backends(settings: Settings) -> Table:
     """oneDNN against our own kernels, layer by layer"""
     layers: list[Row] = []
-    for precision in ("f32", "bf16") if cpu_has("avx512_bf16") else ("f32",):
+    for precision in precisions():
         for name, case in SUITE:
             if settings.wants(name):
                 model = MODELS[name]
                 layers += race_layers(settings, onnx.load(model.path), model.cases()[case], precision)
-    for dtype in ("float32", "int8"):
+    for dtype, precision in [*product(["float32"], precisions()), ("int8", "f32")]:
         graph = other_layers(dtype)
-        layers += race_layers(settings, graph.typed_model(), graph.feeds, "f32")
+        layers += race_layers(settings, graph.typed_model(), graph.feeds, precision)
 
     by_kind = defaultdict(list)
     for layer in layers:
@@ -136,7 +169,7 @@ def cores(settings: Settings) -> Table:
             continue
         with Daemon("--threads", 1, build=settings.build) as daemon, daemon.client() as client:
             client.load(name, str(MODELS[name].path))
-            steps = profile(daemon, name, MODELS[name].cases()[case])
+            steps = explain(daemon, name, MODELS[name].cases()[case], "--profile")
         total = sum(step["duration_ns"] for step in steps)
         divisible = sum(step["duration_ns"] for step in steps if step["units"] >= ENOUGH_UNITS)
         table.rows.append(

@@ -16,19 +16,24 @@ enum multiplier {
     MULTIPLIER_OTHER, /* AMX, AVX-VNNI, x86 before AVX2, and other architectures. */
     MULTIPLIER_AVX2_FLOATS,
     MULTIPLIER_AVX2_BYTES,
-    MULTIPLIER_AVX512, /* With its dot products of bf16 and of bytes. */
+    MULTIPLIER_AVX512_F32,
+    MULTIPLIER_AVX512_BF16,
+    MULTIPLIER_AVX512_BYTES,
 };
 
 #define KIND(name) (1U << FILTER_##name)
 
-/* `auto` takes oneDNN but for these kinds of layer, where ours measured at least 5% faster. AVX2 is from the
- * scenario "backends" of bench/ on Zen 3. AVX-512 is from whole models against OpenVINO on Zen 4. */
+/* `auto` takes oneDNN but for these kinds of layer, where ours measured at least 5% faster in the scenario
+ * "backends" of bench/: AVX2 on Zen 3, and AVX-512 on Zen 5. */
 static const unsigned ours_is_faster[] = {
     [MULTIPLIER_OTHER] = 0,
     [MULTIPLIER_AVX2_FLOATS] =
         KIND(GEMM) | KIND(POINTWISE) | KIND(SPATIAL) | KIND(DEPTHWISE) | KIND(THIN) | KIND(TRANSPOSED),
     [MULTIPLIER_AVX2_BYTES] = KIND(GEMM) | KIND(SPATIAL),
-    [MULTIPLIER_AVX512] = KIND(GEMM) | KIND(POINTWISE) | KIND(SPATIAL) | KIND(DEPTHWISE),
+    [MULTIPLIER_AVX512_F32] =
+        KIND(GEMM) | KIND(POINTWISE) | KIND(SPATIAL) | KIND(DEPTHWISE) | KIND(TRANSPOSED),
+    [MULTIPLIER_AVX512_BF16] = KIND(GEMM) | KIND(POINTWISE) | KIND(SPATIAL) | KIND(THIN),
+    [MULTIPLIER_AVX512_BYTES] = KIND(GEMM) | KIND(POINTWISE) | KIND(SPATIAL),
 };
 
 static enum multiplier multiplier_for(enum filter_kind kind, enum element element)
@@ -38,8 +43,10 @@ static enum multiplier multiplier_for(enum filter_kind kind, enum element elemen
         element = ELEMENT_F32;
     if (isa_in_use == ISA_PORTABLE || (element != ELEMENT_F32 && cpu_has_amx()))
         return MULTIPLIER_OTHER;
+    if (isa_in_use == ISA_AVX512 && element == ELEMENT_I8)
+        return MULTIPLIER_AVX512_BYTES;
     if (isa_in_use == ISA_AVX512)
-        return MULTIPLIER_AVX512;
+        return element == ELEMENT_BF16 ? MULTIPLIER_AVX512_BF16 : MULTIPLIER_AVX512_F32;
     if (element == ELEMENT_I8)
         return cpu_has_vnni() ? MULTIPLIER_OTHER : MULTIPLIER_AVX2_BYTES;
     return MULTIPLIER_AVX2_FLOATS;

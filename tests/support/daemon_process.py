@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("INFERD_BUILD", "build")).resolve()
 PATIENCE_S = 60.0
-# "onednn" or "own": the --kernels of each daemon whose test names none.
-KERNELS = os.environ.get("INFERD_TEST_KERNELS")
 
 
 class DaemonError(AssertionError):
@@ -61,14 +59,7 @@ class Daemon:
         self._log_path = self.directory / "log"
         self._final_log: str | None = None
 
-        command = [
-            *prefix,
-            build / "inferd",
-            "--socket",
-            self.socket,
-            *(["--kernels", KERNELS] if KERNELS else []),
-            *flags,
-        ]
+        command = [*prefix, build / "inferd", "--socket", self.socket, *flags]
         if http:
             command += ["--http", f"127.0.0.1:{self.http_port}"]
         environment = {**os.environ, "NOTIFY_SOCKET": None, "JOURNAL_STREAM": None, **(env or {})}
