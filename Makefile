@@ -20,6 +20,7 @@ include mk/tests.mk
 include mk/install.mk
 include mk/wheels.mk
 include mk/checks.mk
+include mk/aarch64.mk
 include mk/demo.mk
 
 .PHONY: clean help FORCE

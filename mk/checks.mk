@@ -13,7 +13,7 @@ WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine
 VARIANT_TESTS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
-.PHONY: test test-sanitized test-valgrind test-models test-deploy fuzz soak coverage check-aarch64 lint lint-settings
+.PHONY: test test-sanitized test-valgrind test-models test-deploy fuzz soak coverage lint lint-settings
 
 test: deps-test all ## Run every test that needs no model download
 	@$(MAKE) c-tests installed-parts
@@ -48,11 +48,6 @@ coverage: deps-test ## Print the line coverage of the C and Python tests over th
 	@find build/coverage -name '*.gcda' -delete
 	@status=0; $(RUN_TESTS) --programs $(call in_variant,coverage,$(C_TESTS)) --pytest build/coverage || status=$$?; \
 	$(PYTHON) scripts/line_coverage.py build/coverage && exit $$status
-
-# oneDNN's and the system libraries' headers serve any architecture; only linking would need their builds.
-check-aarch64: deps-aarch64 ## Compile every source of the product for aarch64
-	@$(MAKE) objects OUT=build/aarch64 CC=aarch64-linux-gnu-gcc \
-		CPPFLAGS='-idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)'
 
 lint: ## Check format, include direction, types and common faults
 	+@scripts/lint.sh

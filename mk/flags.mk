@@ -83,8 +83,9 @@ LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--
 
 # DT_RPATH, unlike DT_RUNPATH, also serves the libraries' own dependencies and outranks
 # LD_LIBRARY_PATH. So oneDNN and our code always get the same libgomp.
-RPATH = -Wl,--disable-new-dtags,-rpath,$(DNNL_PREFIX)/lib
-LIBS = $(DNNL_PREFIX)/lib/libdnnl.so -Wl,-rpath-link,$(DNNL_PREFIX)/lib -l:libgomp.so.1 \
+DNNL_LIB = $(DNNL_PREFIX)/lib
+RPATH = -Wl,--disable-new-dtags,-rpath,$(DNNL_LIB)
+LIBS = $(DNNL_LIB)/libdnnl.so -Wl,-rpath-link,$(DNNL_LIB) -l:libgomp.so.1 \
 	-luv -lcjson -lutf8proc -lonig -lxxhash -lnettle -lnghttp2 -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl
 
 Q := $(if $(V),,@)

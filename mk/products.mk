@@ -19,9 +19,6 @@ INFERD_PARTS := $(OUT)/obj/daemon/app/main.o $(DAEMON_OBJECTS) $(ENGINE_OBJECTS)
 INFERCTL_PARTS := $(OUT)/obj/client/inferctl/main.o $(INFERCTL_OBJECTS) $(ENGINE_OBJECTS) \
 	$(OUT)/obj/library.a $(CORE_ARCHIVE)
 
-.PHONY: objects
-objects: $(filter %.o,$(INFERD_PARTS) $(INFERCTL_PARTS)) $(LIBRARY_OBJECTS) $(CORE_OBJECTS)
-
 $(OUT)/inferd: $(INFERD_PARTS)
 	$(link_program)
 

@@ -158,10 +158,27 @@ install_perf_analyzer() {
     chmod +x "$launcher"
 }
 
+# Debian's arm64 builds of the libraries, unpacked and not installed. Debian 13 is the first with oneDNN 3.
+create_aarch64_root() {
+    local root=$cache/sysroot-aarch64 packages
+    packages=$(awk '$1 ~ /^(build|test)$/ && $3 ~ /\.h$/ && $3 !~ /^\// { sub(/\|.*/, "", $2); print $2 }' \
+        "$scripts/packages.txt" | xargs echo libdnnl-dev libgomp1)
+    [ "$(cat "$root/specs.txt" 2>/dev/null)" = "$packages" ] && return
+    say "unpacking Debian's arm64 packages into $root: $packages"
+    rm -rf "$root"
+    # The variant "extract" runs none of the packages' scripts.
+    mmdebstrap --quiet --variant=extract --mode=chrootless --skip=check/chrootless --arch=arm64 \
+        --include="$packages" trixie "$root" || return
+    ln -sfn usr/lib "$root/lib"
+    echo "$packages" >"$root/specs.txt"
+}
+
 [ $# = 1 ] || die "usage: $0 GROUP"
 system_packages "$1"
 if [ "$1" = build ]; then
     build_dependencies
+elif [ "$1" = aarch64 ]; then
+    locked sysroot-aarch64 create_aarch64_root
 elif [ -e "$scripts/requirements/$1.conda" ]; then
     mapfile -t specs < <(grep -v '^#' "$scripts/requirements/$1.conda")
     conda_prefix "$cache/venv-$1" "${specs[@]}"
