@@ -197,6 +197,7 @@ status *lifecycle_run(struct server *server, int argc, char *const *argv)
     if (error)
         return status_from_errno(error, "cannot watch for signals");
     uv_poll_start(&lifecycle.signals, UV_READABLE, signalled);
+    offload_take_unmapping(server->offload);
     supervisor_init(&lifecycle.supervisor, server);
     server->registry.on_change = &lifecycle.supervisor.update;
     while (!lifecycle.has_stopped)

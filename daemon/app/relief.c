@@ -11,7 +11,7 @@
 
 enum {
     SHORT_OF_MEMORY = 1,
-    SHORT_FOR_LOAD = 2, /* A load evicts for itself. */
+    SHORT_FOR_LOAD = 2, /* Or for a run that cannot wait. Both evict for themselves. */
     SHORT_OF_QUOTA = 4,
 };
 
@@ -34,7 +34,10 @@ static void notice(struct relief *relief, unsigned shortage)
 
 static void notice_memory(void *relief, bool is_load)
 {
-    notice(relief, is_load ? SHORT_FOR_LOAD : SHORT_OF_MEMORY);
+    const struct claim *claim = claim_current();
+    bool evicts_itself = is_load || (claim && claim->is_committed && claim->make_room);
+
+    notice(relief, evicts_itself ? SHORT_FOR_LOAD : SHORT_OF_MEMORY);
 }
 
 static void notice_quota(void *relief)
@@ -49,7 +52,6 @@ static void evicted(struct task *task)
     /* Those were refused before this memory was back. Whoever still lacks some will say so again. */
     relief->shortages &= ~(unsigned)SHORT_OF_MEMORY;
     relief->is_evicting = false;
-    scheduler_review_waiters(relief->server->scheduler);
 }
 
 static void tick(struct timer *timer)
@@ -57,15 +59,12 @@ static void tick(struct timer *timer)
     struct relief *relief = CONTAINER_OF(timer, struct relief, timer);
     struct server *server = relief->server;
     unsigned shortages = atomic_exchange(&relief->shortages, 0);
-    bool has_waiters = scheduler_stats(server->scheduler).waiting_for_memory > 0;
 
     if ((shortages & SHORT_OF_MEMORY) && !relief->is_evicting)
         relief->is_evicting = registry_evict(&server->registry, &relief->evicted);
     if (shortages && !relief->is_evicting)
         connections_end_stalled(server->connections, shortages & SHORT_FOR_LOAD);
-    if (has_waiters && !relief->is_evicting)
-        scheduler_review_waiters(server->scheduler);
-    if (!shortages && !has_waiters) {
+    if (!shortages) {
         relief->is_awake = false;
         if (!relief->shortages || atomic_exchange(&relief->is_awake, true))
             return;

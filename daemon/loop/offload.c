@@ -209,9 +209,13 @@ status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, 
     TRY(start_lane(&offload->lanes[OFFLOAD_LOAD], "inferd-load", CLAMP(budget / 4, 2, LANE_MAX_THREADS / 2)));
     offload->watch.fire = replace_blocked;
     offload->unmapping = (struct work_item){ .run = unmap_pending, .done = unmapped, .owner = offload };
-    unmap_set_helper(unmap_off_loop, offload);
     *out_offload = TAKE(offload);
     return NULL;
+}
+
+void offload_take_unmapping(struct offload *offload)
+{
+    unmap_set_helper(unmap_off_loop, offload);
 }
 
 static bool is_idle(void *offload)

@@ -33,8 +33,10 @@ struct work_item {
 struct offload;
 struct scheduler;
 
-/* On the loop's thread, whose large buffers are from then on unmapped elsewhere. */
 status *offload_new(struct loop *loop, struct scheduler *scheduler, int budget, struct offload **out_offload);
+
+/* On the loop's thread, whose buffers are from then on unmapped elsewhere. */
+void offload_take_unmapping(struct offload *offload);
 
 /* Once it is idle. */
 void offload_free(struct offload *offload);

@@ -10,33 +10,38 @@
 /* How often a worker takes the lock to ask whether to go on. What cannot wait tells it directly. */
 #define REVIEW_EVERY_NS NS_PER_MS
 
-/* How often a stand-in looks for a worker that is stuck, while jobs wait. */
+/* How often a stand-in looks for a worker that is stuck, and has the jobs that lack memory try again. */
 #define WATCH_EVERY_NS (10 * NS_PER_MS)
 
 /* A team of n threads is taken to be worth at most n to this power of single ones: 1.7 for 2, and 8 for 16.
  */
 #define TEAM_SCALING 0.75
 
+static struct worker *rouse(struct worker *worker)
+{
+    worker->is_asleep = false;
+    worker->scheduler->waking += !worker->is_stand_in;
+    return worker;
+}
+
 static struct worker *choose_sleeper(struct scheduler *scheduler, int64_t now_ns)
 {
+    struct worker *stand_ins = scheduler->workers + scheduler->budget;
+    struct worker *end = scheduler->workers + scheduler->worker_count;
     bool was_starved;
 
     /* One at a time: each that finds work wakes the next. */
-    if (scheduler->waking || !policy_next_priority(scheduler->workers, 0, &was_starved))
+    if (scheduler->waking)
         return NULL;
-
-    bool needs_watch = policy_needs_watch(scheduler);
-    for (int i = needs_watch ? scheduler->budget : 0; i < scheduler->worker_count; i++) {
-        struct worker *worker = &scheduler->workers[i];
-
-        if (!needs_watch && !policy_may_start(worker, now_ns))
-            break;
-        if (worker->is_asleep) {
-            worker->is_asleep = false;
-            scheduler->waking += !worker->is_stand_in;
-            return worker;
-        }
-    }
+    if (policy_next_priority(scheduler->workers, 0, &was_starved))
+        for (struct worker *worker = scheduler->workers;
+             worker < stand_ins && policy_may_start(worker, now_ns); worker++)
+            if (worker->is_asleep)
+                return rouse(worker);
+    if (policy_needs_watch(scheduler) || !list_is_empty(&scheduler->parked))
+        for (struct worker *worker = stand_ins; worker < end; worker++)
+            if (worker->is_asleep)
+                return rouse(worker);
     return NULL;
 }
 
@@ -124,7 +129,10 @@ static void *worker_main(void *argument)
             now_ns = work_on_batch(worker, now_ns);
 
         /* Watching on while anything runs spares a busy daemon a wake-up for each request. */
-        bool watches = worker->is_stand_in && scheduler->stats.busy_threads > 0;
+        bool watches =
+            worker->is_stand_in && (scheduler->stats.busy_threads > 0 || !list_is_empty(&scheduler->parked));
+        /* Memory also comes free where the scheduler does not see it. The last round of tries ends first. */
+        scheduler->memory_epoch += watches && !policy_needs_watch(scheduler);
         worker->is_asleep = !watches;
         settle_and_unlock(scheduler, now_ns);
         if (watches)
@@ -146,7 +154,10 @@ static status *start_worker(struct scheduler *scheduler, int index)
     worker->scheduler = scheduler;
     worker->is_stand_in = index >= scheduler->budget;
     sem_init(&worker->wake, 0, 0);
-    TRY(thread_start(index ? "inferd-single" : "inferd-team", worker_main, worker, &worker->thread));
+    TRY(thread_start(worker->is_stand_in ? "inferd-standin"
+                     : index             ? "inferd-single"
+                                         : "inferd-team",
+                     worker_main, worker, &worker->thread));
     pthread_mutex_lock(&scheduler->lock);
     while (scheduler->worker_count <= index)
         pthread_cond_wait(&scheduler->changed, &scheduler->lock);
@@ -261,13 +272,6 @@ void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns)
     pthread_mutex_lock(&scheduler->lock);
     scheduler->patience_ns = patience_ns;
     pthread_mutex_unlock(&scheduler->lock);
-}
-
-void scheduler_review_waiters(struct scheduler *scheduler)
-{
-    pthread_mutex_lock(&scheduler->lock);
-    scheduler->memory_epoch++;
-    settle_and_unlock(scheduler, clock_now_ns());
 }
 
 struct scheduler_load scheduler_load_of(struct scheduler *scheduler, uint64_t user, uint64_t process)

@@ -29,9 +29,8 @@ void scheduler_stop(struct scheduler *scheduler, struct job *job, enum status_co
 void scheduler_retire(struct scheduler *scheduler, struct job *job);
 
 /* A job that waits for memory while nothing runs fails at once, unless it is given this long for memory from
- * elsewhere. Then scheduler_review_waiters() must be called again and again while any job waits. */
+ * elsewhere. */
 void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns);
-void scheduler_review_waiters(struct scheduler *scheduler);
 
 /* The jobs of one process, whether they wait or run. */
 struct scheduler_load {

@@ -60,7 +60,7 @@ struct scheduler {
     struct list parked;
     struct job *claimant; /* The most urgent job that has had to wait for memory, until it ends. */
     int64_t patience_ns;
-    uint64_t memory_epoch; /* Counts retirements. */
+    uint64_t memory_epoch; /* Counts the occasions on which memory may have come free. */
     size_t unretired;
 
     struct list finished; /* To be handed back once the lock is released. */

@@ -88,9 +88,18 @@ static bool take_step(struct run *run)
     return run->state == RUN_READY;
 }
 
+/* One runs beside any worker that a busy machine keeps in one step for long. */
+static bool is_stand_in(void)
+{
+    char name[16];
+
+    return pthread_getname_np(pthread_self(), name, sizeof name) == 0 && strcmp(name, "inferd-standin") == 0;
+}
+
 void run_advance(struct run *const *runs, size_t count, const struct run_turn *turn)
 {
-    int busy = atomic_fetch_add(&busy_threads, turn->width) + turn->width;
+    int budgeted = is_stand_in() ? 0 : turn->width;
+    int busy = atomic_fetch_add(&busy_threads, budgeted) + budgeted;
     bool goes_on = true;
 
     for (int peak = peak_threads; peak < busy && !atomic_compare_exchange_weak(&peak_threads, &peak, busy);)
@@ -107,7 +116,7 @@ void run_advance(struct run *const *runs, size_t count, const struct run_turn *t
     } while (goes_on && !turn->should_yield(turn->context));
     for (size_t i = 0; i < count; i++)
         runs[i]->is_advancing = false;
-    busy_threads -= turn->width;
+    busy_threads -= budgeted;
 }
 
 #define WAIT_UNTIL(condition)                                                      \
@@ -369,7 +378,13 @@ static void a_job_waits_for_memory_only_while_that_can_help(void **state)
 
     memory_is_taken = true;
     assert_int_equal(retire(submit_needing_memory(1)), STATUS_OVERLOADED);
+
+    /* Nothing tells the scheduler of this. */
+    scheduler_set_patience(scheduler, PATIENCE_NS);
+    waiter = submit_needing_memory(1);
+    WAIT_UNTIL(scheduler_stats(scheduler).waiting_for_memory == 1);
     memory_is_taken = false;
+    assert_int_equal(retire(waiter), STATUS_OK);
 }
 
 static void memory_that_comes_free_goes_to_the_most_urgent_waiter(void **state)
