@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define SLOW_FROM_BYTES (4 * MIB)
+/* Smaller blocks stay in the heap, and cost no system call. Mappings of any size can come by the thousand. */
+#define SLOW_HEAP_FROM_BYTES MIB
 
 /* The kernel holds the lock on the address space meanwhile, which every page fault and mmap() waits for. */
 #define PIECE_BYTES (8 * MIB)
@@ -43,7 +44,8 @@ static void unmap_now(const struct mapping *mapping)
 
 void unmap(enum mapping_kind kind, void *start, size_t bytes)
 {
-    struct mapping *later = helper && bytes >= SLOW_FROM_BYTES ? malloc(sizeof *later) : NULL;
+    bool is_slow = kind != MAPPING_HEAP || bytes >= SLOW_HEAP_FROM_BYTES;
+    struct mapping *later = helper && is_slow ? malloc(sizeof *later) : NULL;
 
     if (!later) {
         unmap_now(&(struct mapping){ kind, start, bytes });

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/packed.h"
 #include "daemon/call/likeness.h"
+#include "daemon/models/eviction.h"
 #include "daemon/sched/scheduler.h"
 
 /* A brief run that proves otherwise, say through a longer loop, moves to a worker after this. */
@@ -207,6 +208,7 @@ static void collect(struct task *task)
     fail_take(call, TAKE(run->job.failure));
     if (!call->failure && call->ops->collect) {
         /* So that a reply that can never fit beside its run is told so. */
+        run->job.claim.make_room = NULL;
         claim_enter(&run->job.claim);
         status *failure = call->ops->collect(call, run->index, run->job.run);
         claim_enter(NULL);
@@ -252,6 +254,14 @@ static bool finish_on_loop(const struct call *call, struct job *job)
     return run_state(job->run) == RUN_DONE || job->failure;
 }
 
+/* On a worker. A run that cannot wait, such as a loop whose outputs grow, evicts for itself. */
+static bool make_room(struct claim *claim)
+{
+    const struct call *call = CONTAINER_OF(claim, struct call_run, job.claim)->call;
+
+    return claim->is_committed && registry_evict_and_wait(call->served->registry);
+}
+
 static status *schedule(struct call *call, struct call_run *run)
 {
     const struct user *user = call->peer->user;
@@ -266,6 +276,7 @@ static status *schedule(struct call *call, struct call_run *run)
     job->user_max_bytes = user->queue_bytes;
     job->sharers = run_sharers(job->run);
     job->finished = job_finished;
+    job->claim.make_room = make_room;
     TRY(scheduler_submit(call->calls->scheduler, job));
     run->is_scheduled = true;
     if (call->deadline_ns && !timer_is_active(&call->deadline))

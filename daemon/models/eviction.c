@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#include <semaphore.h>
+
 #define PATIENCE_NS (3 * NS_PER_S)
 #define ON_DEMAND_PATIENCE_NS (10 * NS_PER_S)
 #define LOOK_EVERY_NS (5 * NS_PER_MS)
@@ -42,19 +44,38 @@ void model_entry_review_evictable(struct model_entry *entry)
         served_model_set_evictable(entry->served, is_evictable(entry));
 }
 
+struct errand {
+    struct registry *registry;
+    bool has_evicted;
+    struct task task;
+    sem_t answered;
+};
+
 static void answer(struct task *task)
 {
-    sem_post(&CONTAINER_OF(task, struct load_claim, task)->answered);
+    sem_post(&CONTAINER_OF(task, struct errand, task)->answered);
 }
 
-static void evict_for_load(struct task *task)
+static void evict_on_loop(struct task *task)
 {
-    struct load_claim *claim = CONTAINER_OF(task, struct load_claim, task);
+    struct errand *errand = CONTAINER_OF(task, struct errand, task);
 
     task->run = answer;
-    claim->has_evicted = registry_evict(claim->registry, task);
-    if (!claim->has_evicted)
+    errand->has_evicted = registry_evict(errand->registry, task);
+    if (!errand->has_evicted)
         answer(task);
+}
+
+bool registry_evict_and_wait(struct registry *registry)
+{
+    struct errand errand = { registry, .task.run = evict_on_loop };
+
+    sem_init(&errand.answered, 0, 0);
+    loop_post(registry->loop, &errand.task);
+    while (sem_wait(&errand.answered) != 0)
+        continue;
+    sem_destroy(&errand.answered);
+    return errand.has_evicted;
 }
 
 static bool take_turn(struct load_claim *claim)
@@ -78,11 +99,7 @@ static bool make_room(struct claim *base)
 {
     struct load_claim *claim = CONTAINER_OF(base, struct load_claim, claim);
 
-    claim->task = (struct task){ .run = evict_for_load };
-    loop_post(claim->registry->loop, &claim->task);
-    while (sem_wait(&claim->answered) != 0)
-        continue;
-    if (claim->has_evicted)
+    if (registry_evict_and_wait(claim->registry))
         return true;
     claim->lacked_turn = !claim->turn_ends_ns && !take_turn(claim);
     if (clock_now_ns() >= claim->turn_ends_ns)
@@ -99,7 +116,6 @@ void load_claim_init(struct load_claim *claim, struct registry *registry, struct
         .registry = registry,
         .patience_ns = is_on_demand ? ON_DEMAND_PATIENCE_NS : PATIENCE_NS,
     };
-    sem_init(&claim->answered, 0, 0);
 }
 
 void load_claim_fini(struct load_claim *claim)
@@ -107,7 +123,6 @@ void load_claim_fini(struct load_claim *claim)
     claim_fini(&claim->claim);
     if (claim->turn_ends_ns)
         atomic_compare_exchange_strong(&turn_ends_ns, &claim->turn_ends_ns, 0);
-    sem_destroy(&claim->answered);
 }
 
 bool load_claim_await_turn(struct load_claim *claim)

@@ -4,10 +4,11 @@
 #include "daemon/models/registry.h"
 #include "mem/claim.h"
 
-#include <semaphore.h>
-
 /* Unloads one that is idle, and defers `done` until its memory is back. False if there is none. */
 bool registry_evict(struct registry *registry, struct task *done);
+
+/* The same from any other thread than the loop's, which returns once the memory is back. */
+bool registry_evict_and_wait(struct registry *registry);
 
 /* Tells the budget whether the entry's model is one of them. Due whenever that may have changed. */
 void model_entry_review_evictable(struct model_entry *entry);
@@ -23,9 +24,6 @@ struct load_claim {
     int64_t patience_ns;
     int64_t turn_ends_ns; /* 0 until it has had the turn to wait. */
     bool lacked_turn;
-    bool has_evicted;
-    struct task task;
-    sem_t answered;
 };
 
 /* A load on demand waits longer: its requests have no other way to be served. */

@@ -4,6 +4,8 @@
 #include "daemon/models/text_model.h"
 #include "mem/shared.h"
 
+static atomic_size_t disposals;
+
 status *served_model_new_take(struct registry *registry, struct model *model,
                               const struct model_options *options, struct served_model **out_served)
 {
@@ -59,6 +61,9 @@ static void free_weights(struct work_item *work)
     model_unref(served->model);
     served_model_set_evictable(served, false);
     file_mark_fini(&served->mark);
+    /* A trim walks the whole heap, so of many models that go together only the last has one. */
+    if (--disposals > 0 && !served->when_freed)
+        return;
     shared_trim();
     engine_trim(served->registry->engine);
 }
@@ -81,6 +86,7 @@ void served_model_unref(struct served_model *served)
     if (!served || --served->references > 0)
         return;
     served_model_set_evictable(served, true);
+    disposals++;
     served->disposal = (struct work_item){ .run = free_weights, .done = finish_disposal };
     offload_submit(served->registry->offload, OFFLOAD_QUICK, &served->disposal);
 }

@@ -199,9 +199,10 @@ class Inference:
         return not self.stage and bool(self._layout.staged)
 
     def stage_fields(self) -> bytes:
-        """Asks for a stage with a quarter to spare, so that slowly growing inputs do not make one each."""
+        """Asks for a stage with a quarter to spare, so that slowly growing inputs do not make one each.
+        Inputs that cannot travel inline ask for no more than they need, so that a refusal is true of them."""
         size = self._layout.staged_size
-        size += min(size // 4, 16 << 20)
+        size += size // 4 if size < wire.MAX_REQUEST_BYTES else 0
         return wire.tensor_field(wire.TAG_TENSORS, "", wire.PLACE_NONE, number_of("uint8"), [size])
 
     def use_stage(self, reply: Reply) -> None:

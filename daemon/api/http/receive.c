@@ -44,8 +44,15 @@ static status *grow(struct exchange *exchange, size_t needed_bytes)
     size_t bytes = MIN(wanted_bytes, most_bytes(exchange));
 
     TRY(check_size(exchange, needed_bytes));
-    TRY(exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes)));
-    return payload_reserve(&exchange->body, bytes);
+
+    /* A refusal has to be true of the whole body, and of the copy that it grows from. */
+    struct claim claim = { .fixed_bytes = exchange->body.length, .expected_bytes = head->content_bytes };
+    claim_enter(&claim);
+    status *failure = exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes));
+    if (!failure)
+        failure = payload_reserve(&exchange->body, bytes);
+    claim_enter(NULL);
+    return failure;
 }
 
 /* A pooled buffer may be larger than what was asked for and charged. */

@@ -139,6 +139,16 @@ def test_what_cannot_fit_beside_its_own_inputs_is_too_large_and_what_can_later_i
         assert client.infer("expander", work)["y"] == 4 * MIB
 
 
+def test_a_body_that_can_never_fit_beside_the_models_is_too_large(start_daemon):
+    daemon = start_daemon("--memory-limit", "32M", http=True)
+    with daemon.client() as client, web.Wire(daemon) as upload:
+        client.load("tables", tables(26))
+        client.load("adder", adder())
+        with suppress(ConnectionError):
+            upload.send(web.message("/v2/models/adder/infer", bytes(6 * MIB)))
+        assert upload.reply().fails(413, "--memory-limit")
+
+
 def test_a_passed_file_that_never_answers_holds_up_only_its_own_load(start_daemon, tmp_path):
     daemon = start_daemon("--threads", 2)
     with ExitStack() as stack:

@@ -6,6 +6,7 @@ import pytest
 import inferd
 from support.hub_models import HubModel, assert_near
 from support.observe import refused
+from support.text_models import parse
 from support.web import repeating
 from support.workloads import expander, sum_of_tables, tables
 
@@ -63,6 +64,17 @@ def test_they_give_way_to_a_run_a_tensor_and_a_session(daemon, client):
     assert inferd.InferenceSession(tables(20, 7), socket=daemon.socket).run(None, X)[0] == sum_of_tables(
         20, 7
     )
+
+
+def test_they_give_way_to_a_run_that_learns_its_needs_as_it_goes(client):
+    model = parse("""g (int64[1] n) => (int64 y) <bool[1] yes = {1}> {
+        all = Expand(yes, n)
+        places = NonZero(all)
+        y = ReduceMax<keepdims = 0>(places)
+    }""")
+    client.load("search", model.SerializeToString())
+    use(client, "012")
+    assert client.infer("search", {"n": np.array([MIB])})["y"] == MIB - 1
 
 
 def test_one_that_can_never_fit_is_too_large_and_evicts_nothing(client):
