@@ -6,7 +6,6 @@
 #pragma once
 
 void GOMP_parallel(void (*body)(void *context), void *context, unsigned threads, unsigned flags);
-void GOMP_barrier(void);
 int omp_get_max_threads(void);
 int omp_get_num_places(void);
 int omp_get_num_threads(void);
@@ -18,10 +17,4 @@ void omp_set_num_threads(int threads);
 static inline void parallel_run(int threads, void (*body)(void *context), void *context)
 {
     GOMP_parallel(body, context, (unsigned)threads, 0);
-}
-
-/* `#pragma omp barrier` */
-static inline void parallel_barrier(void)
-{
-    GOMP_barrier();
 }

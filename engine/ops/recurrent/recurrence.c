@@ -2,7 +2,7 @@
  * each core reads only its own share of the weights, which then stays in its cache. */
 #include "engine/ops/recurrent/recurrence.h"
 
-#include "base/parallel.h"
+#include "engine/core/team.h"
 #include "engine/ops/real.h"
 
 #include <inttypes.h>
@@ -20,8 +20,8 @@ enum {
     PRODUCT_STRIDE = LSTM_GATES * STRETCH_UNITS,
 };
 
-/* A shorter step does not pay for the barrier after it. */
-#define THREADS_FROM_STEP_NS 3e3
+/* A shorter step does not pay for a round of the team. */
+#define THREADS_FROM_STEP_NS 10e3
 
 /* The temporary holds three tensors of [directions, batch, hidden]: the state before and after a step, which
  * take turns, and LSTM's memory or GRU's state after its reset gate. Weights that are not constant are packed
@@ -344,35 +344,93 @@ static void run_share(struct task *task, int64_t first, int64_t end, bool only_r
     }
 }
 
-static void run_steps(const struct op_call *call, const struct op_work *work, int thread, int threads)
-{
-    const struct recurrence_params *params = call->params;
-    int64_t stretches =
-        params->directions * divide_up(((const struct geometry *)call->state)->hidden, STRETCH_UNITS);
-    struct task task = { call, work->temporary, find_panels(call, work->temporary),
-                         (float *)((char *)work->scratch + (size_t)thread * call->scratch_bytes) };
+/* Work for the team: whole directions over all the steps, or stretches of one stage of one step. */
+struct round {
+    const struct op_call *call;
+    const struct op_work *steps;
+    int64_t step;
+    bool only_reset;
+    status *outcome;
+};
 
-    for (task.step = work->begin; task.step < work->end; task.step++) {
-        for (int stage = recurrence_resets_first(params) ? 0 : 1; stage < 2; stage++) {
-            run_share(&task, share_start(stretches, threads, thread),
-                      share_start(stretches, threads, thread + 1), stage == 0);
-            /* With a thread for each direction, neither reads what the other writes. */
-            if (threads > params->directions)
-                parallel_barrier();
+static struct task task_of(const struct round *round, void *scratch)
+{
+    void *temporary = round->steps->temporary;
+
+    return (struct task){ round->call, temporary, find_panels(round->call, temporary), scratch, round->step };
+}
+
+static int64_t stretches_of_direction(const struct op_call *call)
+{
+    return divide_up(((const struct geometry *)call->state)->hidden, STRETCH_UNITS);
+}
+
+static status *run_directions(const struct op_call *wrapper, const struct op_work *work)
+{
+    const struct round *round = wrapper->state;
+    int64_t stretches = stretches_of_direction(round->call);
+    struct task task = task_of(round, work->scratch);
+
+    for (int64_t direction = work->begin; direction < work->end; direction++) {
+        for (task.step = round->steps->begin; task.step < round->steps->end; task.step++) {
+            if (recurrence_resets_first(round->call->params))
+                run_share(&task, direction * stretches, (direction + 1) * stretches, true);
+            run_share(&task, direction * stretches, (direction + 1) * stretches, false);
+        }
+    }
+    return NULL;
+}
+
+static status *run_stretches(const struct op_call *wrapper, const struct op_work *work)
+{
+    const struct round *round = wrapper->state;
+    struct task task = task_of(round, work->scratch);
+
+    run_share(&task, work->begin, work->end, round->only_reset);
+    return NULL;
+}
+
+/* A thread that has lost its core holds nobody up, as it would at a barrier: the others take its units. */
+static status *spread_round(const struct round *round,
+                            status *(*run_units)(const struct op_call *, const struct op_work *),
+                            int64_t units, int64_t steps)
+{
+    const struct op_call *call = round->call;
+    struct op_call wrapper = { .state = round, .flops = call->flops };
+    struct op_spread spread = { run_units, &wrapper, *round->steps,
+                                call->phases[PHASE_STEPS].unit_ns * (double)steps / (double)units,
+                                call->scratch_bytes };
+
+    spread.work.begin = 0;
+    spread.work.end = units;
+    if (units == 1)
+        spread.work.width = 1;
+    return op_spread(&spread);
+}
+
+static void lead_steps(void *context)
+{
+    struct round *round = context;
+    const struct recurrence_params *params = round->call->params;
+    int64_t stretches = params->directions * stretches_of_direction(round->call);
+
+    for (round->step = round->steps->begin; round->step < round->steps->end; round->step++) {
+        for (int stage = recurrence_resets_first(params) ? 0 : 1; stage < 2 && !round->outcome; stage++) {
+            round->only_reset = stage == 0;
+            round->outcome = spread_round(round, run_stretches, stretches, 1);
         }
     }
 }
 
-struct steps {
-    const struct op_call *call;
-    const struct op_work *work;
-};
-
-static void run_own_steps(void *context)
+static status *run_steps(const struct op_call *call, const struct op_work *work)
 {
-    const struct steps *steps = context;
+    int64_t directions = ((const struct recurrence_params *)call->params)->directions;
+    struct round round = { call, work };
 
-    run_steps(steps->call, steps->work, omp_get_thread_num(), omp_get_num_threads());
+    if (work->width <= directions || call->phases[PHASE_STEPS].unit_ns < THREADS_FROM_STEP_NS)
+        return spread_round(&round, run_directions, directions, work->end - work->begin);
+    team_gather(work->width, lead_steps, &round);
+    return round.outcome;
 }
 
 static status *run(const struct op_call *call, const struct op_work *work)
@@ -381,13 +439,9 @@ static status *run(const struct op_call *call, const struct op_work *work)
         return wide_recurrence_run(call, work);
     if (work->phase == PHASE_START)
         return start(call, work->temporary);
-    if (work->phase == PHASE_FINISH) {
-        finish(call, work->temporary);
-    } else if (work->width > 1 && call->phases[PHASE_STEPS].unit_ns >= THREADS_FROM_STEP_NS) {
-        parallel_run(work->width, run_own_steps, &(struct steps){ call, work });
-    } else {
-        run_steps(call, work, 0, 1);
-    }
+    if (work->phase == PHASE_STEPS)
+        return run_steps(call, work);
+    finish(call, work->temporary);
     return NULL;
 }
 
