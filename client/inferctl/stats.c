@@ -1,4 +1,5 @@
 /* The command stats. It prints whatever the daemon reports, so a newer daemon's counters show too. */
+#include "client/inferctl/callers.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/output.h"
 
@@ -83,20 +84,19 @@ static status *stats(const struct arguments *arguments)
 {
     SCOPED(inferd_close) inferd_client *client = NULL;
     SCOPED(cJSON_Delete) cJSON *counters = NULL;
-    char *text;
 
     TRY(command_connect(arguments, &client));
-    TRY_CLIENT(inferd_stats(client, &text));
-    TRY(json_parse_take(text, &counters));
+    TRY(stats_fetch(client, &counters));
     if (arguments->json)
         return json_print(counters);
     TRY(print_groups(counters));
-    return print_models(json_member(counters, "models"));
+    TRY(print_models(json_member(counters, "models")));
+    return callers_print(counters, SIZE_MAX);
 }
 
 const struct command command_stats = {
     .name = "stats",
     .operands = "",
-    .summary = "Show the counters of caches, buffers, memory and models",
+    .summary = "Show the counters of caches, buffers, memory, models and callers",
     .run = stats,
 };

@@ -1,6 +1,7 @@
 /* inferctl top: the differences between one reading of the daemon's counters and the next. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "client/inferctl/callers.h"
 #include "client/inferctl/commands.h"
 #include "client/inferctl/interrupt.h"
 #include "client/inferctl/output.h"
@@ -16,7 +17,7 @@
 #define PERCENTILE_WINDOW_NS (5 * NS_PER_S)
 
 enum {
-    HEADING_LINES = 5
+    HEADING_LINES = 7
 };
 
 struct row {
@@ -70,14 +71,6 @@ static bool pause_for(const struct keyboard *keyboard, int64_t duration_ns)
         read(STDIN_FILENO, &key, 1) <= 0)
         return false;
     return key != 'q' && !interrupt_was_caught();
-}
-
-static status *read_stats(inferd_client *client, cJSON **out_stats)
-{
-    char *text;
-
-    TRY_CLIENT(inferd_stats(client, &text));
-    return json_parse_take(text, out_stats);
 }
 
 static double stat_of(const cJSON *stats, const char *group, const char *key)
@@ -170,6 +163,7 @@ static int busiest_first(const void *a, const void *b)
 static status *print_frame_json(const struct frame *frame)
 {
     SCOPED_FINI(text_fini) struct text json = { 0 };
+    SCOPED(free) char *users = cJSON_PrintUnformatted(json_member(frame->stats, "users"));
 
     text_printf(&json, "{\"throughput\":%.6g,\"memory_bytes\":%.0f,\"models\":[", frame->rate,
                 stat_of(frame->stats, "memory", "used_bytes"));
@@ -184,7 +178,7 @@ static status *print_frame_json(const struct frame *frame)
             row->p50_ms, row->p99_ms, json_number(row->model, "queued"), row->batch_size,
             json_number(row->model, "weight_bytes"));
     }
-    text_append_string(&json, "]}");
+    text_printf(&json, "],\"users\":%s}", users ?: "[]");
     TRY(text_status(&json));
     puts(json.data);
     return NULL;
@@ -203,6 +197,8 @@ static status *print_frame(const struct frame *frame)
 {
     SCOPED_FINI(columns_fini) struct columns columns = { "lrrrrrrrrrr" };
     const cJSON *stats = frame->stats;
+    size_t room = rows_that_fit();
+    size_t model_rows = MIN(frame->row_count, room - MIN(callers_count(stats), room / 2));
 
     printf("%.1f answers/s; %.0f running, %.0f queued; %.0f of %.0f threads busy; %.0f connections\n",
            frame->rate, stat_of(stats, "requests", "running"), stat_of(stats, "requests", "queued"),
@@ -213,8 +209,7 @@ static status *print_frame(const struct frame *frame)
            bytes_text((size_t)stat_of(stats, "memory", "limit_bytes")).text,
            bytes_text((size_t)stat_of(stats, "memory", "resident_bytes")).text);
     columns_add_titles(&columns, "MODEL VER RATE ERRORS QUEUE-MS RUN-MS P50-MS P99-MS IN-HAND BATCH WEIGHTS");
-    for (const struct row *row = frame->rows; row < frame->rows + MIN(frame->row_count, rows_that_fit());
-         row++) {
+    for (const struct row *row = frame->rows; row < frame->rows + model_rows; row++) {
         columns_add(&columns, "%s", json_string(row->model, "name"));
         columns_add(&columns, "%.0f", json_number(row->model, "version"));
         columns_add(&columns, "%.1f", row->rate);
@@ -227,7 +222,8 @@ static status *print_frame(const struct frame *frame)
         columns_add(&columns, "%.1f", row->batch_size);
         columns_add(&columns, "%s", bytes_text((size_t)json_number(row->model, "weight_bytes")).text);
     }
-    return columns_print(&columns, "");
+    TRY(columns_print(&columns, ""));
+    return callers_print(stats, room - model_rows);
 }
 
 static double ns_between(const cJSON *earlier, const cJSON *later)
@@ -287,13 +283,13 @@ static status *run_top(const struct arguments *arguments)
         return USAGE("--interval must be at least 1ms");
     TRY(command_connect(arguments, &client));
     TRY_ALLOC(history);
-    TRY(read_stats(client, &stats));
+    TRY(stats_fetch(client, &stats));
     interrupt_catch();
     if (is_live)
         keyboard_init(&keyboard);
     for (int64_t shown = 0; (count == 0 || shown < count) && pause_for(&keyboard, interval_ns); shown++) {
         remember_take(history, TAKE(stats));
-        TRY(read_stats(client, &stats));
+        TRY(stats_fetch(client, &stats));
         forget_old(history, stats);
         fputs(is_live ? CLEAR_SCREEN : shown && !arguments->json ? "\n" : "", stdout);
         TRY(show(history, stats, arguments->json));
@@ -306,7 +302,7 @@ static status *run_top(const struct arguments *arguments)
 const struct command command_top = {
     .name = "top",
     .operands = "",
-    .summary = "Watch each model's rate, latency, queue, batch size and memory",
+    .summary = "Watch the rate, latency, queue and memory of each model, and who is calling",
     .options =
         (const struct command_option[]){
             { "interval", "S", "the time between frames (default: 1)" },

@@ -1,10 +1,13 @@
 #include "daemon/access/peer.h"
 
 #include "base/hash.h"
+#include "base/process_name.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <grp.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -59,8 +62,11 @@ static status *init_local(struct peer *peer, const struct access *access, int fd
 
     TRY(read_credentials(fd, &credentials));
     *peer = (struct peer){ .is_admin = is_admin(access, fd, &credentials) };
-    return identify(peer, access, credentials.uid,
-                    credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++);
+    TRY(identify(peer, access, credentials.uid,
+                 credentials.pid > 0 ? (uint64_t)credentials.pid : next_unseen_process++));
+    peer->process->pid = credentials.pid;
+    snprintf(peer->process->name, sizeof peer->process->name, "%s", process_name(credentials.pid).text);
+    return NULL;
 }
 
 static status *init_remote(struct peer *peer, const struct access *access, int fd)
@@ -75,10 +81,21 @@ static status *init_remote(struct peer *peer, const struct access *access, int f
     if (getpeername(fd, &address.any, &bytes) != 0)
         return status_from_errno(errno, "cannot read the peer's address");
     *peer = (struct peer){ .is_remote = true, .is_admin = access->config->http_admin };
-    return identify(peer, access, REMOTE_UID,
-                    address.any.sa_family == AF_INET6
-                        ? hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
-                        : address.v4.sin_addr.s_addr);
+    TRY(identify(peer, access, REMOTE_UID,
+                 address.any.sa_family == AF_INET6
+                     ? hash_bytes(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
+                     : address.v4.sin_addr.s_addr));
+
+    const struct in6_addr *v6 = &address.v6.sin6_addr;
+    char *name = peer->process->name;
+
+    if (address.any.sa_family != AF_INET6)
+        inet_ntop(AF_INET, &address.v4.sin_addr, name, INET6_ADDRSTRLEN);
+    else if (IN6_IS_ADDR_V4MAPPED(v6))
+        inet_ntop(AF_INET, &v6->s6_addr32[3], name, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, v6, name, INET6_ADDRSTRLEN);
+    return NULL;
 }
 
 status *peer_init(struct peer *peer, const struct access *access, int fd, bool is_remote)

@@ -2,23 +2,45 @@
 
 #include "base/clock.h"
 
-status *process_acquire(struct user *user, uint64_t id, struct process **out_process)
+enum {
+    /* For each user. Whoever connects anew for each request must still show in the statistics. */
+    MAX_DEPARTED = 64
+};
+
+/* The list is in the order of last connection, so the newest are kept. */
+static void forget_departed(struct user *user)
 {
-    LIST_FOR_EACH_SAFE(struct process, process, &user->processes, link) {
-        if (process->id == id) {
-            *out_process = process_ref(process);
-            return NULL;
-        }
-        if (process->references == 0) {
+    size_t departed = 0;
+
+    for (struct list *link = user->processes.previous; link != &user->processes;) {
+        struct process *process = CONTAINER_OF(link, struct process, link);
+
+        link = link->previous;
+        if (process->references == 0 &&
+            (!activity_is_recent(&process->activity) || ++departed > MAX_DEPARTED)) {
             list_remove(&process->link);
             free(process);
         }
     }
+}
+
+status *process_acquire(struct user *user, uint64_t id, struct process **out_process)
+{
+    LIST_FOR_EACH(struct process, process, &user->processes, link) {
+        if (process->id == id) {
+            list_remove(&process->link);
+            list_append(&user->processes, &process->link);
+            *out_process = process_ref(process);
+            return NULL;
+        }
+    }
+    forget_departed(user);
 
     struct process *process = calloc(1, sizeof *process);
     TRY_ALLOC(process);
     process->user = user;
     process->id = id;
+    process->activity.parent = &user->activity;
     process->account.parent = &user->account;
     list_append(&user->processes, &process->link);
     *out_process = process_ref(process);

@@ -5,14 +5,19 @@
 
 #include "daemon/access/user.h"
 
+#include <netinet/in.h>
+
 struct process {
     struct user *user;
-    uint64_t id; /* A process id, or a hash of the remote address. */
+    uint64_t id;                 /* A process id, or a hash of the remote address. */
+    pid_t pid;                   /* 0 for an address, and for a process outside our PID namespace. */
+    char name[INET6_ADDRSTRLEN]; /* The address, or the process's name when it last connected; the loop's. */
+    struct activity activity;
     atomic_size_t held[QUOTA_COUNT];
     struct account account;     /* Its shared tensors and messages, and the memory of its runs. */
     _Atomic int64_t crowded_ns; /* When it was last refused bytes of a quota that it could have later. */
     atomic_size_t references;
-    struct list link; /* In its user's list, which holds it until a look-up finds it without references. */
+    struct list link; /* In its user's list, which holds it until a look-up finds it gone and not recent. */
 };
 
 status *process_acquire(struct user *user, uint64_t id, struct process **out_process);

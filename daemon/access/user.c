@@ -83,7 +83,7 @@ status *users_acquire(struct users *users, uid_t uid, struct user **out_user)
             *out_user = user_ref(user);
             return NULL;
         }
-        if (user->references == 1) {
+        if (user->references == 1 && !activity_is_recent(&user->activity)) {
             list_remove(&user->link);
             user_unref(user);
         }

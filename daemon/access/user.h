@@ -1,6 +1,7 @@
 /* The users who are connected or own a model, and what each of them holds. */
 #pragma once
 
+#include "daemon/access/activity.h"
 #include "daemon/config/config.h"
 #include "mem/claim.h"
 
@@ -26,8 +27,9 @@ struct user {
     atomic_size_t limits[QUOTA_COUNT];
     atomic_size_t held[QUOTA_COUNT];
     struct account account; /* Their private models, and all that their processes hold. */
-    struct list processes;  /* Of struct process; the loop's. Those without references are gone. */
-    int64_t crowded_ns;     /* When the loop last saw one of those in want of a quota. */
+    struct activity activity;
+    struct list processes; /* Of struct process; the loop's. Those without references are gone. */
+    int64_t crowded_ns;    /* When the loop last saw one of those in want of a quota. */
     void (*on_crowding)(void *context);
     void *context;
     atomic_size_t references;

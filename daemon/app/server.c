@@ -117,6 +117,7 @@ static status *start_apis(struct server *server)
     server->grpc = (struct grpc_service){ .api = &server->api };
     TRY(connections_new(server->config, &server->access, server->loop, handlers, &server->connections));
     server->stats.registry = &server->registry;
+    server->stats.users = server->access.users;
     server->stats.calls = &server->calls;
     server->stats.connections = server->connections;
     server->stats.http_replies = server->http.replies;

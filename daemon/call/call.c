@@ -120,6 +120,7 @@ static void fill_record(const struct call *call, struct request_record *record)
     record->arrived_ns = call->arrived_ns;
     record->queue_ns = call->batch_size ? call->queue_ns : clock_now_ns() - call->arrived_ns;
     record->load_wait_ns += call->load_wait_ns;
+    record->memory_wait_ns = call->memory_wait_ns;
     record->compute_ns = call->compute_ns;
 }
 
@@ -130,6 +131,7 @@ static void end(struct task *task)
     timer_stop(&call->deadline);
     call->is_active = false;
     call->calls->active--;
+    activity_leave(&call->peer->process->activity);
     if (!call->failure && call->started_runs < call->run_count)
         call->failure = status_new(call->stop, "%s after %zu of its %zu runs",
                                    call->stop == STATUS_CANCELLED ? "the request was cancelled"
@@ -194,6 +196,7 @@ static void account(struct call *call, const struct call_run *run)
     /* Runs overlap, so their times can add up to more than the call's. */
     call->compute_ns = MIN(call->compute_ns + run->job.compute_ns, elapsed_ns);
     call->queue_ns = elapsed_ns - call->compute_ns;
+    call->memory_wait_ns = MIN(MAX(call->memory_wait_ns, run->job.parked_ns), call->queue_ns);
     call->batch_size = MAX(call->batch_size, batch_size);
     call->batches += 1.0 / (double)batch_size;
     call->rows += run->rows;
@@ -249,6 +252,7 @@ static bool finish_on_loop(const struct call *call, struct job *job)
         return false;
     run_advance(&job->run, 1, &(struct run_turn){ 1, loop_turn_is_over, &end_ns });
     job->compute_ns = clock_now_ns() - start_ns;
+    activity_add_core_time(&call->peer->process->activity, job->compute_ns);
     if (run_state(job->run) == RUN_FAILED)
         job->failure = status_clone(run_error(job->run));
     return run_state(job->run) == RUN_DONE || job->failure;
@@ -272,6 +276,7 @@ static status *schedule(struct call *call, struct call_run *run)
     job->deadline_ns = call->deadline_ns;
     job->user = user->uid;
     job->process = call->peer->process->id;
+    job->activity = &call->peer->process->activity;
     job->user_max_jobs = user->queue_requests;
     job->user_max_bytes = user->queue_bytes;
     job->sharers = run_sharers(job->run);
@@ -405,6 +410,7 @@ static void activate(struct call *call)
 {
     call->is_active = true;
     call->calls->active++;
+    activity_enter(&call->peer->process->activity);
 }
 
 void call_start_on(struct call *call, struct served_model *served)

@@ -89,6 +89,7 @@ struct call {
     size_t started_runs;
     int64_t load_began_ns;
     int64_t load_wait_ns;
+    int64_t memory_wait_ns;
     int64_t rows;
     double batches;
     struct shape shapes[RECENT_SHAPES]; /* Of the first inputs of the latest run. */

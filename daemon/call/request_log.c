@@ -125,7 +125,8 @@ static void append_ids(struct text *line, const struct request_record *record)
 static void append_caller(struct text *line, const struct peer *peer)
 {
     if (!peer->is_remote)
-        text_printf(line, ",\"uid\":%u", (unsigned)peer->user->uid);
+        text_printf(line, ",\"uid\":%u,\"pid\":%d", (unsigned)peer->user->uid, (int)peer->process->pid);
+    append_string(line, peer->is_remote ? "address" : "process", peer->process->name);
 }
 
 static void append_work(struct text *line, const struct request_record *record)
@@ -158,8 +159,9 @@ void request_log_add(struct request_log *log, const struct request_record *recor
 {
     bool logs_all = log->is_in_file || log->is_in_daemons_log;
 
-    if (!record->protocol || (!logs_all && !log->slow_ns))
+    if (!record->protocol)
         return;
+    activity_count(&record->peer->process->activity, outcome != STATUS_OK);
 
     struct text *line = &log->line;
     int64_t now_ns = clock_now_ns();

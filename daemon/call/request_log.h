@@ -27,7 +27,8 @@ status *request_log_configure(struct request_log *log, const struct config *conf
 
 void request_log_fini(struct request_log *log);
 
-/* The request's reply is ready now. A record that was never begun is ignored. */
+/* The request's reply is ready now. It counts in its caller's activity, whether or not it is logged. A
+ * record that was never begun is ignored. */
 void request_log_add(struct request_log *log, const struct request_record *record, enum status_code outcome);
 
 /* The lines that were lost so far. */

@@ -2,7 +2,7 @@
 
 #include "base/version.h"
 #include "daemon/host/resources.h"
-#include "daemon/json/json.h"
+#include "daemon/metrics/callers.h"
 
 #include <stdio.h>
 
@@ -142,5 +142,6 @@ void stats_append_json(const struct stats_sources *sources, const struct peer *p
     cJSON *models = json_add_array(json, "models");
     for (const struct model_entry *entry = NULL; (entry = registry_next(sources->registry, peer, entry));)
         add_model(json_add_object(models, NULL), entry);
+    callers_add_json(json_add_array(json, "users"), sources->users, peer, sources->threads);
     json_print_take(json, out_json);
 }

@@ -15,6 +15,7 @@ enum {
 struct stats_sources {
     const struct registry *registry;
     const struct calls *calls;
+    const struct users *users;
     const struct connections *connections;
     const uint64_t *http_replies; /* By status, up to HTTP_STATUS_LIMIT. */
     const uint64_t *grpc_calls;   /* By status, up to GRPC_CODE_COUNT. */
@@ -41,5 +42,5 @@ struct stats {
 
 struct stats stats_take(const struct stats_sources *sources);
 
-/* The JSON of the native stats call, with the models that `peer` may see. */
+/* The JSON of the native stats call, with the models and the callers that `peer` may see. */
 void stats_append_json(const struct stats_sources *sources, const struct peer *peer, struct text *out_json);

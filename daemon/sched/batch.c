@@ -181,6 +181,7 @@ void batch_account(struct worker *worker, int64_t now_ns)
 
         job->compute_ns += elapsed_ns;
         job->cost_ns += cost_ns;
+        activity_add_core_time(job->activity, (int64_t)((double)elapsed_ns * worker->width * part));
         queue_charge(job, cost_ns);
     }
     worker->accounted_ns = now_ns;

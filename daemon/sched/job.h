@@ -1,6 +1,7 @@
 /* A run, as the scheduler sees it. */
 #pragma once
 
+#include "daemon/access/activity.h"
 #include "daemon/sched/cost.h"
 #include "engine/engine.h"
 #include "mem/claim.h"
@@ -35,12 +36,14 @@ struct job {
     int sharers; /* See run_sharers(). 0 counts as 1. */
     /* How many other jobs its request has in hand. So many of its process's later jobs may overtake it. */
     size_t backlog;
-    struct claim claim; /* The one that the run was made under, or zeroes. */
-    uint64_t likeness;  /* As in cost.h. Without one, the job is never shed. */
+    struct claim claim;        /* The one that the run was made under, or zeroes. */
+    uint64_t likeness;         /* As in cost.h. Without one, the job is never shed. */
+    struct activity *activity; /* Optional. It gets the core time as that is spent. */
 
     /* The outcome. */
     status *failure; /* The submitter frees it. */
     int64_t compute_ns;
+    int64_t parked_ns;
     size_t batch_size; /* The most jobs that ran together with it, itself included. */
 
     /* The scheduler's; zero on submission. */

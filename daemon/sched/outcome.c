@@ -76,6 +76,7 @@ void job_park(struct scheduler *scheduler, struct job *job, int64_t now_ns)
 void job_unpark(struct scheduler *scheduler, struct job *job)
 {
     list_remove(&job->link);
+    job->parked_ns += clock_now_ns() - job->last_parked_ns;
     scheduler->stats.waiting_for_memory--;
     policy_count_job(scheduler, job, 1);
 }

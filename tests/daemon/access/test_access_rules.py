@@ -9,8 +9,8 @@ import pytest
 import inferd
 from inferd import _wire as wire
 from support.observe import config_flags, refused, wait_for_stat
-from support.raw_client import RawClient
-from support.users import ALICE, BOB, MEMBERS, acting_as, connect, connect_raw
+from support.users import ALICE, BOB, MEMBERS, connect, connect_raw
+from support.web import samples
 from support.workloads import FOREVER, Perceptron, adder, counter
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="changing the user id needs root")
@@ -61,6 +61,23 @@ def test_the_admin_group_changes_public_names(start):
     assert admin.load("shared", adder())["scope"] == "public"
     assert bob.infer("shared", X)["y"] == 1
     admin.unload("shared")
+
+
+def test_a_member_sees_only_their_own_callers_and_private_models_share_a_series(start):
+    daemon = start()
+    alice, bob, admin = (
+        connect(daemon, ALICE),
+        connect(daemon, BOB),
+        connect(daemon, 61003, (MEMBERS, ADMINS)),
+    )
+    alice.load("secret", adder(1))
+    alice.infer("secret", X)
+    assert [(user["uid"], user["requests"]) for user in alice.stats()["users"]] == [(ALICE, 1)]
+    assert [(user["uid"], user["requests"]) for user in bob.stats()["users"]] == [(BOB, 0)]
+    assert {user["uid"] for user in admin.stats()["users"]} >= {ALICE, BOB}
+    series = samples(daemon)
+    assert series['inferd_request_duration_seconds_count{model="(private)",version=""}'] == 1
+    assert "secret" not in "".join(series)
 
 
 def test_a_private_model_is_hidden_from_others_and_even_from_root(start):

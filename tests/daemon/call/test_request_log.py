@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from support.daemon_process import DaemonError
 from support.hub_models import write_trio
 from support.small_models import FOREVER, counter, pair, save, scale
 from support.web import ONE, Wire, call, message, samples, tensor, wait_until_ready
+from support.workloads import expander
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 TRACEPARENT = f"00-{TRACE}-00f067aa0ba902b7-01"
@@ -62,7 +64,7 @@ def test_an_http_request_tells_its_whole_story(server, logged):
     (line,) = logged()
     expected = {"id": "req-1", "trace_id": TRACE, "traceparent": TRACEPARENT, "protocol": "http"}
     expected |= {"model": "pair", "version": 1, "priority": 5, "shapes": [[3, 5], [3, 5]]}
-    expected |= {"runs": 1, "batch_size": 1, "status": "ok", "http_status": 200}
+    expected |= {"runs": 1, "batch_size": 1, "status": "ok", "http_status": 200, "address": "127.0.0.1"}
     assert line.items() >= expected.items()
     assert "987.25" not in json.dumps(line)
     parts = sum(line[f"{part}_ms"] for part in ("receive", "queue", "compute", "reply"))
@@ -94,6 +96,7 @@ def test_native_requests_are_logged_with_their_outcome(server, logged):
         ("counter", "deadline_exceeded"),
     ]
     assert (lines[0]["shapes"], lines[0]["priority"], lines[0]["uid"]) == ([[3, 2]], 7, os.getuid())
+    assert (lines[0]["pid"], lines[0]["process"]) == (os.getpid(), Path("/proc/self/comm").read_text()[:-1])
     assert lines[1]["runs"] == 2
     assert len({line["id"] for line in lines}) == 5
 
@@ -168,6 +171,17 @@ def test_only_slow_requests_reach_the_daemons_log(start_daemon, models):
     (line,) = records(daemon.log())
     assert (line["model"], line["slow"]) == ("counter", True)
     assert 0 < line["load_wait_ms"] <= line["queue_ms"]
+
+
+def test_a_wait_for_memory_is_told_apart(start_daemon):
+    daemon = start_daemon("--memory-limit", "256M", "--request-log", "-")
+    with daemon.client() as holder, daemon.client() as client:
+        client.load("expander", expander())
+        with holder.tensor((100 << 20,), np.uint8), pytest.raises(inferd.Error):
+            client.infer("expander", {"x": np.array([42 << 20])}, timeout=0.2)
+    daemon.stop()
+    (line,) = records(daemon.log())
+    assert 0 < line["memory_wait_ms"] <= line["queue_ms"]
 
 
 def test_a_dash_is_the_daemons_log_and_warm_ups_are_left_out(start_daemon, models, tmp_path):
