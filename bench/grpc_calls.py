@@ -56,8 +56,15 @@ def perf_analyzer_rate(daemon: Daemon) -> float:
 
 def minilm_rates(daemon: Daemon, seconds: float) -> dict[str, float]:
     def native_rate() -> float:
-        options = (f"--shape=input_ids=1x{TOKENS}", f"--clients={CALLERS}", f"--seconds={TRIAL_S}", "--warmup=0.1")
-        return float(json.loads(daemon.ctl("bench", "minilm", *options, "--json", check=True).stdout)["throughput"])
+        options = (
+            f"--shape=input_ids=1x{TOKENS}",
+            f"--clients={CALLERS}",
+            f"--seconds={TRIAL_S}",
+            "--warmup=0.1",
+        )
+        return float(
+            json.loads(daemon.ctl("bench", "minilm", *options, "--json", check=True).stdout)["throughput"]
+        )
 
     with daemon.client() as client:
         client.load("minilm", str(MODELS["minilm"].path))

@@ -6,7 +6,9 @@
 #include <stdio.h>
 
 enum {
-    MAX_DESCRIPTORS = 512
+    MAX_DESCRIPTORS = 512,
+    /* A call may be an idle stream, or a reply on its way out, and so no request in hand. */
+    GRPC_CALLS_PER_REQUEST = 4,
 };
 
 struct users {
@@ -38,6 +40,7 @@ static void configure(struct user *user, const struct config *config)
     user->limits[QUOTA_SHARED_BUFFERS] = SHARED_MAX_BUFFERS / 2;
     user->limits[QUOTA_MESSAGE_BYTES] = budget_stats().limit_bytes / 4;
     user->limits[QUOTA_DESCRIPTORS] = MAX_DESCRIPTORS;
+    user->limits[QUOTA_GRPC_CALLS] = GRPC_CALLS_PER_REQUEST * user->queue_requests;
 }
 
 status *users_new(const struct config *config, struct users **out_users)
@@ -130,6 +133,7 @@ static const struct {
     [QUOTA_SHARED_BUFFERS] = { "shared buffers", STATUS_TOO_LARGE },
     [QUOTA_MESSAGE_BYTES] = { "requests and replies in transit", STATUS_OVERLOADED, true },
     [QUOTA_DESCRIPTORS] = { "loads and descriptors in hand", STATUS_OVERLOADED },
+    [QUOTA_GRPC_CALLS] = { "open gRPC calls (see queue_requests)", STATUS_OVERLOADED },
 };
 
 bool quota_is_bytes(enum quota quota)

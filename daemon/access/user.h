@@ -16,6 +16,7 @@ enum quota {
     QUOTA_SHARED_BUFFERS,
     QUOTA_MESSAGE_BYTES, /* Frames that are arriving, being served, or waiting to be read. */
     QUOTA_DESCRIPTORS,   /* Received and not yet closed. Each load in progress counts as one more. */
+    QUOTA_GRPC_CALLS,
     QUOTA_COUNT,
 };
 

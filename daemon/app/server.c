@@ -114,7 +114,7 @@ static status *start_apis(struct server *server)
         .stats = &server->stats,
     };
     server->http = (struct http_service){ .api = &server->api, .tables = route_tables };
-    server->grpc = (struct grpc_service){ .api = &server->api };
+    grpc_service_init(&server->grpc, &server->api);
     TRY(connections_new(server->config, &server->access, server->loop, handlers, &server->connections));
     server->stats.registry = &server->registry;
     server->stats.users = server->access.users;

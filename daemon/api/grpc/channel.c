@@ -340,6 +340,12 @@ static status *open_session(struct channel *channel, nghttp2_session **out_sessi
     return NULL;
 }
 
+void grpc_service_init(struct grpc_service *service, const struct api *api)
+{
+    *service = (struct grpc_service){ .api = api };
+    list_init(&service->watches);
+}
+
 status *grpc_accept(struct connection *connection, void *service)
 {
     const struct api *api = ((struct grpc_service *)service)->api;

@@ -65,6 +65,8 @@ status *headers_check_key(struct stream *stream, bool *out_is_trusted)
 
     *out_is_trusted =
         request_is_trusted(channel->api, &channel->connection->peer, text_string(&stream->authorization));
+    if (!*out_is_trusted)
+        text_fini(&stream->authorization);
     if (*out_is_trusted || (stream->method != METHOD_COUNT && methods[stream->method].is_health))
         return NULL;
     stream->lacks_key = true;
@@ -86,7 +88,10 @@ static status *check(struct stream *stream)
         "HTTP/2 carries only gRPC, which is a POST of application/grpc; use HTTP/1.1 for the other routes");
     TRY(headers_check_key(stream, &is_trusted));
     REQUIRE(stream->rejection || stream->method != METHOD_COUNT, "the request has no path");
-    return TAKE(stream->rejection);
+    TRY(TAKE(stream->rejection));
+    TRY(process_charge(stream->channel->connection->peer.process, QUOTA_GRPC_CALLS, 1));
+    stream->is_charged = true;
+    return NULL;
 }
 
 void headers_end(struct stream *stream)

@@ -1,9 +1,11 @@
 /* The protocol's own health methods, and gRPC's standard ones, which Kubernetes and balancers call. */
+#include "daemon/api/grpc/channel.h"
 #include "daemon/api/grpc/methods.h"
 #include "daemon/api/triton/control.h"
 
-/* Readiness has many causes and no one event, so a watch looks again this often. */
+/* Readiness has many causes and no one event, so the watches take turns to look again. */
 #define WATCH_INTERVAL_NS (100 * NS_PER_MS)
+#define WATCHES_PER_INTERVAL 256
 
 enum serving {
     SERVING = 1,
@@ -14,7 +16,7 @@ enum serving {
 struct watch {
     struct rpc *rpc;
     enum serving told;
-    struct timer timer;
+    struct list link;
 };
 
 /* Each of these replies has one field. */
@@ -69,29 +71,54 @@ void answer_health_check(struct rpc *rpc)
 
 static void end_watch(struct rpc *rpc)
 {
-    timer_stop(&((struct watch *)rpc->context)->timer);
+    struct grpc_service *service = rpc->channel->service;
+
+    list_remove(&((struct watch *)rpc->context)->link);
+    if (list_is_empty(&service->watches))
+        timer_stop(&service->watch_timer);
     rpc_finish_take(rpc, status_new(STATUS_UNAVAILABLE, "the daemon is draining"));
 }
 
-static void look_later(struct rpc *rpc)
+static void look(struct watch *watch)
 {
-    rpc->cancel = end_watch;
-    timer_start(rpc->api->loop, &((struct watch *)rpc->context)->timer, clock_now_ns() + WATCH_INTERVAL_NS);
-}
-
-static void look(struct timer *timer)
-{
-    struct watch *watch = CONTAINER_OF(timer, struct watch, timer);
     enum serving serving = serving_of(watch->rpc);
 
     if (serving != watch->told) {
         watch->told = serving;
+        list_remove(&watch->link);
         tell(watch->rpc, serving);
-    } else if (rpc_should_leave(watch->rpc)) {
+    } else if (watch->rpc->channel->is_leaving) {
         end_watch(watch->rpc);
-    } else {
-        look_later(watch->rpc);
     }
+}
+
+static void take_turns(struct timer *timer)
+{
+    struct grpc_service *service = CONTAINER_OF(timer, struct grpc_service, watch_timer);
+    const struct watch *last = LIST_LAST(&service->watches, struct watch, link);
+    bool is_round_over = !last;
+
+    for (int turn = 0; turn < WATCHES_PER_INTERVAL && !is_round_over; turn++) {
+        struct watch *watch = LIST_FIRST(&service->watches, struct watch, link);
+
+        is_round_over = watch == last;
+        list_remove(&watch->link);
+        list_append(&service->watches, &watch->link);
+        look(watch);
+    }
+    if (!list_is_empty(&service->watches))
+        timer_start(service->api->loop, timer, clock_now_ns() + WATCH_INTERVAL_NS);
+}
+
+static void await_turn(struct rpc *rpc)
+{
+    struct grpc_service *service = rpc->channel->service;
+
+    rpc->cancel = end_watch;
+    list_append(&service->watches, &((struct watch *)rpc->context)->link);
+    service->watch_timer.fire = take_turns;
+    if (!timer_is_active(&service->watch_timer))
+        timer_start(rpc->api->loop, &service->watch_timer, clock_now_ns() + WATCH_INTERVAL_NS);
 }
 
 void answer_health_watch(struct rpc *rpc)
@@ -102,8 +129,9 @@ void answer_health_watch(struct rpc *rpc)
         rpc_finish_take(rpc, status_no_memory());
         return;
     }
-    *watch = (struct watch){ rpc, .timer.fire = look };
+    watch->rpc = rpc;
+    list_init(&watch->link);
     rpc->context = watch;
-    rpc->repeat = look_later;
-    look(&watch->timer);
+    rpc->repeat = await_turn;
+    look(watch);
 }

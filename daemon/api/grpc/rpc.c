@@ -4,13 +4,24 @@
 #include "proto/grpc/document.h"
 #include "proto/http/inflate.h"
 
-/* About what the daemon keeps for any request. A connection can have very many small ones in hand. */
+/* About what the daemon keeps for any request. It covers a short reply, so that an error can always be told.
+ */
 #define RPC_OVERHEAD_BYTES (4 * KIB)
+#define SHORT_REPLY_BYTES KIB
+
+/* A stream can have many small requests in hand. Other calls have one, and the quota of calls bounds them. So
+ * a health check costs nothing here, and is answered when the quota of bytes is full. */
+static size_t overhead_bytes(const struct rpc *rpc)
+{
+    return schema_methods[rpc->method].streams_requests ? RPC_OVERHEAD_BYTES : 0;
+}
 
 static status *charge(struct rpc *rpc, size_t bytes, bool may_overdraw)
 {
     struct process *process = rpc->peer->process;
 
+    if (bytes == 0)
+        return NULL;
     TRY(may_overdraw ? process_charge_reply(process, bytes)
                      : process_charge(process, QUOTA_MESSAGE_BYTES, bytes));
     rpc->charged_bytes += bytes;
@@ -63,7 +74,7 @@ status *rpc_new(struct stream *stream, struct grpc_prefix prefix, bool is_truste
     rpc->stream = stream;
     /* Raw tensors come last, so aligning the end aligns the last of them, which is often the only one. */
     rpc->request = payload_aligned_at(prefix.bytes);
-    TRY(charge(rpc, RPC_OVERHEAD_BYTES + prefix.bytes, false));
+    TRY(charge(rpc, overhead_bytes(rpc) + prefix.bytes, false));
     TRY(payload_reserve(&rpc->request, prefix.bytes));
     if (methods[rpc->method].runs_model)
         begin_record(&rpc->record, stream);
@@ -128,13 +139,12 @@ void rpc_start(struct rpc *rpc)
 status *rpc_seal(struct rpc *rpc)
 {
     payload_fini(&rpc->request);
-    release(rpc, rpc->charged_bytes - RPC_OVERHEAD_BYTES);
+    release(rpc, rpc->charged_bytes - overhead_bytes(rpc));
 
     status *failure = message_seal(&rpc->reply);
     size_t bytes = message_bytes(&rpc->reply);
 
-    /* The overhead covers a short reply, so that an error can always be told. */
-    if (!failure && bytes > RPC_OVERHEAD_BYTES / 4)
+    if (!failure && bytes > SHORT_REPLY_BYTES)
         failure = charge(rpc, bytes, rpc->channel->unread_count == 0);
     if (failure)
         message_fini(&rpc->reply);
@@ -164,11 +174,6 @@ void rpc_finish_json_take(struct rpc *rpc, cJSON *document)
     message_add_document(&rpc->reply, schema_methods[rpc->method].reply, document);
     cJSON_Delete(document);
     rpc_finish_take(rpc, NULL);
-}
-
-bool rpc_should_leave(const struct rpc *rpc)
-{
-    return rpc->channel->is_leaving;
 }
 
 void rpc_sent(struct rpc *rpc)

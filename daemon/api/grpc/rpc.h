@@ -51,9 +51,6 @@ status *rpc_seal(struct rpc *rpc);
 /* Replaces a compressed request with its content. A work item may call it. */
 status *rpc_inflate(struct rpc *rpc, size_t max_bytes);
 
-/* Whether the daemon wants its connection to end. */
-bool rpc_should_leave(const struct rpc *rpc);
-
 /* The rest is the transport's. A new rpc has room for the message that the prefix announces. */
 status *rpc_new(struct stream *stream, struct grpc_prefix prefix, bool is_trusted, struct rpc **out_rpc);
 void rpc_free(struct rpc *rpc);

@@ -9,7 +9,13 @@
 struct grpc_service {
     const struct api *api;
     uint64_t calls[GRPC_CODE_COUNT]; /* Ended, by status. */
+
+    /* Private: the health watches that have nothing to send. */
+    struct list watches;
+    struct timer watch_timer;
 };
+
+void grpc_service_init(struct grpc_service *service, const struct api *api);
 
 /* A connection_accept, whose service is a struct grpc_service. */
 status *grpc_accept(struct connection *connection, void *service);

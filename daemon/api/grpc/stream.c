@@ -188,6 +188,8 @@ void stream_free(struct stream *stream)
 {
     if (!stream->has_ended)
         stream->channel->service->calls[is_nearly_late(stream) ? GRPC_DEADLINE_EXCEEDED : GRPC_CANCELLED]++;
+    if (stream->is_charged)
+        process_release(stream->channel->connection->peer.process, QUOTA_GRPC_CALLS, 1);
     intake_discard(stream);
     abandon_rpcs(stream);
     timer_stop(&stream->deadline);

@@ -30,6 +30,7 @@ struct stream {
     /* From its headers. */
     size_t header_bytes;
     bool has_headers;
+    bool is_charged;
     bool is_post;
     bool is_grpc;
     bool may_compress;

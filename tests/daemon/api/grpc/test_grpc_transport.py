@@ -164,6 +164,15 @@ def test_a_full_queue_is_unavailable(start_web, connect, tmp_path):
         each.cancel()
 
 
+def test_open_calls_are_limited(start_web, tmp_path):
+    daemon = start_web(*config_flags(tmp_path, user_defaults={"queue_requests": 2}))
+    with Http2(daemon) as client:
+        *idle, surplus = (client.open("ModelStreamInfer") for _ in range(8))
+        assert client.outcome(surplus).fails("UNAVAILABLE", "limit of 8 open gRPC calls")
+        assert client.outcome(client.send(idle[0], b"")).headers["grpc-status"] == "0"
+        assert client.call(GOOD).output.tolist() == [2, 4]
+
+
 def test_a_connection_past_the_limit_is_told_why(start_daemon, connect, tmp_path):
     daemon = start_daemon(*config_flags(tmp_path, max_connections=4), http=True)
     with ExitStack() as opened:
@@ -211,6 +220,7 @@ def test_a_stalled_client_gives_way_to_one_that_needs_its_memory(start_web, conn
     with Http2(daemon) as staller:
         staller.send(staller.open(), b"\0" + (27 * MIB).to_bytes(4, "big") + bytes(MIB // 2), end=False)
         staller.settle()
+        assert connect(daemon).is_server_live()
         assert (
             connect(daemon).infer("float32", inputs_of(x=np.ones(MIB, np.float32))).as_numpy("y").size == MIB
         )
