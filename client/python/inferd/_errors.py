@@ -81,5 +81,5 @@ def warn(message: str) -> None:
 
 
 def pass_on_warning(name: object, info: Mapping[str, Any]) -> None:
-    if info["warning"]:
+    if info.get("warning"):  # The daemon of 0.1 sends none.
         warn(f'model "{name}": {info["warning"]}')
