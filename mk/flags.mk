@@ -86,7 +86,7 @@ LINK = $(CC) $(LINKER) -pthread $(INSTRUMENT) -Wl,-z,relro,-z,now,--as-needed,--
 DNNL_LIB = $(DNNL_PREFIX)/lib
 RPATH = -Wl,--disable-new-dtags,-rpath,$(DNNL_LIB)
 LIBS = $(DNNL_LIB)/libdnnl.so -Wl,-rpath-link,$(DNNL_LIB) -l:libgomp.so.1 \
-	-luv -lcjson -lutf8proc -lonig -lxxhash -lnettle -lnghttp2 -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl
+	-luv -lcjson -lutf8proc -lonig -lxxhash -lnettle -lnghttp2 -lz -lsystemd $(if $(LLHTTP_SOURCE_DIR),,-lllhttp) -lm -ldl -lrt
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)

@@ -16,6 +16,7 @@ import lief
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+PATCHELF = Path(sys.executable).with_name("patchelf")
 GLIBC = (2, 28)
 PLATFORM = f"manylinux_{GLIBC[0]}_{GLIBC[1]}_{platform.machine()}"
 PROMISED = ("ld-linux", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libgcc_s.", "libz.")
@@ -152,7 +153,10 @@ def main() -> None:
     shutil.rmtree(options.tree, ignore_errors=True)
     shutil.copytree(HERE / "inferd_server", package, ignore=shutil.ignore_patterns("__pycache__"))
     for program in options.programs:
-        copy_stripped(program, package / "bin" / program.name)
+        copy = package / "bin" / program.name
+        copy_stripped(program, copy)
+        # conda's GCC adds its own folder, where another machine may have other libraries.
+        output(PATCHELF, "--force-rpath", "--set-rpath", "$ORIGIN/../lib/inferd", copy)
     libraries = find_libraries(options.programs, options.libraries)
     for name, library in libraries.items():
         copy_stripped(library, package / "lib/inferd" / name)
