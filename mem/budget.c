@@ -194,10 +194,14 @@ size_t budget_passing_bytes(void)
     return claimed_bytes + used_by[MEMORY_MESSAGES] + evictable_bytes;
 }
 
-/* Half of the reserve is spared by a process for its user's others, and half by a user for other users. */
+/* Half of the reserve is spared by a process for its user's others, and half by a user for other users. Who
+ * holds little may use nearly all of it, and who holds as much as the reserve may use none. */
 static size_t half_spared(size_t held_bytes)
 {
-    return MIN(held_bytes / (SPARED_PART - 1), budget_reserve_bytes()) / 2;
+    size_t reserve_bytes = budget_reserve_bytes();
+
+    held_bytes = MIN(held_bytes, reserve_bytes);
+    return MAX(held_bytes / (SPARED_PART - 1), less(2 * held_bytes, reserve_bytes)) / 2;
 }
 
 /* What must stay available after a charge. Work that can still wait leaves a little more than work that

@@ -127,7 +127,8 @@ status *process_charge_reply(struct process *process, size_t bytes)
         (failure && user->held[QUOTA_MESSAGE_BYTES] + bytes > 2 * user->limits[QUOTA_MESSAGE_BYTES]))
         return failure;
     status_free(failure);
-    TRY(check_memory(process, QUOTA_MESSAGE_BYTES, bytes));
+    if (bytes > budget_reserve_bytes() / 16)
+        TRY(check_memory(process, QUOTA_MESSAGE_BYTES, bytes));
     user->held[QUOTA_MESSAGE_BYTES] += bytes;
     hold(process, QUOTA_MESSAGE_BYTES, bytes);
     return NULL;

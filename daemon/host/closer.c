@@ -1,6 +1,5 @@
 #include "daemon/host/closer.h"
 
-#include "base/array.h"
 #include "daemon/host/interrupter.h"
 #include "daemon/host/thread.h"
 
@@ -8,24 +7,16 @@
 
 enum {
     /* Each descriptor gets a thread, up to this many. The rest wait for one to come free. */
-    MAX_THREADS = 256
+    MAX_THREADS = 256,
+    MAX_WAITING = 1 << 16,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int *waiting;
+static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+static int waiting[MAX_WAITING];
 static size_t waiting_count;
-static size_t waiting_capacity;
-static size_t threads;
-
-/* -1 tells the thread to end. */
-static int take_next(void)
-{
-    pthread_mutex_lock(&lock);
-    int fd = waiting_count ? waiting[--waiting_count] : -1;
-    threads -= fd < 0;
-    pthread_mutex_unlock(&lock);
-    return fd;
-}
+static size_t unclosed_count; /* Those, and the ones that a thread is closing. */
+static size_t thread_count;
 
 static void close_now(int fd)
 {
@@ -34,36 +25,71 @@ static void close_now(int fd)
     interrupter_end();
 }
 
-static void *closer_main(void *unused)
+static void *closer_main(void *stays)
 {
-    for (int fd; (fd = take_next()) >= 0;)
+    pthread_mutex_lock(&lock);
+    while (stays || waiting_count > 0) {
+        if (waiting_count == 0) {
+            pthread_cond_wait(&has_work, &lock);
+            continue;
+        }
+
+        int fd = waiting[--waiting_count];
+        pthread_mutex_unlock(&lock);
         close_now(fd);
+        pthread_mutex_lock(&lock);
+        unclosed_count--;
+    }
+    thread_count--;
+    pthread_mutex_unlock(&lock);
     return NULL;
 }
 
-static status *hand_over(int fd)
+static status *add_thread(void)
 {
     pthread_t thread;
 
-    TRY(ARRAY_RESERVE(waiting, waiting_capacity, waiting_count + 1));
-    if (threads < MAX_THREADS && status_consume(thread_start("inferd-close", closer_main, NULL, &thread))) {
-        pthread_detach(thread);
-        threads++;
-    }
-    REQUIRE(threads > 0, "there is no thread to close it");
-    waiting[waiting_count++] = fd;
+    TRY(thread_start("inferd-close", closer_main, thread_count == 0 ? &thread_count : NULL, &thread));
+    pthread_detach(thread);
+    thread_count++;
     return NULL;
+}
+
+status *closer_start(void)
+{
+    pthread_mutex_lock(&lock);
+    status *failure = thread_count == 0 ? add_thread() : NULL;
+    pthread_mutex_unlock(&lock);
+    return failure;
+}
+
+static bool hand_over(int fd)
+{
+    pthread_mutex_lock(&lock);
+    if (unclosed_count >= thread_count && thread_count < MAX_THREADS)
+        status_free(add_thread());
+
+    bool is_taken = thread_count > 0 && waiting_count < MAX_WAITING;
+    if (is_taken) {
+        waiting[waiting_count++] = fd;
+        unclosed_count++;
+        pthread_cond_signal(&has_work);
+    }
+    pthread_mutex_unlock(&lock);
+    return is_taken;
 }
 
 void closer_close(const int *fds, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (fds[i] < 0)
-            continue;
-        pthread_mutex_lock(&lock);
-        bool is_taken = status_consume(hand_over(fds[i]));
-        pthread_mutex_unlock(&lock);
-        if (!is_taken)
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] >= 0 && !hand_over(fds[i]))
             close_now(fds[i]);
-    }
+}
+
+bool closer_is_idle(void)
+{
+    pthread_mutex_lock(&lock);
+    bool is_idle = unclosed_count == 0;
+    pthread_mutex_unlock(&lock);
+    return is_idle;
 }

@@ -23,10 +23,11 @@ status *connections_new(const struct config *config, const struct access *access
                         const struct protocol_handler handlers[PROTOCOL_COUNT],
                         struct connections **out_connections)
 {
-    struct connections *connections = calloc(1, sizeof *connections);
+    struct connections *connections;
     struct rlimit files = { RLIM_INFINITY, RLIM_INFINITY };
 
-    TRY_ALLOC(connections);
+    TRY(closer_start());
+    TRY_ALLOC(connections = calloc(1, sizeof *connections));
     *connections = (struct connections){ .config = config, .access = access, .loop = loop };
     memcpy(connections->handlers, handlers, sizeof connections->handlers);
     list_init(&connections->all);

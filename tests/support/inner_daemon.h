@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "daemon/app/lifecycle.h"
+#include "daemon/host/closer.h"
 #include "daemon/host/thread.h"
 #include "tests/support/leak_check.h"
 #include "tests/support/unit.h"
@@ -101,7 +102,7 @@ static void look(struct task *task)
 {
     struct probe *probe = CONTAINER_OF(task, struct probe, task);
 
-    probe->is_at_rest = server_is_at_rest(server);
+    probe->is_at_rest = server_is_at_rest(server) && closer_is_idle();
     sem_post(&probe->answered);
 }
 

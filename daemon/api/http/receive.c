@@ -37,7 +37,7 @@ static size_t most_bytes(const struct exchange *exchange)
 static status *grow(struct exchange *exchange, size_t needed_bytes)
 {
     const struct http_head *head = exchange->head;
-    /* What comes with the head cannot wait for memory, so it asks for little. */
+    /* What comes with the head cannot wait for memory, so it asks for little, and as a reply does. */
     size_t wanted_bytes = head->is_chunked || !exchange->body.buffer
                               ? MAX(needed_bytes * CHUNKED_GROWTH, CHUNKED_FIRST_BYTES)
                               : MAX(needed_bytes * SIZED_GROWTH, SIZED_FIRST_BYTES);
@@ -48,7 +48,7 @@ static status *grow(struct exchange *exchange, size_t needed_bytes)
     /* A refusal has to be true of the whole body, and of the copy that it grows from. */
     struct claim claim = { .fixed_bytes = exchange->body.length, .expected_bytes = head->content_bytes };
     claim_enter(&claim);
-    status *failure = exchange_charge(exchange, bytes - MIN(exchange->charged_bytes, bytes));
+    status *failure = (exchange->body.buffer ? exchange_charge : exchange_charge_reply)(exchange, bytes - MIN(exchange->charged_bytes, bytes));
     if (!failure)
         failure = payload_reserve(&exchange->body, bytes);
     claim_enter(NULL);
