@@ -48,7 +48,8 @@ static status *grow(struct exchange *exchange, size_t needed_bytes)
     /* A refusal has to be true of the whole body, and of the copy that it grows from. */
     struct claim claim = { .fixed_bytes = exchange->body.length, .expected_bytes = head->content_bytes };
     claim_enter(&claim);
-    status *failure = (exchange->body.buffer ? exchange_charge : exchange_charge_reply)(exchange, bytes - MIN(exchange->charged_bytes, bytes));
+    status *failure = (exchange->body.buffer ? exchange_charge : exchange_charge_reply)(
+        exchange, bytes - MIN(exchange->charged_bytes, bytes));
     if (!failure)
         failure = payload_reserve(&exchange->body, bytes);
     claim_enter(NULL);
