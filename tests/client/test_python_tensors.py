@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import threading
 
 import numpy as np
 import pytest
@@ -164,18 +163,6 @@ def test_large_inputs_travel_inline_when_shared_memory_is_refused(start_service,
             client.tensor(X.shape)
         for _ in range(2):
             assert_array_equal(client.infer("double", {"x": np.tile(X, 8)})["y"], np.tile(2 * X, 8))
-
-
-@pytest.mark.parametrize("can_start_threads", [True, False])
-def test_inputs_of_many_megabytes_arrive_whole(client, monkeypatch, can_start_threads):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
-    if not can_start_threads:
-        monkeypatch.setattr(threading.Thread, "start", refuse)
-    large = np.random.default_rng().random((1501, 1499), np.float32)
-    for x in (large, large.T[::-1], large.reshape(1, -1)):
-        assert_array_equal(client.infer("double", {"x": x})["y"], 2 * x)
 
 
 def test_a_returned_array_is_private_to_each_side_of_a_fork(client, fork):

@@ -13,7 +13,6 @@ import numpy as np
 
 from . import _wire as wire
 from ._channel import Channel, Reply
-from ._copy import SPLIT_FROM_BYTES, copy_each, copy_in_halves
 from ._dtypes import Array, dtype_of, number_of
 from ._errors import ConnectionLost, Error, invalid
 from ._handle import Handle
@@ -229,11 +228,9 @@ class Inference:
             layout = _lay_out(self._fields, wire.align(len(varying)), inline_size, *self._signature)
         if not stage:
             return layout.pack(layout.head, request_id, layout.pieces[0], varying, *map(_to_bytes, arrays))
-        copies = [
-            (np.ndarray(arrays[index].shape, arrays[index].dtype, stage[1], offset), arrays[index])
-            for index, offset in layout.staged
-        ]
-        (copy_in_halves if layout.staged_size >= SPLIT_FROM_BYTES else copy_each)(copies)
+        for index, offset in layout.staged:
+            array = arrays[index]
+            np.ndarray(array.shape, array.dtype, stage[1], offset)[...] = array
         fields = wire.NUMBER.pack(stage[0].handle).join(layout.pieces)
         inline = [arrays[index].tobytes() for index in layout.inline]
         return layout.pack(layout.head, request_id, fields, varying, *inline)
