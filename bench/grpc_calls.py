@@ -20,7 +20,7 @@ from zoo import MODELS
 
 PERF_ANALYZER = Path(sys.executable).with_name("perf_analyzer")
 TOKENS = 18  # The mean length in the scenario `callers`. perf_analyzer sends one shape.
-TRIAL_S = 1.0
+TRIAL_S = 2.5  # perf_analyzer connects within its first window, which a shorter trial would show.
 
 
 def resnet_ms(daemon: Daemon, seconds: float) -> dict[str, float]:

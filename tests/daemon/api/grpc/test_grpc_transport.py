@@ -107,7 +107,7 @@ def test_priority_timing_and_the_request_log(start_web, connect, tmp_path):
         "huge": "too_large",
     }
     urgent = lines["urgent"]
-    assert [urgent[key] for key in ("protocol", "priority", "model")] == ["grpc", 1, "counter"]
+    assert [urgent[key] for key in ("protocol", "priority", "address")] == ["grpc", 1, "127.0.0.1"]
     assert urgent["trace_id"] == lines["streamed"]["trace_id"] == trace
     assert times["compute_us"].int64_param > 0
     for part in ("queue", "compute"):
