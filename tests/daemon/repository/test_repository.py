@@ -298,7 +298,7 @@ def test_warm_up_makes_the_plans(root, serve):
     daemon = serve(
         model_settings={"m": {"warmup": [{"x": "2x7"}, {"x": [3, 5]}]}, "other": {"warmup": {"z": "1"}}}
     )
-    assert 'model "other": warm-up 1 failed' in daemon.log()
+    daemon.wait_for_log('model "other": warm-up 1 failed')
 
     def plan_misses(shape):
         series = 'inferd_cache_misses_total{cache="plans"}'

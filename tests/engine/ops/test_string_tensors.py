@@ -145,5 +145,6 @@ def test_repeating_a_long_string_is_bounded(client):
     long, twin = texts("x" * (8 << 20)), texts("x" * (8 << 20))
     assert "over the limit of 1" in refusal(client, single("Expand", long, ints(10**6)))
     graph = Graph()
-    graph.output(graph.node("Equal", graph.node("Expand", graph.input(long), [10**6]), graph.input(twin)))
+    repeated = graph.node("Gather", graph.input(long), graph.input(np.zeros(10**6, np.int64)))
+    graph.output(graph.node("Equal", repeated, graph.input(twin)))
     assert "compare more than the limit" in refusal(client, graph)
