@@ -1,15 +1,10 @@
-/* The method for channels that each see only themselves. A block of the grid is a run of a row of outputs, or
- * in a small image some channels of a row. */
+/* The method for channels that each see only themselves. A block of the grid is a run of a row of outputs. */
 #include "engine/methods/conv_depthwise.h"
 
 #include <math.h>
 
 enum {
     RUN_PRODUCTS = 144 << 10,
-    /* Threads share out the channels of an image this small in the step before too, so each finds its input
-     * in its own cache. */
-    SMALL_IMAGE_PIXELS = 256,
-    PART_CHANNELS = 64,
 };
 
 static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
@@ -43,17 +38,10 @@ static status *pack(const struct filter *filter, const struct op_env *env,
     return NULL;
 }
 
-static int64_t part_channels(const struct method_plan *plan)
-{
-    bool small = conv_pixels(plan) <= SMALL_IMAGE_PIXELS;
-
-    return small ? MIN(PART_CHANNELS, plan->filter.groups) : plan->filter.groups;
-}
-
 static int64_t runs_in_row(const struct method_plan *plan)
 {
     return divide_up(plan->window.axes[2].output,
-                     MAX(RUN_PRODUCTS / (part_channels(plan) * MAX(plan->filter.taps, 9)), 16));
+                     MAX(RUN_PRODUCTS / (plan->filter.groups * MAX(plan->filter.taps, 9)), 16));
 }
 
 static int64_t run_count(const struct method_plan *plan)
@@ -66,8 +54,8 @@ static status *plan_depthwise(struct method_plan *plan, const struct op_env *env
     int64_t width = divide_up(plan->window.axes[2].output, runs_in_row(plan));
 
     if (dtype_is_integer(plan->filter.dtype))
-        plan->scratch_bytes = (size_t)(width * part_channels(plan)) * sizeof(int32_t);
-    plan->grid = grid_new(run_count(plan) * divide_up(plan->filter.groups, part_channels(plan)), 1, width, 1);
+        plan->scratch_bytes = (size_t)(width * plan->filter.groups) * sizeof(int32_t);
+    plan->grid = grid_new(run_count(plan), 1, width, 1);
     plan->cost_ns = (double)(conv_pixels(plan) * plan->filter.groups) *
                     ((double)plan->filter.taps * 2 * COST_FLOP_NS + 4 * COST_BYTE_NS);
     return NULL;
@@ -92,8 +80,7 @@ void depthwise_init(struct depthwise *row, const struct method_job *job, int64_t
     row->count = count;
 }
 
-static void find_rows(const struct method_job *job, const struct window_place *place, int64_t channel,
-                      const void **out_rows)
+static void find_rows(const struct method_job *job, const struct window_place *place, const void **out_rows)
 {
     const struct window *window = &job->plan->window;
     const struct window_axis *axes = window->axes;
@@ -104,10 +91,9 @@ static void find_rows(const struct method_job *job, const struct window_place *p
             int64_t z = window_source(&axes[0], transposed, place->at[0], front);
             int64_t y = window_source(&axes[1], transposed, place->at[1], down);
 
-            *out_rows++ =
-                z >= 0 && y >= 0
-                    ? pixels_at(job->input, window_input_row(window, place->image, z, y), channel).data
-                    : NULL;
+            *out_rows++ = z >= 0 && y >= 0
+                              ? pixels_at(job->input, window_input_row(window, place->image, z, y), 0).data
+                              : NULL;
         }
     }
 }
@@ -135,30 +121,27 @@ static void spread_row(const struct window_axis *axis, int64_t first, const stru
     }
 }
 
-static void filter_run(const struct method_job *job, int64_t pixel, int64_t count, int64_t channel,
-                       void *scratch)
+static void filter_run(const struct method_job *job, int64_t pixel, int64_t count, void *scratch)
 {
     struct window_place place = window_place_of(&job->plan->window, pixel);
     struct depthwise row;
 
     depthwise_init(&row, job, place.at[2], count);
-    row.channels = MIN(part_channels(job->plan), row.channels - channel);
-    row.weights += channel;
-    find_rows(job, &place, channel, row.rows);
+    find_rows(job, &place, row.rows);
     if (element_is_integer(job->input.element)) {
         struct pixels sums = { scratch, ELEMENT_I32, row.channels };
-        struct requantize_block block = { sums, NULL, pixel, count, channel, row.channels };
+        struct requantize_block block = { sums, NULL, pixel, count, 0, row.channels };
 
         row.finish = (struct finish){ .out = sums, .low = -INFINITY, .high = INFINITY };
         SIMD_PICK(depthwise_row)(&row);
         SIMD_PICK(requantize)(&job->requantize, &block);
     } else {
-        row.finish = finish_at(&job->finish, pixel, channel);
+        row.finish = finish_at(&job->finish, pixel, 0);
         if (job->plan->filter.transposed)
             spread_row(&job->plan->window.axes[2], place.at[2], &row);
         else
             SIMD_PICK(depthwise_row)(&row);
-        conv_activate(job, pixel, count, channel, row.channels);
+        conv_activate(job, pixel, count, 0, row.channels);
     }
 }
 
@@ -167,17 +150,14 @@ static status *run(const struct method_job *job, struct unit_range range)
     const struct method_plan *plan = job->plan;
     int64_t width = plan->window.axes[2].output;
     int64_t in_row = runs_in_row(plan);
-    int64_t count = run_count(plan);
-    int64_t channels = part_channels(plan);
 
     for (struct piece piece; grid_next(&plan->grid, &range, &piece);) {
-        int64_t index = piece.block % count;
+        int64_t index = piece.block;
         struct span whole = deal_rows(width, 1, in_row, index % in_row, index % in_row + 1);
         struct span part = piece_rows(&plan->grid, &piece, whole.count, 1);
 
         if (part.count > 0)
-            filter_run(job, index / in_row * width + whole.first + part.first, part.count,
-                       piece.block / count * channels, range.scratch);
+            filter_run(job, index / in_row * width + whole.first + part.first, part.count, range.scratch);
     }
     return NULL;
 }

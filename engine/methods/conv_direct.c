@@ -14,6 +14,11 @@ enum {
      * output is written in order. */
     RESIDENT_WEIGHTS_BYTES = 160 << 10,
     CHUNK_PIXELS = 120,
+    /* A light 1x1 layer has two blocks at least. Threads then share it by pixels, as they do a depthwise
+     * layer beside it, and each finds its input in its own cache. That gains MobileNetV2 in bf16 a twentieth.
+     */
+    MIN_HALVED_PIXELS = 24,
+    MAX_HALVED_WEIGHTS_BYTES = 640 << 10,
 };
 
 /* The rows of a block and one group, ready for the products. */
@@ -59,8 +64,11 @@ static int64_t block_pixels(const struct method_plan *plan)
 
     int64_t cached = CLAMP(BLOCK_INPUT_BYTES / pixel_bytes, MIN_BLOCK_PIXELS, MAX_BLOCK_PIXELS);
     int64_t brief = MAX_UNIT_PRODUCTS / (filter_depth(filter) * panel_columns()) + 1;
+    int64_t pixels = conv_pixels(plan);
+    bool halves = conv_is_pointwise(plan) && pixels >= MIN_HALVED_PIXELS &&
+                  filter->columns * pixel_bytes <= MAX_HALVED_WEIGHTS_BYTES;
 
-    return MIN(cached, brief);
+    return MIN(MIN(cached, brief), halves ? divide_up(pixels, 2) : cached);
 }
 
 static status *list_segments(struct arena *arena, const struct method_plan *plan, struct direct *direct)

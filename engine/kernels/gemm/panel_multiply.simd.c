@@ -204,7 +204,7 @@ SIMD_INLINE void tile_finish(struct tile *tile, enum element out, int rows, int 
     }
 }
 
-/* A shallow tile would wait for these lines about as long as it multiplies. */
+/* A shallow tile would wait for its residual about as long as it multiplies. */
 SIMD_INLINE void tile_prefetch(struct pixels pixels, enum element element, int rows, int vectors,
                                int64_t first)
 {
@@ -232,8 +232,8 @@ SIMD_INLINE void multiply_tiles(enum element element, int rows, int vectors, str
     for (; first < end; first += rows) {
         struct tile tile;
 
-        if (!element_is_integer(element) && slice->store == STORE_FINISHED)
-            tile_prefetch(slice->finish.out, element, rows, vectors, first);
+        if (!element_is_integer(element) && slice->store == STORE_FINISHED && slice->finish.residual.data)
+            tile_prefetch(slice->finish.residual, element, rows, vectors, first);
         tile_start(&tile, element, rows, vectors, slice, first);
         tile_multiply(&tile, element, rows, vectors, slice, first);
         if (element == ELEMENT_F32)
