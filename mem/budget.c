@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #define MAX_RESERVE_BYTES (256 * MIB)
+#define MIN_SCRATCH_BYTES (2 * MIB)
 
 static atomic_size_t limit = SIZE_MAX / 2;
 static atomic_size_t used;
@@ -149,6 +150,8 @@ static void claim_add(enum memory_use use, size_t bytes)
     if (!is_claimed(use))
         return;
     claim_set_held(current, current->held_bytes + bytes);
+    if (!current->is_committed)
+        current->admitted_bytes = current->held_bytes;
     if (use != MEMORY_SHARED) {
         current->accounted_bytes += bytes;
         account_add(current->account, bytes);
@@ -204,6 +207,14 @@ static size_t half_spared(size_t held_bytes)
     return MAX(held_bytes / (SPARED_PART - 1), less(2 * held_bytes, reserve_bytes)) / 2;
 }
 
+/* A run that was let in must be able to end, whatever the others have taken since. */
+static bool is_scratch(const struct claim *claim, size_t bytes)
+{
+    return claim && claim->is_committed &&
+           claim->held_bytes + bytes <=
+               claim->admitted_bytes + MAX(budget_reserve_bytes() / 16, MIN_SCRATCH_BYTES);
+}
+
 /* What must stay available after a charge. Work that can still wait leaves a little more than work that
  * cannot, so that a run which has started finds the scratch memory to end. */
 static size_t spared_bytes(const struct account *account, const struct claim *claim, size_t bytes)
@@ -212,10 +223,13 @@ static size_t spared_bytes(const struct account *account, const struct claim *cl
 
     if (claim && claim->is_load)
         return budget_reserve_bytes() / (claim->is_probe ? 2 : 1);
-    if (!account)
+    if (!account || is_scratch(claim, bytes))
         return 0;
+
+    /* A process that holds very little answers for only half of what its user must spare. */
+    size_t parts = account->bytes + bytes <= budget_reserve_bytes() / 8 ? 2 : 1;
     for (; account; account = account->parent)
-        spared += half_spared(account->bytes + bytes);
+        spared += half_spared(account->bytes + bytes) / parts;
     return claim && claim->is_committed ? spared - spared / 8 : MAX(spared, budget_reserve_bytes() / 16);
 }
 
@@ -240,7 +254,11 @@ static bool admits(const struct account *account, const struct claim *claim, siz
 
 bool budget_admits(enum memory_use use, size_t bytes)
 {
-    return !is_claimed(use) || admits(current->account, current, bytes);
+    if (is_claimed(use))
+        return admits(current->account, current, bytes);
+    /* Its owner's share was checked for the size that it asked for, and not for this. */
+    return bytes <= budget_reserve_bytes() / 16 ||
+           bytes <= less(budget_available_bytes(), budget_reserve_bytes());
 }
 
 void budget_add_evictable(size_t bytes)

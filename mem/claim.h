@@ -44,6 +44,7 @@ struct claim {
 
     /* Private. */
     size_t accounted_bytes;
+    size_t admitted_bytes; /* What it held after its last charge that could have waited. */
 };
 
 /* Puts this thread's charges under `claim`, or under none for NULL. Returns the one before, to go back to. */
@@ -65,7 +66,7 @@ size_t budget_passing_bytes(void);
 /* Whether `account` may take so much more, which is charged to the budget apart. Fails as a charge does. */
 status *budget_check_share(struct account *account, enum memory_use use, size_t bytes);
 
-/* Whether the current claim may take so much from an idle buffer. */
+/* Whether so much may be taken from an idle buffer, or as a size that is rounded up. */
 bool budget_admits(enum memory_use use, size_t bytes);
 
 /* Counts models that would be given up for other work, or that are being freed. */

@@ -140,7 +140,8 @@ status *pool_acquire(enum memory_use use, size_t bytes, struct buffer **out_buff
     if (buffer) {
         budget_transfer(MEMORY_POOLED, use, buffer->bytes);
         buffer_init(buffer, use, buffer->data, buffer->bytes, recycle);
-    } else if (class_bytes <= pool.limit_bytes && status_consume(buffer_new(use, class_bytes, &buffer))) {
+    } else if (class_bytes <= pool.limit_bytes && budget_admits(use, class_bytes) &&
+               status_consume(buffer_new(use, class_bytes, &buffer))) {
         buffer->release = recycle;
     } else {
         /* Too large to keep, or the budget has no room for the rounding. */

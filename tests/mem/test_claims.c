@@ -44,6 +44,22 @@ static void an_owner_leaves_the_reserve_to_the_others(void **state)
     assert_int_equal(users[0].bytes + users[1].bytes + budget_passing_bytes(), 0);
 }
 
+static void a_run_that_was_let_in_gets_its_scratch_but_cannot_grow_into_the_reserve(void **state)
+{
+    struct account users[2] = { 0 };
+    struct account processes[] = { { &users[0] }, { &users[1] } };
+    struct claim large = { &processes[0] };
+    struct claim small = { &processes[1] };
+
+    assert_ok(charge(&large, LIMIT_BYTES - RESERVE_BYTES));
+    large.is_committed = true;
+    assert_ok(charge(&small, 4 * MIB));
+    assert_ok(charge(&large, 2 * MIB));
+    assert_fails(charge(&large, MIB), STATUS_TOO_LARGE, "kept for other requests");
+    release(&large);
+    release(&small);
+}
+
 static void a_waiter_holds_back_only_the_work_whose_end_would_let_it_in(void **state)
 {
     struct account account = { 0 };
@@ -127,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_owner_leaves_the_reserve_to_the_others),
+        cmocka_unit_test(a_run_that_was_let_in_gets_its_scratch_but_cannot_grow_into_the_reserve),
         cmocka_unit_test(a_waiter_holds_back_only_the_work_whose_end_would_let_it_in),
         cmocka_unit_test(only_a_model_that_stays_makes_a_refusal_final),
         cmocka_unit_test(a_deferred_buffer_costs_nothing_until_it_is_read_and_a_failure_sticks),
