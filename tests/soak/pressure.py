@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from troubles import LAZY_MIB, LAZY_MODELS, MIB, TROUBLEMAKERS, Scene
 import inferd
 import zoo
 from support import web
-from support.daemon_process import Daemon
+from support.daemon_process import PATIENCE_S, Daemon
 from support.text_models import parse
 from support.users import ALICE
 from support.workloads import adder, filler, tables
@@ -31,6 +32,7 @@ HEADROOM_MIB = 96  # What docs/limits.md states for this limit.
 MOST_SLOWDOWN = 5
 PAUSE_S = 0.02
 IDLE_REQUESTS = 100
+SHOWN = 10
 NATIVE_REQUESTS_PER_HTTP = 10
 
 LONG_ROW = """long_row (int64[1] x) => (float y) <float[1] one = {1}> {
@@ -62,9 +64,14 @@ def lay_out(folder: Path) -> Path:
     return folder / "config.json"
 
 
-def make_trouble(scene: Scene, role: int, until: float) -> Counter[str]:
-    # The daemon is on trial, and not the kernel's sharing of the cores with these processes.
+def step_back(ready: Barrier) -> None:
+    """The daemon is on trial, and not the kernel's sharing of the cores with these processes."""
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    ready.wait(PATIENCE_S)
+
+
+def make_trouble(scene: Scene, role: int, seconds: float) -> Counter[str]:
+    until = time.monotonic() + seconds
     actions = TROUBLEMAKERS[role][1]
     while time.monotonic() < until:
         action = actions[scene.rng.integers(len(actions))]
@@ -80,6 +87,7 @@ class WellBehaved:
         self.daemon, self.scene, self.client = daemon, scene, scene.client()
         self.failures: list[str] = []
         self.requests = 0
+        self.slowest: list[tuple[float, float, float]] = []
 
     def ask(self) -> float:
         """Returns the native request's latency in milliseconds."""
@@ -91,6 +99,9 @@ class WellBehaved:
         try:
             outputs = self.client.infer("minilm", self.scene.feed, priority=1)
             ended = time.perf_counter()
+            self.slowest = sorted([*self.slowest, (ended - began, outputs.queue_time, outputs.compute_time)])[
+                -SHOWN:
+            ]
             self.scene.judge_minilm(next(iter(outputs.values())))
         except inferd.Error as error:
             ended = time.perf_counter()
@@ -119,12 +130,15 @@ def run(daemon: Daemon, scene: Scene, seconds: float, seed: int) -> list[str]:
 
     good = WellBehaved(daemon, cast(0, len(TROUBLEMAKERS)))
     idle_ms = float(np.median([good.ask() for _ in range(IDLE_REQUESTS)]))
-    latencies, until = [], time.monotonic() + seconds
-    with ProcessPoolExecutor(len(TROUBLEMAKERS), multiprocessing.get_context("spawn")) as pool:
+    latencies, context = [], multiprocessing.get_context("spawn")
+    ready = context.Barrier(len(TROUBLEMAKERS) + 1)
+    with ProcessPoolExecutor(len(TROUBLEMAKERS), context, step_back, (ready,)) as pool:
         others = [
-            pool.submit(make_trouble, cast(user, role), role, until)
+            pool.submit(make_trouble, cast(user, role), role, seconds)
             for role, (user, _) in enumerate(TROUBLEMAKERS)
         ]
+        ready.wait(PATIENCE_S)
+        until = time.monotonic() + seconds
         while time.monotonic() < until:
             latencies.append(good.ask())
         counts = sum((each.result() for each in others), good.scene.counts)
@@ -134,6 +148,8 @@ def run(daemon: Daemon, scene: Scene, seconds: float, seed: int) -> list[str]:
     counts["evictions"], counts["stalled clients ended"] = log.count("to make room"), log.count("the stalled")
     wrong = counts.pop("wrong answers", 0)
     print(", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    times = (" / ".join(f"{part * 1e3:.0f}" for part in each) for each in good.slowest)
+    print("slowest requests, in ms in all / queued / computing:", ", ".join(times))
     checks = {
         f"wrong answers: {wrong}": wrong == 0,
         f"failures of the well-behaved client: {len(good.failures)}": not good.failures,
@@ -142,7 +158,7 @@ def run(daemon: Daemon, scene: Scene, seconds: float, seed: int) -> list[str]:
         f"MiniLM, 1 x 128, priority 1: p99 of {p99_ms:.1f} ms over {len(latencies)} requests, which is "
         f"{p99_ms / idle_ms:.1f} times the idle {idle_ms:.1f} ms": p99_ms <= MOST_SLOWDOWN * idle_ms,
     }
-    print(*checks, *good.failures[:5], sep="\n")
+    print(*checks, *good.failures[:SHOWN], sep="\n")
     return [text for text, passes in checks.items() if not passes]
 
 
