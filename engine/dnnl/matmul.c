@@ -9,7 +9,8 @@ DEFINE_SCOPED(dnnl_post_ops_t, dnnl_post_ops_destroy)
 
 /* oneDNN's own choice of layout depends on M, so it is asked with this one and then held to it. */
 enum {
-    USUAL_M = 96
+    USUAL_M = 96,
+    USUAL_GAP = 64,
 };
 
 /* oneDNN's Relu, Clip, sigmoids and Tanh turn NaN into a number. Its GELU costs a layer of depth 384 a fifth
@@ -123,7 +124,8 @@ static dnnl_status_t describe_weights(const struct matmul *matmul, dnnl_memory_d
                                             matmul->n == 16 ? dnnl_aCB16b16c : wide);
 }
 
-/* The product that settles the layout of B. */
+/* The product that settles the layout of B, and whether oneDNN has tuned code. Like a tile of a real layer,
+ * it has a bias and gaps between its rows: with SVE, oneDNN has tuned code only for matrices without gaps. */
 static status *describe_usual(const struct matmul *matmul, dnnl_engine_t engine,
                               dnnl_primitive_attr_t attributes, dnnl_primitive_desc_t *out_description)
 {
@@ -132,8 +134,9 @@ static status *describe_usual(const struct matmul *matmul, dnnl_engine_t engine,
         .m = USUAL_M,
         .n = matmul->n,
         .k = matmul->k,
-        .a_stride = matmul->k,
-        .c_stride = matmul->n,
+        .a_stride = matmul->k + USUAL_GAP,
+        .c_stride = matmul->n + USUAL_GAP,
+        .has_bias = matmul->element != ELEMENT_I8,
         .element = matmul->element,
         .c_element = matmul->element == ELEMENT_I8 ? ELEMENT_I32 : ELEMENT_F32,
     };
