@@ -64,9 +64,9 @@ enum {
     FOLD(squares_##suffix, type, 0, (x * x), a + b)      \
     FOLD(product_##suffix, type, 1, x, (a * b))
 
-#define EXTREMES(suffix, type, lowest, highest)                     \
-    FOLD(max_##suffix, type, lowest, x, (a > b) | (a != a) ? a : b) \
-    FOLD(min_##suffix, type, highest, x, (a < b) | (a != a) ? a : b)
+#define EXTREMES(suffix, type, lowest, highest)                       \
+    FOLD(max_##suffix, type, lowest, x, ((a > b) | (a != a)) ? a : b) \
+    FOLD(min_##suffix, type, highest, x, ((a < b) | (a != a)) ? a : b)
 
 #define LOCATE(suffix, type)                                                                   \
     static void locate_##suffix(int64_t *out_rows, const void *results, const void *from,      \
