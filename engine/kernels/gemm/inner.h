@@ -8,7 +8,7 @@
  *
  * Adding a to b loses the digits of the smaller. So each channel and each column of B, and each row of A, is
  * first scaled by a power of two to a root mean square near 1. The error of a sum is then relative to the
- * norms of its row and its column, and about twice that of a plain product. A plain product is far better
+ * norms of its row and its column, and usually near that of a plain product. A plain product is far better
  * than that where weights are zero or tiny, so a matrix with many of those is declined. */
 #pragma once
 
