@@ -1,7 +1,5 @@
 #include "daemon/api/requests.h"
 
-#include "base/sha256.h"
-
 #include <nettle/memops.h>
 #include <string.h>
 #include <strings.h>
@@ -10,32 +8,32 @@
 #define COPIED_BYTES_PER_WORK 256 /* Of binary tensors, which are copied only if they are misaligned. */
 #define MOST_INFLATION 1032
 
-static void digest_of(const char *secret, uint8_t out_digest[SHA256_DIGEST_SIZE])
+static struct bearer bearer_of(const char *secret)
 {
     struct sha256_ctx hash;
+    struct bearer bearer;
 
     sha256_init(&hash);
     sha256_update(&hash, strlen(secret), (const uint8_t *)secret);
-    sha256_finish(&hash, out_digest);
+    sha256_finish(&hash, bearer.digest);
+    return bearer;
+}
+
+struct bearer request_read_bearer(const char *authorization)
+{
+    static const char scheme[] = "Bearer ";
+
+    if (strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return (struct bearer){ 0 };
+    authorization += strlen(scheme);
+    return bearer_of(authorization + strspn(authorization, " "));
 }
 
 /* Digests are compared, so that the time shows neither the key's length nor how much of it was right. */
-static bool bears_key(const char *authorization, const char *key)
+bool request_is_trusted(const struct api *api, const struct peer *peer, struct bearer bearer)
 {
-    static const char scheme[] = "Bearer ";
-    uint8_t digests[2][SHA256_DIGEST_SIZE];
-
-    if (strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return false;
-    authorization += strlen(scheme);
-    digest_of(authorization + strspn(authorization, " "), digests[0]);
-    digest_of(key, digests[1]);
-    return memeql_sec(digests[0], digests[1], SHA256_DIGEST_SIZE);
-}
-
-bool request_is_trusted(const struct api *api, const struct peer *peer, const char *authorization)
-{
-    return !peer->is_remote || !api->config->http_key || bears_key(authorization, api->config->http_key);
+    return !peer->is_remote || !api->config->http_key ||
+           memeql_sec(bearer.digest, bearer_of(api->config->http_key).digest, sizeof bearer.digest);
 }
 
 size_t request_max_bytes(const struct api *api, const struct peer *peer)

@@ -2,6 +2,7 @@
  * decodes it. */
 #pragma once
 
+#include "base/sha256.h"
 #include "daemon/api/api.h"
 
 /* Of one that runs no model. */
@@ -14,8 +15,15 @@
 /* When draining starts, a request may already be on its way over an idle connection. */
 #define DRAIN_GRACE_NS (100 * NS_PER_MS)
 
-/* Whether the peer needs no key, or this value of its Authorization header bears it. */
-bool request_is_trusted(const struct api *api, const struct peer *peer, const char *authorization);
+/* What is kept of an Authorization header, whatever its length. Zeroes stand for none. */
+struct bearer {
+    uint8_t digest[SHA256_DIGEST_SIZE];
+};
+
+struct bearer request_read_bearer(const char *authorization);
+
+/* Whether the peer needs no key, or bears it. */
+bool request_is_trusted(const struct api *api, const struct peer *peer, struct bearer bearer);
 
 /* The largest that the config and the user's quota allow. `what` is the protocol's word: "body", say. */
 size_t request_max_bytes(const struct api *api, const struct peer *peer);

@@ -3,6 +3,7 @@
 #include "proto/grpc/reader.h"
 #include "proto/triton/config.h"
 
+#include <stdio.h>
 #include <string.h>
 
 struct draft {
@@ -40,12 +41,19 @@ static status *query_field(struct reader *reader, const struct wire_field *field
     }
     if (strcmp(known->name, "version") == 0)
         return reader_version(reader, field, &query->version);
-    return reader_string(reader, field, &query->name);
+
+    const char *name;
+
+    TRY(reader_string(reader, field, &name));
+    snprintf(query->name, sizeof query->name, "%s", name);
+    return NULL;
 }
 
-status *grpc_query_parse(const struct payload *message, const struct schema_type *type, struct arena *arena,
+status *grpc_query_parse(const struct payload *message, const struct schema_type *type,
                          struct grpc_query *out_query)
 {
-    *out_query = (struct grpc_query){ .name = "", .version = -1 };
-    return reader_run(message, type->name, arena, query_field, &(struct draft){ type, out_query });
+    SCOPED_FINI(arena_fini) struct arena arena = { 0 };
+
+    *out_query = (struct grpc_query){ .version = -1 };
+    return reader_run(message, type->name, &arena, query_field, &(struct draft){ type, out_query });
 }

@@ -2,17 +2,20 @@
  * schemas give. */
 #pragma once
 
-#include "base/arena.h"
 #include "proto/grpc/schema.h"
 #include "proto/http/payload.h"
 
+enum {
+    GRPC_QUERY_NAME_BYTES = 256 /* A longer name is cut, and is then still too long for any model's. */
+};
+
+/* Its size is fixed, since a health watch keeps one for as long as it likes, and needs no key. */
 struct grpc_query {
-    const char *name; /* Of a model, a service or a region; may be empty. */
-    int64_t version;  /* -1 for none. */
+    char name[GRPC_QUERY_NAME_BYTES + 1]; /* Of a model, a service or a region; may be empty. */
+    int64_t version;                      /* -1 for none. */
     bool only_ready;
     bool overrides_files; /* A load brings a config or a file of its own. */
 };
 
-/* The name lives in the arena. */
-status *grpc_query_parse(const struct payload *message, const struct schema_type *type, struct arena *arena,
+status *grpc_query_parse(const struct payload *message, const struct schema_type *type,
                          struct grpc_query *out_query);

@@ -107,7 +107,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
     enum method method = *data++ % METHOD_COUNT;
     SCOPED(free) char *text = strndup((const char *)data, bytes);
-    SCOPED_FINI(arena_fini) struct arena arena = { 0 };
     SCOPED_FINI(message_fini) struct message reply = { 0 };
     struct buffer buffer;
     struct payload payload = payload_in(&buffer, bytes);
@@ -118,7 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (method <= METHOD_MODEL_STREAM_INFER)
         read_inference(&payload);
     else if (method < METHOD_REFLECTION)
-        status_free(grpc_query_parse(&payload, schema_methods[method].request, &arena, &query));
+        status_free(grpc_query_parse(&payload, schema_methods[method].request, &query));
     else if (status_consume(grpc_reflect(&payload, &reply)) && message_seal(&reply))
         abort();
     free(buffer.data);

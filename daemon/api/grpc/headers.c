@@ -5,11 +5,6 @@
 
 #include <string.h>
 
-enum {
-    /* Of the header that bears the key. A key's file is far shorter. */
-    AUTHORIZATION_MAX_BYTES = 8192
-};
-
 static bool is(const char *text, const char *wanted)
 {
     return strcmp(text, wanted) == 0;
@@ -41,12 +36,11 @@ static status *read_header(struct stream *stream, const char *name, const char *
     } else if (is(name, "content-type")) {
         stream->is_grpc = grpc_is_content_type(value);
     } else if (is(name, "authorization")) {
-        text_truncate(&stream->authorization, 0);
-        text_append(&stream->authorization, value, strnlen(value, AUTHORIZATION_MAX_BYTES));
+        stream->bearer = request_read_bearer(value);
     } else {
         record_read_header(&stream->record, name, value);
     }
-    return text_status(&stream->authorization);
+    return NULL;
 }
 
 void headers_read(struct stream *stream, const char *name, const char *value)
@@ -63,10 +57,7 @@ status *headers_check_key(struct stream *stream, bool *out_is_trusted)
 {
     const struct channel *channel = stream->channel;
 
-    *out_is_trusted =
-        request_is_trusted(channel->api, &channel->connection->peer, text_string(&stream->authorization));
-    if (!*out_is_trusted)
-        text_fini(&stream->authorization);
+    *out_is_trusted = request_is_trusted(channel->api, &channel->connection->peer, stream->bearer);
     if (*out_is_trusted || (stream->method != METHOD_COUNT && methods[stream->method].is_health))
         return NULL;
     stream->lacks_key = true;
@@ -102,6 +93,7 @@ void headers_end(struct stream *stream)
     stream->has_headers = true;
     timer_stop(&stream->input_pace.timer);
     stream_wake(stream);
+    stream->owes_log_line &= failure || !schema_methods[stream->method].streams_requests;
     if (failure)
         stream_refuse_take(stream, failure);
     else if (stream->deadline_ns)

@@ -34,7 +34,8 @@ static status *decode(struct triton_inference *triton)
     triton->model = target.model;
     triton->version = target.version;
     payload_fini(&rpc->request);
-    return failure;
+    /* Many short names take several times the bytes that brought them. */
+    return failure ?: rpc_hold(rpc, triton->request.arena.bytes);
 }
 
 static status *encode(struct triton_inference *triton)

@@ -117,13 +117,16 @@ static status *admit(struct stream *stream, size_t bytes_at_hand)
         return wait_for_others(stream, true);
     TRY(headers_check_key(stream, &is_trusted));
 
-    status *failure = rpc_new(stream, prefix, is_trusted, &intake->arriving);
+    /* A backlog that holds nothing else is about to go. Counting it too would bar the largest messages. */
+    size_t paid_bytes = bytes_at_hand <= prefix.bytes ? MIN(intake->backlog_charge_bytes, prefix.bytes) : 0;
+    status *failure = rpc_new(stream, prefix, paid_bytes, is_trusted, &intake->arriving);
 
     if (status_code(failure) == STATUS_OVERLOADED && (can_wait || pause_for_room(channel, failure))) {
         status_free(failure);
         return wait_for_others(stream, true);
     }
     TRY(failure);
+    intake->backlog_charge_bytes -= paid_bytes;
     channel->starts_left--;
     intake->missing_bytes = prefix.bytes;
     if (intake->lacks_memory)
@@ -138,6 +141,7 @@ static void start(struct stream *stream)
 
     intake->prefix_bytes = 0;
     intake->started++;
+    stream->owes_log_line = false;
     timer_stop(&stream->input_pace.timer);
     rpc_start(TAKE(intake->arriving));
 }
@@ -159,6 +163,8 @@ static status *take(struct stream *stream, const uint8_t *data, size_t bytes, si
             stream_end_take(stream, status_new(STATUS_UNAVAILABLE, "the daemon is draining"));
             break;
         }
+        if (intake->prefix_bytes == 0 && *taken < bytes)
+            stream_begin_message(stream);
         while (intake->prefix_bytes < GRPC_PREFIX_BYTES && *taken < bytes)
             intake->prefix[intake->prefix_bytes++] = data[(*taken)++];
         if (intake->prefix_bytes == GRPC_PREFIX_BYTES && !intake->arriving)

@@ -8,6 +8,7 @@
 #include <string.h>
 
 _Static_assert(MODEL_VERSION_LATEST == -1, "proto/grpc gives -1 where a request names no version");
+_Static_assert((int)MODEL_NAME_MAX_BYTES < GRPC_QUERY_NAME_BYTES, "a name that was cut must match no model");
 
 static void answer_server_metadata(struct rpc *rpc)
 {

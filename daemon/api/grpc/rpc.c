@@ -4,10 +4,10 @@
 #include "proto/grpc/document.h"
 #include "proto/http/inflate.h"
 
-/* About what the daemon keeps for any request. It covers a short reply, so that an error can always be told.
- */
+/* About what the daemon keeps for any request. It covers a short message or reply, so that an error can
+ * always be told. */
 #define RPC_OVERHEAD_BYTES (4 * KIB)
-#define SHORT_REPLY_BYTES KIB
+#define SHORT_BYTES KIB
 
 /* A stream can have many small requests in hand. Other calls have one, and the quota of calls bounds them. So
  * a health check costs nothing here, and is answered when the quota of bytes is full. */
@@ -20,13 +20,16 @@ static status *charge(struct rpc *rpc, size_t bytes, bool may_overdraw)
 {
     struct process *process = rpc->peer->process;
 
-    if (bytes == 0)
-        return NULL;
     TRY(may_overdraw ? process_charge_reply(process, bytes)
                      : process_charge(process, QUOTA_MESSAGE_BYTES, bytes));
     rpc->charged_bytes += bytes;
     rpc->channel->held_bytes += bytes;
     return NULL;
+}
+
+status *rpc_hold(struct rpc *rpc, size_t bytes)
+{
+    return bytes > SHORT_BYTES ? charge(rpc, bytes, false) : NULL;
 }
 
 static void release(struct rpc *rpc, size_t bytes)
@@ -48,17 +51,8 @@ static void destroy(struct rpc *rpc)
 
 DEFINE_SCOPED(struct rpc *, destroy)
 
-static void begin_record(struct request_record *record, const struct stream *stream)
-{
-    *record = stream->record;
-    if (!schema_methods[stream->method].streams_requests)
-        return;
-    record_begin(record, stream->record.protocol, stream->record.peer, clock_now_ns());
-    record_read_header(record, "x-request-id", stream->record.header_id);
-    record_read_header(record, "traceparent", stream->record.traceparent);
-}
-
-status *rpc_new(struct stream *stream, struct grpc_prefix prefix, bool is_trusted, struct rpc **out_rpc)
+status *rpc_new(struct stream *stream, struct grpc_prefix prefix, size_t paid_bytes, bool is_trusted,
+                struct rpc **out_rpc)
 {
     struct channel *channel = stream->channel;
     SCOPED(destroy) struct rpc *rpc = calloc(1, sizeof *rpc);
@@ -74,10 +68,12 @@ status *rpc_new(struct stream *stream, struct grpc_prefix prefix, bool is_truste
     rpc->stream = stream;
     /* Raw tensors come last, so aligning the end aligns the last of them, which is often the only one. */
     rpc->request = payload_aligned_at(prefix.bytes);
-    TRY(charge(rpc, overhead_bytes(rpc) + prefix.bytes, false));
+    TRY(rpc_hold(rpc, overhead_bytes(rpc) + prefix.bytes - paid_bytes));
     TRY(payload_reserve(&rpc->request, prefix.bytes));
+    rpc->charged_bytes += paid_bytes;
+    channel->held_bytes += paid_bytes;
     if (methods[rpc->method].runs_model)
-        begin_record(&rpc->record, stream);
+        rpc->record = stream->record;
     list_init(&rpc->link);
     stream->rpc_count++;
     channel->rpc_count++;
@@ -114,7 +110,8 @@ status *rpc_inflate(struct rpc *rpc, size_t max_bytes)
 
     rpc->request = (struct payload){ 0 };
     TRY(inflate_payload(&compressed, max_bytes, &rpc->request));
-    return charge(rpc, rpc->request.length, false);
+    /* The content takes over the charge of the compressed message. */
+    return rpc_hold(rpc, rpc->request.length - MIN(compressed.length, rpc->request.length));
 }
 
 static status *read_plain(struct rpc *rpc)
@@ -122,7 +119,7 @@ static status *read_plain(struct rpc *rpc)
     TRY(rpc_inflate(rpc, REQUEST_MAX_PLAIN_BYTES));
     if (!methods[rpc->method].takes_query)
         return NULL;
-    return grpc_query_parse(&rpc->request, schema_methods[rpc->method].request, &rpc->arena, &rpc->query);
+    return grpc_query_parse(&rpc->request, schema_methods[rpc->method].request, &rpc->query);
 }
 
 void rpc_start(struct rpc *rpc)
@@ -144,7 +141,7 @@ status *rpc_seal(struct rpc *rpc)
     status *failure = message_seal(&rpc->reply);
     size_t bytes = message_bytes(&rpc->reply);
 
-    if (!failure && bytes > SHORT_REPLY_BYTES)
+    if (!failure && bytes > SHORT_BYTES)
         failure = charge(rpc, bytes, rpc->channel->unread_count == 0);
     if (failure)
         message_fini(&rpc->reply);

@@ -48,11 +48,16 @@ void rpc_finish_json_take(struct rpc *rpc, cJSON *document);
  * that must know the outcome. After a failure the reply is empty again. */
 status *rpc_seal(struct rpc *rpc);
 
+/* Charges this much more until it is sealed, unless that is only a little. A work item may call it. */
+status *rpc_hold(struct rpc *rpc, size_t bytes);
+
 /* Replaces a compressed request with its content. A work item may call it. */
 status *rpc_inflate(struct rpc *rpc, size_t max_bytes);
 
-/* The rest is the transport's. A new rpc has room for the message that the prefix announces. */
-status *rpc_new(struct stream *stream, struct grpc_prefix prefix, bool is_trusted, struct rpc **out_rpc);
+/* The rest is the transport's. A new rpc has room for the message that the prefix announces, and takes over a
+ * charge of `paid_bytes` for it. */
+status *rpc_new(struct stream *stream, struct grpc_prefix prefix, size_t paid_bytes, bool is_trusted,
+                struct rpc **out_rpc);
 void rpc_free(struct rpc *rpc);
 void rpc_start(struct rpc *rpc);
 

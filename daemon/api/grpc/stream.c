@@ -43,13 +43,35 @@ void stream_end_take(struct stream *stream, status *outcome)
     stream_wake(stream);
 }
 
+static bool runs_model(const struct stream *stream)
+{
+    return stream->method != METHOD_COUNT && methods[stream->method].runs_model;
+}
+
+void stream_begin_message(struct stream *stream)
+{
+    if (stream->method != METHOD_MODEL_STREAM_INFER)
+        return;
+
+    struct request_record before = stream->record;
+
+    record_begin(&stream->record, before.protocol, before.peer, clock_now_ns());
+    record_read_header(&stream->record, "x-request-id", before.header_id);
+    record_read_header(&stream->record, "traceparent", before.traceparent);
+    stream->owes_log_line = true;
+}
+
+static void log_unstarted(struct stream *stream, enum status_code outcome)
+{
+    if (stream->owes_log_line && runs_model(stream))
+        request_log_add(&stream->channel->api->calls->log, &stream->record, outcome);
+    stream->owes_log_line = false;
+}
+
 void stream_refuse_take(struct stream *stream, status *failure)
 {
-    bool runs_model = stream->method != METHOD_COUNT && methods[stream->method].runs_model;
-
-    if (runs_model && !stream->is_ending)
-        request_log_add(&stream->channel->api->calls->log, &stream->record, status_code(failure));
-    stream_end_take(stream, runs_model ? in_tritons_words(failure) : failure);
+    log_unstarted(stream, status_code(failure));
+    stream_end_take(stream, runs_model(stream) ? in_tritons_words(failure) : failure);
 }
 
 /* Trailers cannot follow half a message, or pass a reply that the client leaves unread. */
@@ -65,6 +87,7 @@ void stream_abort_take(struct stream *stream, status *failure)
 {
     const struct rpc *first = LIST_FIRST(&stream->rpcs, struct rpc, link);
 
+    log_unstarted(stream, status_code(failure));
     status_free(stream->outcome);
     stream->outcome = failure;
     stream->is_ending = true;
@@ -172,6 +195,7 @@ struct stream *stream_new(struct channel *channel, int32_t id)
     stream->channel = channel;
     stream->id = id;
     stream->method = METHOD_COUNT;
+    stream->owes_log_line = true;
     stream->deadline.fire = expire;
     stream->input_pace.timer.fire = input_time_out;
     stream->output_pace.timer.fire = output_time_out;
@@ -186,8 +210,11 @@ struct stream *stream_new(struct channel *channel, int32_t id)
 
 void stream_free(struct stream *stream)
 {
+    enum status_code cause = is_nearly_late(stream) ? STATUS_DEADLINE_EXCEEDED : STATUS_CANCELLED;
+
+    log_unstarted(stream, cause);
     if (!stream->has_ended)
-        stream->channel->service->calls[is_nearly_late(stream) ? GRPC_DEADLINE_EXCEEDED : GRPC_CANCELLED]++;
+        stream->channel->service->calls[grpc_code_of(cause)]++;
     if (stream->is_charged)
         process_release(stream->channel->connection->peer.process, QUOTA_GRPC_CALLS, 1);
     intake_discard(stream);
@@ -197,7 +224,6 @@ void stream_free(struct stream *stream)
     timer_stop(&stream->output_pace.timer);
     list_remove(&stream->link);
     list_remove(&stream->due_link);
-    text_fini(&stream->authorization);
     status_free(stream->rejection);
     status_free(stream->outcome);
     free(stream);

@@ -4,6 +4,7 @@
 
 #include "daemon/api/grpc/channel.h"
 #include "daemon/api/grpc/rpc.h"
+#include "daemon/api/requests.h"
 
 /* A time limit on a client that should be sending, or reading. Each message and each MiB renews it. */
 struct pace {
@@ -35,10 +36,11 @@ struct stream {
     bool is_grpc;
     bool may_compress;
     enum method method;
-    struct text authorization;
+    struct bearer bearer;
     status *rejection;
     int64_t deadline_ns;
-    struct request_record record;
+    struct request_record record; /* Of its latest request. */
+    bool owes_log_line;           /* That request has begun, and no handler has it yet. */
 
     struct intake intake;
     struct list rpcs; /* Started, and not yet sent. */
@@ -64,6 +66,9 @@ void stream_free(struct stream *stream);
 
 /* Says that it has changed. */
 void stream_wake(struct stream *stream);
+
+/* The first byte of a message has come. */
+void stream_begin_message(struct stream *stream);
 
 /* Ends it after the requests in hand. `outcome` may be NULL, and only the first counts. */
 void stream_end_take(struct stream *stream, status *outcome);

@@ -145,8 +145,8 @@ status *route_request(struct exchange *exchange)
     exchange->route = route && takes_method(route, head) ? route : NULL;
     if (exchange->route && exchange->route->takes_large_body)
         begin_record(exchange);
-    exchange->is_trusted =
-        request_is_trusted(exchange->api, exchange->peer, text_string(&head->authorization));
+    exchange->is_trusted = request_is_trusted(exchange->api, exchange->peer,
+                                              request_read_bearer(text_string(&head->authorization)));
     if (!exchange->is_trusted && !(exchange->route && exchange->route->is_health))
         return reject(
             exchange, HTTP_STATUS_UNAUTHORIZED, "WWW-Authenticate: Bearer\r\n",

@@ -25,7 +25,8 @@ status *exchange_inflate(struct exchange *exchange, size_t max_body_bytes)
 
     exchange->body = payload_aligned_at(exchange->head->json_bytes);
     TRY(inflate_payload(&compressed, max_body_bytes, &exchange->body));
-    return exchange_charge(exchange, exchange->body.length);
+    /* The content takes over the charge of the compressed body. */
+    return exchange_charge(exchange, exchange->body.length - MIN(compressed.length, exchange->body.length));
 }
 
 status *exchange_refuse_body(const struct exchange *exchange, const char *model, status *failure)

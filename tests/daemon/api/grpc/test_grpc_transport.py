@@ -1,5 +1,6 @@
 """Deadlines, cancellation, the key, quotas, flow control and draining."""
 
+import gzip
 import json
 import random
 import re
@@ -13,7 +14,7 @@ import pytest
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub
 
 from support.grpc_calls import Http2, Replies, address, fails, framed, inputs_of, request_of, streaming
-from support.observe import config_flags
+from support.observe import config_flags, is_sanitized
 from support.small_models import FOREVER
 from support.web import Wire, samples
 
@@ -114,6 +115,28 @@ def test_priority_timing_and_the_request_log(start_web, connect, tmp_path):
         assert times[f"{part}_us"].int64_param == pytest.approx(1000 * urgent[f"{part}_ms"], abs=1.5)
 
 
+def test_each_request_has_one_line_however_it_ends(start_web, tmp_path):
+    log = tmp_path / "log"
+    with Http2(daemon := start_web("--request-log", log)) as client:
+        stream = client.open("ModelStreamInfer", {"x-request-id": "huge"})
+        late = client.open(headers={"x-request-id": "late", "grpc-timeout": "200m"})
+        client.outcome(client.send(late, GOOD[:-1], end=False))
+        left = client.send(client.open(headers={"x-request-id": "left"}), GOOD[:-1], end=False)
+        client.session.reset_stream(left)
+        client.session.reset_stream(client.open("ModelStreamInfer", {"x-request-id": "idle"}))
+        client.call(GOOD * 2, headers={"x-request-id": "double"})
+        client.outcome(client.send(stream, b"\0\x7f\0\0\0"))
+    daemon.stop()
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [(line["id"], line["status"]) for line in lines] == [
+        ("late", "deadline_exceeded"),
+        ("left", "cancelled"),
+        ("double", "ok"),
+        ("huge", "too_large"),
+    ]
+    assert lines[-1]["total_ms"] < lines[0]["total_ms"], "a message is not as old as its stream"
+
+
 def test_the_key_guards_all_but_health(start_web, connect, tmp_path):
     key = tmp_path / "key"
     key.write_text("the-first-key-of-this-test")
@@ -153,6 +176,47 @@ def test_the_standard_health_service(channel, stock):
     assert next(changes) == NOT_SERVING
     stock.load_model("pair")
     assert next(changes) == SERVING
+
+
+def test_a_watch_keeps_little_of_its_message(start_web):
+    daemon = start_web()
+    headers = {":path": "/grpc.health.v1.Health/Watch", "grpc-encoding": "gzip"}
+    many_names = framed(gzip.compress(b"\n\0" * 30_000), 1)
+    with Http2(daemon) as client:
+        before = daemon.rss_bytes()
+        watches = [client.send(client.open(headers=headers), many_names) for _ in range(100)]
+        client.wait_until(lambda: all(client.outcomes[watch].data == framed(SERVING) for watch in watches))
+        assert daemon.rss_bytes() - before < 8 * MIB or is_sanitized(daemon)
+
+
+def test_a_long_name_matches_no_model(stock):
+    assert not stock.is_model_ready("twice" + "é" * 9999)
+    with fails("NOT_FOUND", "twiceé"):
+        stock.get_model_metadata("twice" + "é" * 9999)
+
+
+def test_a_requests_names_count_as_its_callers_memory(start_web):
+    daemon = start_web()
+    many_names = b"\n\0" * 200_000 + request_of("counter", **ENDLESS).SerializeToString()
+    with Http2(daemon) as client:
+        client.send(client.open(), framed(many_names))
+        wait_for_runs(daemon, 1)
+        users = json.loads(daemon.ctl("stats", "--json", check=True).stdout)["users"]
+    assert next(user for user in users if user["uid"] is None)["memory_bytes"] > 3 * MIB
+
+
+def test_a_compressed_message_counts_once(start_web):
+    request = request_of("absent", x=np.ones(16 * MIB, np.uint8)).SerializeToString()
+    with Http2(start_web("--memory-limit=128M")) as client:
+        outcome = client.call(framed(gzip.compress(request, 0), 1), headers={"grpc-encoding": "gzip"})
+        assert outcome.fails("NOT_FOUND", "absent")
+
+
+def test_a_message_may_fill_the_quota_and_health_is_still_told(start_web):
+    with Http2(start_web("--memory-limit=128M")) as client:
+        large = client.send(client.open(), b"\0" + (28 * MIB).to_bytes(4, "big") + bytes(MIB // 2), end=False)
+        assert client.call(framed(b"\n\x05twice"), "ModelReady").data == framed(b"\x08\x01")
+        assert not client.outcomes[large].headers
 
 
 def test_a_full_queue_is_unavailable(start_web, connect, tmp_path):

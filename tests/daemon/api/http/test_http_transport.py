@@ -128,6 +128,11 @@ def test_compressed_bodies(start_web):
         assert wire.send(CHUNKED_HEAD + chunks(b" " * 2**21, 4096)).reply().fails(413, "http_max_body")
 
 
+def test_a_compressed_body_counts_once(start_web):
+    body = gzip.compress(BODY.ljust(15 * 2**20), 0)
+    assert call(start_web("--memory-limit=128M"), DOUBLE, body, {"Content-Encoding": "gzip"}).data == [2]
+
+
 def test_time_limits(start_web):
     web = start_web("--http-header-timeout=1", "--http-body-timeout=1", "--http-idle-timeout=1")
     # Built first: on a busy machine it takes longer than a connection may stay silent.
