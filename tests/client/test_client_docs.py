@@ -1,4 +1,6 @@
-"""Runs the examples in the clients' pages, in order, beside a link to the demo."""
+"""Runs the examples in the pages for developers and load testers, in order, on the demo and on tiny models.
+
+The examples of http.md and grpc.md run beside the tests of those protocols."""
 
 import os
 import re
@@ -6,22 +8,114 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 from support.daemon_process import ROOT
+from support.hub_models import write_trio
+from support.text_models import parse
+from support.trees import ml_graph
+from support.web import wait_until_ready
+
+# These download or export a model. A tiny one takes its place.
+MAKES_A_MODEL = re.compile(r"hf download|import to_onnx|onnxruntime_genai")
+STARTS_THE_DAEMON = re.compile(r"(?m)^(?:build/)?inferd (.*)&\n")
+
+# The last option counts. Runs are short, and no threshold depends on this machine's speed.
+PREAMBLE = """
+inferctl() {
+    if [ "$1" = bench ]; then set -- "${@/#50ms/60}" --seconds 0.05; fi
+    command inferctl "$@"
+}
+curl() { command curl --silent --fail "$@"; }
+"""
 
 
-@pytest.mark.parametrize(("page", "languages"), [("python", "python sh"), ("inferctl", "sh"), ("c-api", "c")])
-def test_the_examples_work(start_daemon, tmp_path, page, languages):
-    daemon, text = start_daemon(), (ROOT / f"docs/{page}.md").read_text()
-    assert set(re.findall(r"^```(\w+)", text, re.M)) == set(languages.split())
-    (tmp_path / "demo").symlink_to(ROOT / "demo")
-    path = os.pathsep.join([str(daemon.build), str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = {**os.environ, "INFERD_SOCKET": daemon.socket, "PATH": path}
-    link = f"-I'{ROOT}/client/include' -L'{ROOT}/build' -linferd -Wl,-rpath,'{ROOT}/build'"
-    runners = {"python": "python -", "sh": "sh -e", "c": f"cc -Wall -Werror -xc - {link} && ./a.out"}
-    for language in languages.split():
-        source = "".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S))
-        subprocess.run(
-            runners[language], shell=True, input=source, text=True, cwd=tmp_path, env=env, check=True
-        )
+def write_hub_folders(folder):
+    write_trio(folder / "models")
+    (folder / "docs").mkdir()
+    (folder / "docs/swaps.md").write_text(
+        "# Swaps\n\nTo replace a model while it serves, rename the new file over the old one.\n"
+    )
+
+
+def write_argmax(folder):
+    graph = "g (float[1, 10] scores) => (int64[1, 1] digit) { digit = ArgMax <axis = 1> (scores) }"
+    onnx.save(parse(graph), folder / "argmax.onnx")
+
+
+def write_forest(folder):
+    stump = ml_graph(
+        "TreeEnsembleClassifier",
+        np.zeros((1, 4), np.float32),
+        outputs=2,
+        classlabels_int64s=[0, 1, 2],
+        nodes_treeids=[0, 0, 0],
+        nodes_nodeids=[0, 1, 2],
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"],
+        nodes_featureids=[2, 0, 0],
+        nodes_values=[2.5, 0.0, 0.0],
+        nodes_truenodeids=[1, 0, 0],
+        nodes_falsenodeids=[2, 0, 0],
+        class_treeids=[0, 0],
+        class_nodeids=[1, 2],
+        class_ids=[0, 1],
+        class_weights=[1.0, 1.0],
+    )
+    onnx.save(renamed(stump.typed_model(), {"x0": "X"}), folder / "forest.onnx")
+
+
+def renamed(model, inputs):
+    for port in model.graph.input:
+        port.name = inputs.get(port.name, port.name)
+    for node in model.graph.node:
+        node.input[:] = [inputs.get(name, name) for name in node.input]
+    return model
+
+
+# For each page, what writes the models that it needs, and a pattern for what its examples print.
+PAGES = {
+    "python": (None, r"<class 'inferd\."),
+    "c-api": (write_argmax, r"probability 0\.\d+\nthe digit is \d"),
+    "inferctl": (None, r"\(between steps\)"),
+    "load-testing": (None, r"requests/s: p99 .* passes"),
+    "models": (None, r"picture"),
+    "operators": (None, r"picture"),
+    "classical-models": (write_forest, r"\[0\] \[\[1\. 0\. 0\.\]\]"),
+    "text": (write_hub_folders, r"swaps\.md: Swaps"),
+    "tokenizers": (write_hub_folders, r'"special":\s*true'),
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_work(start_daemon, build_dir, tmp_path, page):
+    write_models, expected = PAGES[page]
+    for name in ("build", "client", "demo", "LICENSE"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    if write_models:
+        write_models(tmp_path)
+
+    text = (ROOT / f"docs/{page}.md").read_text()
+    start = STARTS_THE_DAEMON.search(text)
+    flags = start[1].replace("--http 127.0.0.1:8000", "").split() if start else []
+    daemon = wait_until_ready(start_daemon(*flags, http=True, cwd=tmp_path))
+    text = STARTS_THE_DAEMON.sub("", text).replace("http://127.0.0.1:8000", daemon.url)
+    text = text.replace("127.0.0.1:8000", daemon.url)
+
+    blocks = {"c": [], "sh": [], "python": [], "text": []}
+    for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
+        if not MAKES_A_MODEL.search(code):
+            blocks[language].append(code)
+    if blocks["c"]:
+        program, *additions = blocks["c"]
+        end = "inferd_close(client);"
+        (tmp_path / "app.c").write_text(program.replace(end, "".join(additions) + end))
+
+    path = os.pathsep.join([str(build_dir), str(Path(sys.executable).parent), os.environ["PATH"]])
+    options = {"cwd": tmp_path, "env": {**os.environ, "INFERD_SOCKET": daemon.socket, "PATH": path}}
+    script = PREAMBLE + "".join(blocks["sh"]).replace("cc app.c", "cc -Wall -Werror app.c")
+    printed = subprocess.check_output(["bash", "-ec", script], text=True, **options)
+    if blocks["python"]:
+        printed += subprocess.check_output(["python", "-c", "".join(blocks["python"])], text=True, **options)
+    assert re.search(expected, printed), printed
