@@ -9,7 +9,8 @@ import pytest
 
 from support.daemon_process import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -22,8 +23,8 @@ def anchors(page):
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
-        assert target.exists()
-        assert not anchor or anchor in anchors(target)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 @each_page
@@ -36,8 +37,18 @@ def test_named_sources_and_make_targets_exist(page):
     assert set(named) <= set(re.findall(r"(?m)^([a-z0-9-]+):", rules))
 
 
+@pytest.mark.parametrize("name", ["architecture.md", "CONTRIBUTING.md"])
+def test_named_functions_exist(name):
+    (page,) = (page for page in PAGES if page.name == name)
+    functions = set(re.findall(r"`(\w+)\(\)`", page.read_text()))
+    sources = [path for folder in ("client", "daemon", "engine") for path in (ROOT / folder).rglob("*.[ch]")]
+    code = "".join(path.read_text() for path in sources)
+    assert functions
+    assert functions - set(re.findall(r"\b(\w+)\)?\(", code)) == set()
+
+
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in MANUAL if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
 def test_the_readmes_example_runs(start_daemon, tmp_path, monkeypatch):
