@@ -1,10 +1,7 @@
-"""What the pages point to exists, and the README's example runs."""
+"""What the pages point to exists."""
 
 import re
-import subprocess
-import sys
 
-import onnx.parser
 import pytest
 
 from support.daemon_process import ROOT
@@ -49,12 +46,3 @@ def test_named_functions_exist(name):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in MANUAL if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
-
-
-def test_the_readmes_example_runs(start_daemon, tmp_path, monkeypatch):
-    header = '<ir_version: 8, opset_import: ["" : 17]>'
-    graph = "g (float[N, 3, H, W] x) => (float[N, 3, H, W] y) { y = Sigmoid(x) }"
-    onnx.save(onnx.parser.parse_model(f"{header} {graph}"), tmp_path / "model.onnx")
-    monkeypatch.setenv("INFERD_SOCKET", start_daemon("--models", tmp_path / "model.onnx").socket)
-    example = re.search(r"(?ms)^```python\n(.*?)^```", PAGES[0].read_text())[1]
-    assert "0.5" in subprocess.check_output([sys.executable, "-c", example], text=True)

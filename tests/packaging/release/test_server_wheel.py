@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import inferd
+from support import readme
 from support.daemon_process import ROOT
 from support.installed import MODEL, SEVEN, run
 
@@ -113,6 +114,12 @@ def test_each_library_has_its_licence():
 def test_the_daemon_on_the_path_serves(folder, start_daemon):
     daemon = start_daemon("--models", MODEL, build=folder / "venv/bin", cwd="/")
     assert daemon.ctl("run", "digits", SEVEN).returncode == 0
+
+
+@pytest.mark.parametrize("start", readme.PRINTS)
+def test_the_readmes_start_works_as_pasted(start, folder, tmp_path):
+    printed = readme.paste(readme.commands(start), tmp_path, f"{folder}/venv/bin:/usr/bin:/bin")
+    assert re.search(readme.PRINTS[start], printed), printed
 
 
 def test_it_runs_on_the_glibc_that_its_tag_names(folder, start_daemon):
