@@ -12,6 +12,8 @@ enum {
     LEAST_BLOCK_ROWS = 48,
 };
 
+_Static_assert((int)GEMM_BLOCK_ROWS < (int)INNER_MAX_ROWS, "a block is one product");
+
 static status *room_new(const struct filter *filter, struct buffer **out_room)
 {
     return buffer_new(MEMORY_WORKSPACE, (size_t)(filter->channels + 2 * filter->columns) * sizeof(float),
@@ -61,8 +63,9 @@ static void stage_row(const struct method_job *job, void *staged, const float *r
 
 static status *run_tile(const struct method_job *job, const struct gemm_tile *tile)
 {
+    struct inner_weights weights = weights_at(&job->plan->filter, job->weights);
     struct inner_product product = {
-        .depth = job->plan->filter.channels,
+        .weights = &weights,
         .rows = tile->a,
         .row_count = tile->rows,
         .row_stride_bytes = tile->a_stride_bytes,
@@ -70,8 +73,7 @@ static status *run_tile(const struct method_job *job, const struct gemm_tile *ti
     };
 
     for (int64_t column = 0; column < tile->columns; column += inner_panel_columns()) {
-        product.panel =
-            (const float *)job->weights + inner_panel_offset(product.depth, tile->first_column + column);
+        product.first_column = tile->first_column + column;
         product.sums = tile->sums + column;
         SIMD_PICK(inner_multiply)(&product);
     }

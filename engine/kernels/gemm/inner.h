@@ -8,8 +8,9 @@
  *
  * Adding a to b loses the digits of the smaller. So each channel and each column of B, and each row of A, is
  * first scaled by a power of two to a root mean square near 1. The error of a sum is then relative to the
- * norms of its row and its column, and usually near that of a plain product. A plain product is far better
- * than that where weights are zero or tiny, so a matrix with many of those is declined. */
+ * norms of its row and its column, whereas a plain product's is relative to the products themselves. The two
+ * agree only where enough large values meet weights that are not tiny. A row for which that is not certain,
+ * such as one with an outlier or a one-hot row, is multiplied plainly. The row and B alone decide it. */
 #pragma once
 
 #include "base/arithmetic.h"
@@ -18,7 +19,8 @@
 #include <stddef.h>
 
 enum {
-    INNER_MAX_COLUMNS = 32
+    INNER_MAX_COLUMNS = 32,
+    INNER_MAX_ROWS = 128,
 };
 
 static inline int64_t inner_panel_columns(void)
@@ -26,9 +28,9 @@ static inline int64_t inner_panel_columns(void)
     return isa_in_use == ISA_AVX512 ? INNER_MAX_COLUMNS : isa_in_use == ISA_AVX2 ? 16 : 8;
 }
 
-/* Packed weights are a factor for each channel, and then the panels. A panel has a row of its columns'
- * scales, a row of their sums of b1 b2, and a row for each depth, in the order in which they are multiplied.
- */
+/* Packed weights are a factor for each channel, the most tiny weights that a column has, and then the panels.
+ * A panel has a row of its columns' scales, a row of their sums of b1 b2, and a row for each depth, in the
+ * order in which they are multiplied. */
 struct inner_weights {
     float *data;
     int64_t depth;
@@ -38,14 +40,20 @@ struct inner_weights {
 /* In floats. `column` is a multiple of inner_panel_columns(). */
 static inline int64_t inner_panel_offset(int64_t depth, int64_t column)
 {
-    return round_up(depth, INNER_MAX_COLUMNS) + column * (2 + depth);
+    return round_up(depth + 1, INNER_MAX_COLUMNS) + column * (2 + depth);
 }
+
+enum inner_row_kind {
+    INNER_ROW_PAIRED,
+    INNER_ROW_PLAIN,    /* Too uneven for pairs. */
+    INNER_ROW_UNSCALED, /* It holds a NaN or an infinity, or is near an end of the range of f32. */
+};
 
 /* A row of A as the product takes it. */
 struct inner_row {
     float scale;
-    float pairs;   /* The sum of a1 a2. */
-    bool is_plain; /* It holds a NaN or an infinity, or cannot be scaled, so none of its depths are paired. */
+    float pairs; /* The sum of a1 a2. */
+    enum inner_row_kind kind;
     _Alignas(64) float values[];
 };
 
@@ -60,10 +68,10 @@ SIMD_DECLARE(void, inner_stage_row,
 
 /* Rows times one panel. No row's sums depend on the other rows or on their count. */
 struct inner_product {
-    const float *panel;
-    int64_t depth;
+    const struct inner_weights *weights;
+    int64_t first_column;
     const struct inner_row *rows;
-    int64_t row_count;
+    int64_t row_count; /* At most INNER_MAX_ROWS. */
     int64_t row_stride_bytes;
     float *sums; /* The panel's whole width is stored. */
     int64_t sums_stride;

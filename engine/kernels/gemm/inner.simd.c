@@ -1,11 +1,8 @@
 #include "engine/kernels/gemm/simd_inner.h"
 
-/* Outside this range, a row's sum of squares may have overflowed or lost its terms. */
-#define LEAST_SQUARES 0x1p-80F
-#define MOST_SQUARES 0x1p80F
-
 enum {
     MAX_ROWS = 8,
+    MAX_PLAIN_ROWS = 4,
     /* The rounding error of a sum grows with its length, so K is summed in slices. */
     SLICE_DEPTH = 192,
     STEP_FLOATS = 3 * INNER_COLUMNS,
@@ -13,54 +10,18 @@ enum {
     LINE_BYTES = 64,
 };
 
-void SIMD_NAME(inner_stage_row)(const struct inner_weights *weights, const float *from, struct inner_row *to)
-{
-    const int64_t depth = weights->depth;
-    const int64_t grouped = inner_grouped_depth(depth);
-    const float *factors = weights->data;
-    float *values = to->values;
-    vf squares[3] = { 0 };
-    vf pairs = { 0 };
-    vu bits = { 0 };
-
-    for (int64_t first = 0; first < grouped; first += INNER_GROUP) {
-        vf group[3];
-
-        UNROLLED
-        for (int64_t part = 0; part < 3; part++) {
-            group[part] = vf_load(from + first + part * LANES) * vf_load(factors + first + part * LANES);
-            vf_store(values + first + part * LANES, group[part]);
-            squares[part] += group[part] * group[part];
-            bits |= (vu)group[part];
-        }
-        pairs += group[0] * group[1];
-    }
-    for (int64_t at = grouped; at < depth; at += LANES) {
-        vf value = vf_load_part(from + at, depth - at) * vf_load(factors + at);
-
-        vf_store(values + at, value);
-        squares[0] += value * value;
-        bits |= (vu)value;
-    }
-
-    float total = vf_sum(squares[0] + squares[1] + squares[2]);
-    if (!(total >= LEAST_SQUARES && total <= MOST_SQUARES)) {
-        to->is_plain = vf_sum(vf_select(bits << 1 != 0, vf_splat(1), (vf){ 0 })) > 0;
-        to->scale = to->pairs = 0;
-        return;
-    }
-    to->is_plain = false;
-    to->scale = inner_root_power(total / (float)depth);
-
-    float factor = 1 / to->scale;
-    to->pairs = vf_sum(pairs) * factor * factor;
-    for (int64_t at = 0; at < depth; at += LANES)
-        vf_store(values + at, vf_load(values + at) * factor);
-}
+/* The rows of one kind. */
+struct row_list {
+    int64_t count;
+    const struct inner_row *inputs[INNER_MAX_ROWS];
+    float *sums[INNER_MAX_ROWS];
+};
 
 /* A part of K, for all rows. */
 struct slice {
-    const struct inner_product *product;
+    const float *panel;
+    int64_t depth;
+    const struct row_list *rows;
     int64_t first;
     int64_t grouped_end;
     int64_t end;
@@ -73,11 +34,6 @@ struct tile {
     const float *inputs[MAX_ROWS];
 };
 
-SIMD_INLINE const struct inner_row *row_at(const struct inner_product *product, int64_t row)
-{
-    return (const struct inner_row *)((const char *)product->rows + row * product->row_stride_bytes);
-}
-
 SIMD_INLINE void add_plain(struct tile *tile, int row, int64_t at, const vf *weights)
 {
     vf input = vf_pin(vf_splat(tile->inputs[row][at]));
@@ -85,6 +41,21 @@ SIMD_INLINE void add_plain(struct tile *tile, int row, int64_t at, const vf *wei
     UNROLLED
     for (int vector = 0; vector < INNER_VECTORS; vector++)
         tile->sums[row][vector] = vf_pin(tile->sums[row][vector] + input * weights[vector]);
+}
+
+SIMD_INLINE void add_depth(struct tile *tile, int rows, int64_t at, const float *weights)
+{
+    const vf loaded[] = { vf_pin(vf_load(weights)), vf_pin(vf_load(weights + LANES)) };
+
+    UNROLLED
+    for (int row = 0; row < rows; row++)
+        add_plain(tile, row, at, loaded);
+}
+
+/* From the end of a vector, the next step is in the next group. */
+SIMD_INLINE int64_t next_step(int64_t at)
+{
+    return at + 1 + 2 * (((at & (LANES - 1)) + 1) & LANES);
 }
 
 SIMD_INLINE void add_pair(struct tile *tile, int row, int64_t at, const vf *weights)
@@ -134,7 +105,7 @@ SIMD_INLINE void fetch_ahead(const char *ahead, int64_t step)
 
 SIMD_INLINE void tile_multiply(struct tile *tile, int rows, struct slice *slice)
 {
-    const float *weights = slice->product->panel + INNER_HEAD_FLOATS + slice->first * INNER_COLUMNS;
+    const float *weights = slice->panel + INNER_HEAD_FLOATS + slice->first * INNER_COLUMNS;
     const int64_t ahead_step = slice->ahead_step;
     const char *ahead = slice->ahead;
     int64_t at = slice->first;
@@ -144,41 +115,55 @@ SIMD_INLINE void tile_multiply(struct tile *tile, int rows, struct slice *slice)
         fetch_ahead(ahead, ahead_step);
         ahead += ahead_step;
         weights += STEP_FLOATS;
-        at += 1 + 2 * (((at & (LANES - 1)) + 1) & LANES); /* From the end of a vector to the next group. */
+        at = next_step(at);
     }
-    for (; at < slice->end; at++, weights += INNER_COLUMNS) {
-        const vf loaded[] = { vf_load(weights), vf_load(weights + LANES) };
-
-        UNROLLED
-        for (int row = 0; row < rows; row++)
-            add_plain(tile, row, at, loaded);
-    }
+    for (; at < slice->end; at++, weights += INNER_COLUMNS)
+        add_depth(tile, rows, at, weights);
     slice->ahead = ahead;
 }
 
-SIMD_INLINE void tile_store(const struct tile *tile, int rows, const struct slice *slice, int64_t first)
+SIMD_INLINE void tile_store(struct tile *tile, int rows, const struct slice *slice, int64_t first,
+                            bool is_paired)
 {
-    const struct inner_product product = *slice->product;
-    const bool is_first = slice->first == 0;
-    const bool is_last = slice->end == product.depth;
-    float *to = product.sums + first * product.sums_stride;
+    const struct row_list *list = slice->rows;
 
-    UNROLLED
-    for (int row = 0; row < rows; row++, to += product.sums_stride) {
-        const struct inner_row *input = row_at(&product, first + row);
-
+    if (slice->first > 0) {
         UNROLLED
-        for (int64_t vector = 0; vector < INNER_VECTORS; vector++) {
-            const float *scales = product.panel + vector * LANES;
-            vf sum = tile->sums[row][vector];
-
-            if (!is_first)
-                sum += vf_load(to + vector * LANES);
-            if (is_last)
-                sum = (sum - (vf_load(scales + INNER_COLUMNS) + input->pairs)) *
-                      (vf_load(scales) * input->scale);
-            vf_store(to + vector * LANES, sum);
+        for (int row = 0; row < rows; row++) {
+            tile->sums[row][0] += vf_load(list->sums[first + row]);
+            tile->sums[row][1] += vf_load(list->sums[first + row] + LANES);
         }
+    }
+    if (slice->end == slice->depth) {
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            const struct inner_row *input = list->inputs[first + row];
+
+            UNROLLED
+            for (int64_t vector = 0; vector < INNER_VECTORS; vector++) {
+                const float *scales = slice->panel + vector * LANES;
+
+                if (is_paired)
+                    tile->sums[row][vector] -= vf_load(scales + INNER_COLUMNS) + input->pairs;
+                tile->sums[row][vector] *= vf_load(scales) * input->scale;
+            }
+        }
+    }
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        float *to = list->sums[first + row];
+
+        vf_store(to, tile->sums[row][0]);
+        vf_store(to + LANES, tile->sums[row][1]);
+    }
+}
+
+SIMD_INLINE void tile_clear(struct tile *tile, int rows, const struct slice *slice, int64_t first)
+{
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        tile->sums[row][0] = tile->sums[row][1] = (vf){ 0 };
+        tile->inputs[row] = slice->rows->inputs[first + row]->values;
     }
 }
 
@@ -187,14 +172,39 @@ SIMD_INLINE void multiply_tiles(int rows, struct slice *slice, int64_t first, in
     for (; first < end; first += rows) {
         struct tile tile;
 
-        UNROLLED
-        for (int row = 0; row < rows; row++) {
-            tile.sums[row][0] = tile.sums[row][1] = (vf){ 0 };
-            tile.inputs[row] = row_at(slice->product, first + row)->values;
-        }
+        tile_clear(&tile, rows, slice, first);
         tile_multiply(&tile, rows, slice);
-        tile_store(&tile, rows, slice, first);
+        tile_store(&tile, rows, slice, first, true);
     }
+}
+
+/* Each of a step's three depths has sums of its own, so that a lone row need not wait for them. */
+SIMD_INLINE void multiply_plain_tile(int rows, struct slice *slice, int64_t first)
+{
+    const float *weights = slice->panel + INNER_HEAD_FLOATS + slice->first * INNER_COLUMNS;
+    const struct slice local = *slice;
+    const char *ahead = local.ahead;
+    struct tile parts[3];
+
+    UNROLLED
+    for (int part = 0; part < 3; part++)
+        tile_clear(&parts[part], rows, &local, first);
+    for (int64_t at = local.first; at < local.grouped_end; at = next_step(at)) {
+        UNROLLED
+        for (int64_t part = 0; part < 3; part++, weights += INNER_COLUMNS)
+            add_depth(&parts[part], rows, at + part * LANES, weights);
+        fetch_ahead(ahead, local.ahead_step);
+        ahead += local.ahead_step;
+    }
+    for (int64_t at = local.grouped_end; at < local.end; at++, weights += INNER_COLUMNS)
+        add_depth(&parts[0], rows, at, weights);
+    slice->ahead = ahead;
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        parts[0].sums[row][0] += parts[1].sums[row][0] + parts[2].sums[row][0];
+        parts[0].sums[row][1] += parts[1].sums[row][1] + parts[2].sums[row][1];
+    }
+    tile_store(&parts[0], rows, slice, first, false);
 }
 
 #define DEFINE_KERNEL(rows)                                                   \
@@ -210,41 +220,95 @@ EACH_HEIGHT(DEFINE_KERNEL)
 static void (*const kernels[])(struct slice *slice, int64_t first,
                                int64_t end) = { EACH_HEIGHT(NAME_KERNEL) };
 
-static void multiply_plainly(const struct inner_product *product, int64_t row)
+/* The rows are dealt evenly into tiles, since a short tile waits for its own sums. */
+static void multiply_paired(struct slice *slice, const struct row_list *rows)
 {
-    const float *values = row_at(product, row)->values;
+    if (rows->count == 0)
+        return;
 
-    for (int64_t at = 0; at < INNER_COLUMNS; at += LANES) {
-        const float *weights = product->panel + INNER_HEAD_FLOATS + at;
-        vf sum = { 0 };
+    const int64_t tiles = divide_up(rows->count, MAX_ROWS);
+    const int64_t height = rows->count / tiles;
+    const int64_t in_taller = (rows->count - height * tiles) * (height + 1);
 
-        for (int64_t index = 0; index < product->depth; index++)
-            sum += values[inner_depth_at(index, product->depth)] * vf_load(weights + index * INNER_COLUMNS);
-        vf_store(product->sums + row * product->sums_stride + at, sum * vf_load(product->panel + at));
+    slice->rows = rows;
+    if (in_taller > 0)
+        kernels[height + 1](slice, 0, in_taller);
+    kernels[height](slice, in_taller, rows->count);
+}
+
+static void multiply_plain(struct slice *slice, const struct row_list *rows)
+{
+    int64_t first = 0;
+
+    slice->rows = rows;
+    for (; rows->count - first >= MAX_PLAIN_ROWS; first += MAX_PLAIN_ROWS)
+        multiply_plain_tile(MAX_PLAIN_ROWS, slice, first);
+    for (; rows->count - first >= 2; first += 2)
+        multiply_plain_tile(2, slice, first);
+    if (first < rows->count)
+        multiply_plain_tile(1, slice, first);
+}
+
+/* With the weights as they were given, so that it overflows and underflows where a plain product does. */
+static void multiply_unscaled(const struct inner_weights *weights, const float *panel, const float *values,
+                              float *to)
+{
+    const float *row = panel + INNER_HEAD_FLOATS;
+
+    memset(to, 0, INNER_COLUMNS * sizeof *to);
+    for (int64_t first = 0; first < weights->depth; first += SLICE_DEPTH) {
+        vf sums[INNER_VECTORS] = { 0 };
+
+        for (int64_t index = first; index < MIN(first + SLICE_DEPTH, weights->depth);
+             index++, row += INNER_COLUMNS) {
+            int64_t channel = inner_depth_at(index, weights->depth);
+
+            UNROLLED
+            for (int64_t at = 0; at < INNER_COLUMNS; at += LANES)
+                sums[at / LANES] +=
+                    values[channel] * (vf_load(row + at) * vf_load(panel + at) * weights->data[channel]);
+        }
+        for (int64_t at = 0; at < INNER_COLUMNS; at += LANES)
+            vf_store(to + at, vf_load(to + at) + sums[at / LANES]);
     }
 }
 
-/* The rows are dealt evenly into tiles, since a short tile waits for its own sums. */
+SIMD_INLINE void list_row(struct row_list *rows, const struct inner_row *input, float *sums)
+{
+    rows->inputs[rows->count] = input;
+    rows->sums[rows->count++] = sums;
+}
+
 void SIMD_NAME(inner_multiply)(const struct inner_product *product)
 {
-    const int64_t count = product->row_count;
-    const int64_t tiles = divide_up(count, MAX_ROWS);
-    const int64_t height = count / tiles;
-    const int64_t in_taller = (count - height * tiles) * (height + 1);
-    const int64_t grouped = inner_grouped_depth(product->depth);
-    const float *weights = product->panel + INNER_HEAD_FLOATS;
-    struct slice slice = { product, .ahead_step = divide_up(STEP_BYTES, tiles) };
+    const int64_t depth = product->weights->depth;
+    const int64_t grouped = inner_grouped_depth(depth);
+    const float *panel = product->weights->data + inner_panel_offset(depth, product->first_column);
+    struct row_list paired;
+    struct row_list plain;
 
-    for (; slice.end < product->depth; slice.first = slice.end) {
-        slice.grouped_end = MIN(slice.first + SLICE_DEPTH, grouped);
-        slice.end = slice.grouped_end == grouped ? product->depth : slice.grouped_end;
-        slice.ahead = (const char *)(weights + (slice.first + MIN(SLICE_DEPTH, grouped)) * INNER_COLUMNS);
-        if (in_taller > 0)
-            kernels[height + 1](&slice, 0, in_taller);
-        kernels[height](&slice, in_taller, count);
+    paired.count = plain.count = 0;
+    for (int64_t row = 0; row < product->row_count; row++) {
+        const struct inner_row *input =
+            (const void *)((const char *)product->rows + row * product->row_stride_bytes);
+        float *sums = product->sums + row * product->sums_stride;
+
+        if (input->kind == INNER_ROW_PAIRED)
+            list_row(&paired, input, sums);
+        else if (input->kind == INNER_ROW_PLAIN)
+            list_row(&plain, input, sums);
+        else
+            multiply_unscaled(product->weights, panel, input->values, sums);
     }
-    for (int64_t row = 0; row < count; row++) {
-        if (row_at(product, row)->is_plain)
-            multiply_plainly(product, row);
+
+    const int64_t tiles = divide_up(paired.count, MAX_ROWS) + divide_up(plain.count, MAX_PLAIN_ROWS);
+    struct slice slice = { panel, depth, .ahead_step = divide_up(STEP_BYTES, MAX(tiles, 1)) };
+    for (; slice.end < depth; slice.first = slice.end) {
+        slice.grouped_end = MIN(slice.first + SLICE_DEPTH, grouped);
+        slice.end = slice.grouped_end == grouped ? depth : slice.grouped_end;
+        slice.ahead = (const char *)(panel + INNER_HEAD_FLOATS +
+                                     (slice.first + MIN(SLICE_DEPTH, grouped)) * INNER_COLUMNS);
+        multiply_paired(&slice, &paired);
+        multiply_plain(&slice, &plain);
     }
 }

@@ -4,9 +4,10 @@
 #define LEAST_SQUARE 0x1p-60F
 #define MOST_SQUARE 0x1p60F
 
-/* Of a scaled weight. One in a thousand of a normal distribution is below it. */
-#define TINY 0x1p-10F
-#define MOST_TINY_SHARE 0.125F
+/* Of a scaled weight. One in eighty of a normal distribution is below it. */
+#define TINY 0x1p-6F
+/* With more in a column, few rows could be paired. */
+#define MOST_TINY_SHARE 0.25F
 
 struct scaling {
     float *factors; /* Each channel of B is divided by its factor, and that of A multiplied. */
@@ -70,35 +71,36 @@ static bool find_scaling(const float *matrix, int64_t depth, int64_t columns, st
     return true;
 }
 
-bool SIMD_NAME(inner_suits)(const float *matrix, int64_t depth, int64_t columns, float *room)
+/* The most in any column. `counts` is room for a float for each. */
+static float count_tiny(const float *matrix, int64_t depth, int64_t columns, struct scaling scaling,
+                        float *counts)
 {
-    struct scaling scaling = { room, room + depth };
-    float *tiny_counts = scaling.scales + columns;
+    float most = 0;
 
-    if (!find_scaling(matrix, depth, columns, scaling, tiny_counts))
-        return false;
-    memset(tiny_counts, 0, (size_t)columns * sizeof(float));
+    memset(counts, 0, (size_t)columns * sizeof(float));
     for (int64_t channel = 0; channel < depth; channel++, matrix += columns) {
         float bound = TINY * __builtin_fabsf(scaling.factors[channel]);
-        vf count = { 0 };
 
         for (int64_t at = 0; at < columns; at += LANES) {
             int64_t left = columns - at;
             vi is_tiny =
                 vf_abs(vf_load_part(matrix + at, left)) < vf_load_part(scaling.scales + at, left) * bound;
-            vf one_if_tiny = (vf)(is_tiny & (vi)vf_splat(1));
 
-            count += one_if_tiny;
-            vf_store_part(tiny_counts + at, vf_load_part(tiny_counts + at, left) + one_if_tiny, left);
+            vf_store_part(counts + at, vf_load_part(counts + at, left) + inner_one_where(is_tiny), left);
         }
-        if (vf_sum(count) > MOST_TINY_SHARE * (float)columns)
-            return false;
     }
-    for (int64_t column = 0; column < columns; column++) {
-        if (tiny_counts[column] > MOST_TINY_SHARE * (float)depth)
-            return false;
-    }
-    return true;
+    for (int64_t column = 0; column < columns; column++)
+        most = MAX(most, counts[column]);
+    return most;
+}
+
+bool SIMD_NAME(inner_suits)(const float *matrix, int64_t depth, int64_t columns, float *room)
+{
+    struct scaling scaling = { room, room + depth };
+
+    room += depth + columns;
+    return find_scaling(matrix, depth, columns, scaling, room) &&
+           count_tiny(matrix, depth, columns, scaling, room) <= MOST_TINY_SHARE * (float)depth;
 }
 
 /* `matrix` and `scales` are at the panel's first column, of which `left` remain. */
@@ -140,6 +142,8 @@ void SIMD_NAME(inner_pack)(const struct inner_weights *weights, const float *mat
 
     memset(weights->data, 0, (size_t)inner_panel_offset(weights->depth, 0) * sizeof(float));
     find_scaling(matrix, weights->depth, weights->columns, scaling, room + weights->columns);
+    weights->data[weights->depth] =
+        count_tiny(matrix, weights->depth, weights->columns, scaling, room + weights->columns);
     for (int64_t first = 0; first < weights->columns; first += INNER_COLUMNS)
         pack_panel(weights, matrix + first, scaling.scales + first, weights->columns - first,
                    weights->data + inner_panel_offset(weights->depth, first));

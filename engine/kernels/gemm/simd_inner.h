@@ -14,6 +14,11 @@ enum {
     INNER_HEAD_FLOATS = 2 * INNER_COLUMNS, /* A panel's scales and its sums of b1 b2. */
 };
 
+SIMD_INLINE vf inner_one_where(vi condition)
+{
+    return (vf)(condition & (vi)vf_splat(1));
+}
+
 SIMD_INLINE int64_t inner_grouped_depth(int64_t depth)
 {
     return depth - depth % INNER_GROUP;

@@ -43,8 +43,7 @@ static float *multiply(const struct problem *problem, int64_t first_row, int64_t
         SIMD_PICK(inner_stage_row)(&weights, problem->a + (first_row + row) * depth, to);
     }
     for (int64_t column = 0; column < problem->columns; column += inner_panel_columns()) {
-        const float *panel = weights.data + inner_panel_offset(depth, column);
-        struct inner_product product = { panel,        depth,         (void *)staged, rows,
+        struct inner_product product = { &weights,     column,        (void *)staged, rows,
                                          stride_bytes, sums + column, stride };
 
         SIMD_PICK(inner_multiply)(&product);
@@ -132,9 +131,73 @@ static void zeroes_infinities_and_nan_give_what_a_plain_product_gives(void **sta
     for_each_isa(check_special_rows);
 }
 
+/* An output whose weight for an outlier is zero or small must not feel it. */
+static void check_outliers(void)
+{
+    for (int outliers = 1; outliers <= 40; outliers += outliers < 3 ? 1 : 37) {
+        struct problem problem = random_problem(15, 400, 70);
+
+        for (int64_t index = 0; index < outliers; index++) {
+            int64_t k = index * inner_panel_columns() / 2 % 399; /* The first two are a pair. */
+
+            for (int64_t row = 0; row < problem.rows; row++)
+                problem.a[row * problem.depth + k] = powf(3, (float)row);
+            problem.b[k * problem.columns + 5] = 0;
+            problem.b[k * problem.columns + 40] *= 1e-3F;
+        }
+        check(&problem, 2e-6);
+    }
+}
+
+static void outliers_leave_other_outputs_their_digits(void **state)
+{
+    for_each_isa(check_outliers);
+}
+
+static void check_one_hot(void)
+{
+    struct problem problem = random_problem(200, 200, 64);
+
+    for (int64_t at = 0; at < 200 * 200; at++)
+        problem.a[at] = at % 201 == 0;
+    for (int64_t at = 0; at < 200 * 64; at += 23)
+        problem.b[at] = 0;
+    problem.rows = 103;
+    check(&problem, 0);
+    problem.a += 97 * 200;
+    check(&problem, 0);
+}
+
+static void a_one_hot_row_gives_its_weights_exactly(void **state)
+{
+    for_each_isa(check_one_hot);
+}
+
+static void check_extremes(void)
+{
+    struct problem problem = random_problem(2, 200, 64);
+
+    for (int64_t k = 0; k < problem.depth; k++) {
+        problem.a[k] *= 1e-30F;
+        problem.a[problem.depth + k] = k == 9 ? 3e38F : 0;
+        for (int64_t column = 0; column < problem.columns; column++)
+            problem.b[k * problem.columns + column] *= k == 9 && column == 0 ? 0 : column % 2 ? 1 : 1e-4F;
+    }
+    check(&problem, 1e-6);
+}
+
+static void rows_at_the_ends_of_the_range_keep_their_digits(void **state)
+{
+    for_each_isa(check_extremes);
+}
+
 static void check_rows_alone(void)
 {
     struct problem problem = random_problem(23, 500, 64);
+
+    for (int64_t row = 0; row < problem.rows; row += 2)
+        problem.a[row * 501] = row % 5 ? 1e6F : 1e30F;
+
     const float *together = multiply(&problem, 0, problem.rows);
 
     for (int64_t count = 1; count <= 9; count++) {
@@ -154,19 +217,19 @@ static void check_declined(void)
 {
     static const float odd_weights[] = { NAN, INFINITY, 1e30F };
 
-    for (int flaw = 0; flaw < 5; flaw++) {
+    for (int flaw = 0; flaw < 4; flaw++) {
         struct problem problem = random_problem(1, 96, 96);
 
         assert_true(suits(&problem));
-        for (int64_t at = 1; at < 96 && flaw < 2; at++)
-            problem.b[flaw ? at * 96 + 5 : 5 * 96 + at] *= 1e-5F;
-        if (flaw >= 2)
-            problem.b[1000] = odd_weights[flaw - 2];
+        for (int64_t at = 1; at < 96 && flaw == 0; at++)
+            problem.b[at * 96 + 5] *= 1e-5F;
+        if (flaw > 0)
+            problem.b[1000] = odd_weights[flaw - 1];
         assert_false(suits(&problem));
     }
 }
 
-static void sparse_channels_sparse_columns_and_odd_weights_are_declined(void **state)
+static void sparse_columns_and_odd_weights_are_declined(void **state)
 {
     for_each_isa(check_declined);
 }
@@ -177,8 +240,11 @@ int main(void)
         cmocka_unit_test(sums_are_right_at_every_size),
         cmocka_unit_test(uneven_rows_channels_and_columns_keep_their_digits),
         cmocka_unit_test(zeroes_infinities_and_nan_give_what_a_plain_product_gives),
+        cmocka_unit_test(outliers_leave_other_outputs_their_digits),
+        cmocka_unit_test(a_one_hot_row_gives_its_weights_exactly),
+        cmocka_unit_test(rows_at_the_ends_of_the_range_keep_their_digits),
         cmocka_unit_test(a_rows_bits_do_not_depend_on_the_others),
-        cmocka_unit_test(sparse_channels_sparse_columns_and_odd_weights_are_declined),
+        cmocka_unit_test(sparse_columns_and_odd_weights_are_declined),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

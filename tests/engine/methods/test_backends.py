@@ -259,7 +259,19 @@ def test_a_large_layer_keeps_the_digits_of_a_plain_product(client):
     dense = rng.normal(size=(400, 230)).astype(np.float32)
     banded = np.triu(np.tril(dense), -3)
     x = rng.normal(size=(101, 400)).astype(np.float32)
-    for weights, rows in ((dense, x + 3), (banded, x * np.logspace(-8, 8, 400, dtype=np.float32))):
+    dense[[3, 19], :9] = 0
+    uneven = x.copy()
+    uneven[::3, 3] = uneven[::5, 19] = 1e6
+    uneven[1::7] = np.eye(400)[3]
+    uneven[2::7] *= 1e-25
+    wide = x * np.logspace(-8, 8, 400, dtype=np.float32)
+    # Behind an outlier, each term of any sum rounds at its size.
+    for weights, rows, most in (
+        (dense, x + 3, 1e-6),
+        (banded, wide, 1e-6),
+        (dense, wide, 1e-6),
+        (dense, uneven, 2e-6),
+    ):
         (actual,) = run(client, single("MatMul", rows, constant(weights)), kernels="own")
         exact = rows.astype(np.float64) @ weights
-        assert (np.abs(actual - exact) <= 1e-6 * (np.abs(rows) @ np.abs(weights))).all()
+        assert (np.abs(actual - exact) <= most * (np.abs(rows) @ np.abs(weights))).all()
