@@ -99,6 +99,9 @@ def f32(settings: Settings) -> Table:
     if table.rows:
         table.at_least("Speed-up over the faster peer, geometric mean", geometric_mean(speed_ups(table)), 1.3)
         table.at_least("Lowest speed-up", min(speed_ups(table)), 1.1)
+    for row in table.rows:
+        if row["model"] == "resnet18":
+            table.at_least("Speed-up of resnet18", row["speed-up"], 1.25)
     return table
 
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from support.daemon_process import Daemon
 from support.draw import draws
-from support.graphs import Graph, check, refusal, run_onnxruntime, run_reference, single
+from support.graphs import Graph, check, constant, refusal, run, run_onnxruntime, run_reference, single
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
@@ -85,6 +86,34 @@ def test_float64_has_all_its_digits(client, kind):
     for draw in draws(1):
         graph = layer(kind, widened(draw_inputs(draw, kind, 1, 300, 1, 64)[:4]))
         check(client, graph, run_reference(graph), rtol=1e-11, atol=1e-13)
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_outliers_infinities_and_nan_give_what_float64_gives(client, kind):
+    for draw in draws(2):
+        inputs = draw_inputs(draw, kind, 1, 4, 7, draw.choice([33, 64]))[:3]
+        inputs[0][1, :5, 0] = 1e6, np.nan, np.inf, -np.inf, 1e-30
+        inputs[0][:, 5] = 0
+        expected = run(client, layer(kind, widened(inputs)))
+        assert np.isnan(expected[0][1:, :, 1]).all() and not np.isnan(expected[0][:, :, 2:]).any()
+        check(client, layer(kind, inputs), [each.astype(np.float32) for each in expected])
+
+
+def test_a_sequence_has_the_same_bits_in_any_batch_and_on_any_threads():
+    with (
+        Daemon("--threads", 1) as one,
+        Daemon("--threads", 3) as three,
+        one.client() as alone,
+        three.client() as team,
+    ):
+        for draw, kind in zip(draws(3), GATES):
+            x, *weights = draw_inputs(draw, kind, 2, 5, 15, 200)[:3]
+            weights = [constant(each) for each in weights]
+            options = {"direction": "bidirectional", "hidden_size": 200}
+            (whole,) = run(alone, single(kind, x, *weights, **options))
+            for rows in (1, 2, 3, 4, 15):
+                (part,) = run(team, single(kind, x[:, :rows], *weights, **options))
+                np.testing.assert_array_equal(part, whole[:, :, :rows])
 
 
 @pytest.mark.parametrize("kind", GATES)
