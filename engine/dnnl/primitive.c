@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 #include "engine/dnnl/describe.h"
+#include "engine/dnnl/library.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -176,6 +177,7 @@ struct bindings {
     dnnl_exec_arg_t arguments[ARRAY_COUNT(roles)];
 };
 
+static _Thread_local struct bindings *own_bindings;
 static pthread_once_t bindings_once = PTHREAD_ONCE_INIT;
 static pthread_key_t bindings_key;
 static bool has_bindings_key;
@@ -220,14 +222,19 @@ static status *create_bindings(struct bindings **out_bindings)
     return NULL;
 }
 
+status *dnnl_thread_init(void)
+{
+    return own_bindings ? NULL : create_bindings(&own_bindings);
+}
+
 status *primitive_run(const struct primitive *primitive, const struct primitive_operands *operands)
 {
-    static _Thread_local struct bindings *bindings;
     const void *addresses[] = { operands->source, operands->weights, operands->bias, operands->destination,
                                 operands->scratchpad };
 
-    if (!bindings)
-        TRY(create_bindings(&bindings));
+    TRY(dnnl_thread_init());
+
+    struct bindings *bindings = own_bindings;
     for (size_t index = 0; index < ARRAY_COUNT(roles); index++)
         TRY_DNNL(dnnl_memory_set_data_handle(bindings->arguments[index].memory, (void *)addresses[index]));
 

@@ -64,15 +64,19 @@ const char *engine_instruction_set(void)
     return cpu_instruction_set();
 }
 
-static void do_nothing(void *context)
+/* Left to a thread's first primitive, this would fall on whichever request happened to reach the thread. */
+static void prepare_thread(void *context)
 {
+    status_free(dnnl_thread_init());
 }
 
-/* The empty region starts the team's threads. */
+/* The region also starts the team's threads. */
 void engine_thread_init(int team_width)
 {
     omp_set_dynamic(0);
     omp_set_num_threads(1);
     if (team_width > 1)
-        parallel_run(team_width, do_nothing, NULL);
+        parallel_run(team_width, prepare_thread, NULL);
+    else
+        prepare_thread(NULL);
 }
