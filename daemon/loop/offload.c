@@ -6,7 +6,13 @@
 #include "daemon/sched/scheduler.h"
 #include "mem/unmap.h"
 
-/* A load is blocked if its thread has had next to no CPU time for this long. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A load is blocked if its thread has had next to no CPU time for this long, and is not waiting for a core.
+ */
 #define BLOCKED_AFTER_NS (200 * NS_PER_MS)
 #define BLOCKED_CPU_NS (BLOCKED_AFTER_NS / 100)
 
@@ -27,6 +33,7 @@ struct lane {
 struct runner {
     struct lane *lane;
     pthread_t thread;
+    pid_t thread_id;
     struct work_item *on_core; /* If that blocks, the runner loses the core and ends with the item. */
     int64_t seen_cpu_ns;
     struct list link;
@@ -92,6 +99,7 @@ static void *lane_main(void *argument)
     struct lane *lane = runner->lane;
     struct work_item *work;
 
+    runner->thread_id = gettid();
     if (lane->is_compute)
         openmp_thread_init(1);
     for (bool stays = true; stays && (work = wait_for_work(lane));) {
@@ -143,6 +151,16 @@ static bool has_stood_still(struct runner *runner)
     return runner->seen_cpu_ns - before_ns < BLOCKED_CPU_NS;
 }
 
+static bool is_runnable(const struct runner *runner)
+{
+    char path[64];
+    char line[64] = "";
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", (int)runner->thread_id);
+    SCOPED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, line, sizeof line - 1) > 0 && strstr(line, ") R ");
+}
+
 /* Each user's limit on loads bounds the threads that stay behind. */
 static void replace_blocked(struct timer *timer)
 {
@@ -152,7 +170,8 @@ static void replace_blocked(struct timer *timer)
 
     pthread_mutex_lock(&offload->lock);
     LIST_FOR_EACH(struct runner, runner, &lane->runners, link) {
-        if (runner->on_core && has_stood_still(runner) && status_consume(add_runner(lane))) {
+        if (runner->on_core && has_stood_still(runner) && !is_runnable(runner) &&
+            status_consume(add_runner(lane))) {
             TAKE(runner->on_core)->is_blocked = true;
             freed_cores++;
         }
