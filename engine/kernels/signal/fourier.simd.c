@@ -2,6 +2,8 @@
  * into `radix` transforms of `groups`, and the runs of samples that are treated alike grow by that factor. */
 #include "engine/kernels/signal/fourier.h"
 
+#include "base/arithmetic.h"
+
 struct number {
     double real;
     double imaginary;
@@ -50,17 +52,19 @@ static inline void butterfly(const struct fourier *fourier, int64_t from, int64_
     store(fourier->spare, to + 3 * to_step, multiply(roots[2], subtract(subtract(first, third), turned)));
 }
 
-static void split_in_four(struct fourier fourier, int64_t groups, int64_t run)
+static void split_in_four(struct fourier fourier, int64_t groups, int64_t run, struct fourier_range range)
 {
     int64_t root_step = fourier.length / groups / 4;
 
-    for (int64_t group = 0; group < groups; group++) {
+    for (int64_t group = range.begin / run; group * run < range.end; group++) {
+        int64_t first = MAX(range.begin - group * run, 0);
+        int64_t end = MIN(range.end - group * run, run);
         struct number roots[3];
 
         for (int64_t part = 1; part < 4; part++)
             roots[part - 1] = load(fourier.roots, part * group * root_step);
 #pragma omp simd
-        for (int64_t at = 0; at < run; at++)
+        for (int64_t at = first; at < end; at++)
             butterfly(&fourier, group * run + at, groups * run, 4 * group * run + at, run, roots);
     }
 }
@@ -75,25 +79,29 @@ static inline void set_product(const struct fourier *fourier, int64_t to, int64_
     store(fourier->spare, to, multiply(root, load(fourier->data, from)));
 }
 
-static void split_in_any(struct fourier fourier, int64_t radix, int64_t groups, int64_t run)
+static void split_in_any(struct fourier fourier, int64_t radix, int64_t groups, int64_t run,
+                         struct fourier_range range)
 {
     int64_t root_step = fourier.length / groups / radix;
 
-    for (int64_t group = 0; group < groups; group++) {
+    for (int64_t group = range.begin / run; group * run < range.end; group++) {
+        int64_t first = MAX(range.begin - group * run, 0);
+        int64_t end = MIN(range.end - group * run, run);
+
         for (int64_t part = 0; part < radix; part++) {
             int64_t to = (group * radix + part) * run;
             int64_t angle = part * group * root_step;
             struct number root = load(fourier.roots, angle);
 
 #pragma omp simd
-            for (int64_t at = 0; at < run; at++)
+            for (int64_t at = first; at < end; at++)
                 set_product(&fourier, to + at, group * run + at, root);
             for (int64_t term = 1; term < radix; term++) {
                 angle += part * groups * root_step;
                 angle -= angle >= fourier.length ? fourier.length : 0;
                 root = load(fourier.roots, angle);
 #pragma omp simd
-                for (int64_t at = 0; at < run; at++)
+                for (int64_t at = first; at < end; at++)
                     add_product(&fourier, to + at, (group + term * groups) * run + at, root);
             }
         }
@@ -107,13 +115,13 @@ void SIMD_NAME(fourier_transform)(struct fourier *fourier)
     for (int64_t left = fourier->length, radix; left > 1; left /= radix, run *= radix) {
         struct complex_array result = fourier->spare;
 
-        radix = left % 4 == 0 ? 4 : 2;
-        while (left % radix != 0)
-            radix++;
+        radix = fourier_radix(left);
+
+        struct fourier_range range = fourier_next_pass(fourier, left / radix * run);
         if (radix == 4)
-            split_in_four(*fourier, left / radix, run);
+            split_in_four(*fourier, left / radix, run, range);
         else
-            split_in_any(*fourier, radix, left / radix, run);
+            split_in_any(*fourier, radix, left / radix, run, range);
         fourier->spare = fourier->data;
         fourier->data = result;
     }

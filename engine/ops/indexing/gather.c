@@ -1,4 +1,4 @@
-#include "engine/ops/indexing/index.h"
+#include "engine/ops/indexing/slice_pieces.h"
 
 static status *find_axis(const struct op_call *call, int *out_axis)
 {
@@ -80,9 +80,23 @@ static status *lower_gather(struct op_call *call)
     call->outputs[0].is_bf16 = data->is_bf16;
 
     struct axis_split split = split_at_axis(&data->shape, axis);
-    op_add_phase(call, OP_PARALLEL, split.outer * index_count,
-                 item_cost_ns((size_t)split.inner * tensor_element_bytes(data)));
+    add_slices_phase(call, split.outer * index_count, (size_t)split.inner * tensor_element_bytes(data));
     call->implementation = "gather";
+    return NULL;
+}
+
+static status *fetch_pieces(const struct op_call *call, const struct op_work *work, int64_t axis_size,
+                            size_t bytes)
+{
+    int64_t count = tensor_count(&call->inputs[1]);
+
+    for (int64_t unit = work->begin; unit < work->end; unit++) {
+        int64_t slice = slice_of_unit(unit, bytes);
+        int64_t index = 0;
+
+        TRY(read_index(&call->inputs[1], slice % count, axis_size, &index));
+        copy_slice_piece(call, unit, slice / count * axis_size + index, bytes);
+    }
     return NULL;
 }
 
@@ -94,6 +108,9 @@ static status *run_gather(const struct op_call *call, const struct op_work *work
 
     struct axis_split split = split_at_axis(&call->inputs[0].shape, axis);
     size_t bytes = (size_t)split.inner * tensor_element_bytes(&call->inputs[0]);
+    if (bytes > SLICE_PIECE_BYTES)
+        return fetch_pieces(call, work, split.size, bytes);
+
     int64_t count = tensor_count(&call->inputs[1]);
     for (int64_t unit = work->begin; unit < work->end;) {
         struct fetch fetch = {
@@ -150,8 +167,7 @@ static status *lower_gather_nd(struct op_call *call)
     const struct shape *indices = &call->inputs[1].shape;
 
     call->outputs[0].is_bf16 = call->inputs[0].is_bf16;
-    op_add_phase(call, OP_PARALLEL, shape_product(indices, 0, indices->rank - 1),
-                 item_cost_ns(slice_bytes(call)));
+    add_slices_phase(call, shape_product(indices, 0, indices->rank - 1), slice_bytes(call));
     call->implementation = "gather";
     return NULL;
 }
@@ -166,11 +182,11 @@ static status *run_gather_nd(const struct op_call *call, const struct op_work *w
     size_t bytes = slice_bytes(call);
 
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t slice = batch_rank ? unit / tuples_per_batch : 0;
+        int64_t tuple = slice_of_unit(unit, bytes);
+        int64_t slice = batch_rank ? tuple / tuples_per_batch : 0;
 
-        TRY(read_index_tuple(indices, unit, depth, data->shape.dims + batch_rank, &slice));
-        copy_item((char *)call->outputs[0].data + (size_t)unit * bytes,
-                  (const char *)data->data + (size_t)slice * bytes, bytes);
+        TRY(read_index_tuple(indices, tuple, depth, data->shape.dims + batch_rank, &slice));
+        copy_slice_piece(call, unit, slice, bytes);
     }
     return NULL;
 }

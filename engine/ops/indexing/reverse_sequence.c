@@ -1,4 +1,4 @@
-#include "engine/ops/indexing/index.h"
+#include "engine/ops/indexing/slice_pieces.h"
 
 /* The params are the time axis. The batch axis is the other of the first two. */
 static status *parse_reverse_sequence(const struct node *node, void *params)
@@ -30,8 +30,7 @@ static status *lower_reverse_sequence(struct op_call *call)
 {
     struct axis_split split = split_at_axis(&call->inputs[0].shape, 1);
 
-    op_add_phase(call, OP_PARALLEL, split.outer * split.size,
-                 item_cost_ns((size_t)split.inner * dtype_size(call->inputs[0].dtype)));
+    add_slices_phase(call, split.outer * split.size, (size_t)split.inner * dtype_size(call->inputs[0].dtype));
     call->implementation = "gather";
     return NULL;
 }
@@ -40,10 +39,12 @@ static status *run_reverse_sequence(const struct op_call *call, const struct op_
 {
     const struct tensor *input = &call->inputs[0];
     struct axis_split split = split_at_axis(&input->shape, 1);
+    size_t bytes = (size_t)split.inner * dtype_size(input->dtype);
     int time = *(const int *)call->params;
 
     for (int64_t unit = work->begin; unit < work->end; unit++) {
-        int64_t at[] = { unit / split.size, unit % split.size };
+        int64_t slice = slice_of_unit(unit, bytes);
+        int64_t at[] = { slice / split.size, slice % split.size };
         int64_t length = read_integer_once(&call->inputs[1], at[1 - time]);
 
         REQUIRE(length >= 0 && length <= input->shape.dims[time],
@@ -51,9 +52,7 @@ static status *run_reverse_sequence(const struct op_call *call, const struct op_
                 input->shape.dims[time]);
         if (at[time] < length)
             at[time] = length - 1 - at[time];
-        copy_item(tensor_at(&call->outputs[0], unit * split.inner),
-                  tensor_at(input, (at[0] * split.size + at[1]) * split.inner),
-                  (size_t)split.inner * dtype_size(input->dtype));
+        copy_slice_piece(call, unit, at[0] * split.size + at[1], bytes);
     }
     return NULL;
 }

@@ -12,9 +12,12 @@ enum {
 };
 
 enum {
-    MAX_LENGTH = 1 << 24, /* One transform cannot be interrupted, and this one takes about a second. */
+    MAX_LENGTH = 1 << 24,
     BLOCK_SIGNALS = 8,
     BLOCK_SAMPLES = 1 << 15,
+    /* A longer transform takes milliseconds, so each of its passes is cut into pieces. */
+    LONG_SAMPLES = 1 << 18,
+    PIECE_SAMPLES = 1 << 14,
 };
 
 enum {
@@ -40,6 +43,7 @@ struct geometry {
     int64_t signals;
     int64_t inner;
     int64_t block_signals;
+    int64_t pieces; /* Of each pass of a long transform, or else 0. */
     struct placement from;
     struct placement to;
 };
@@ -134,16 +138,40 @@ static status *infer_stft(struct op_call *call)
     return NULL;
 }
 
+/* With the loading and the storing. */
+static int64_t signal_passes(const struct geometry *geometry)
+{
+    return spectrum_transform_passes(&geometry->spectrum) + 2;
+}
+
+/* The threads share one signal at a time, which lies in the temporary after the tables. */
+static void lower_long(struct op_call *call, struct geometry *geometry)
+{
+    const struct spectrum *spectrum = &geometry->spectrum;
+    double piece_ns = PIECE_SAMPLES * 4 * COST_SCALAR_NS;
+
+    geometry->block_signals = 1;
+    geometry->pieces = divide_up(spectrum->padded_length, PIECE_SAMPLES);
+    call->temporary_bytes += spectrum_scratch_bytes(spectrum);
+    op_add_phase(call, OP_OWN_THREADS, spectrum_filter_passes(spectrum) * geometry->pieces, piece_ns);
+    op_add_phase(call, OP_OWN_THREADS, geometry->signals * signal_passes(geometry) * geometry->pieces,
+                 piece_ns);
+}
+
 static status *lower(struct op_call *call)
 {
     struct geometry *geometry = (struct geometry *)call->state;
     const struct spectrum *spectrum = &geometry->spectrum;
     int64_t block = CLAMP(BLOCK_SAMPLES / spectrum->padded_length, 1, BLOCK_SIGNALS);
 
-    geometry->block_signals = block;
     call->temporary_bytes = spectrum_table_bytes(spectrum);
-    call->scratch_bytes = spectrum_scratch_bytes(spectrum) * (size_t)block;
     op_add_phase(call, OP_PARALLEL, spectrum->padded_length, 20 * COST_SCALAR_NS);
+    if (spectrum->padded_length > LONG_SAMPLES) {
+        lower_long(call, geometry);
+        return NULL;
+    }
+    geometry->block_signals = block;
+    call->scratch_bytes = spectrum_scratch_bytes(spectrum) * (size_t)block;
     op_add_phase(call, OP_SERIAL, 1, spectrum_cost_ns(spectrum));
     op_add_phase(call, OP_PARALLEL, divide_up(geometry->signals, block),
                  spectrum_cost_ns(spectrum) * (double)block);
@@ -158,15 +186,15 @@ static int64_t signal_offset(const struct geometry *geometry, const struct place
 }
 
 /* An inverse transform is a forward one between two conjugations. */
-static void load_signal(const struct op_call *call, const struct fourier *fourier, int64_t signal,
-                        int64_t lane)
+static void load_signal(const struct op_call *call, struct fourier *fourier, int64_t signal, int64_t lane)
 {
     const struct geometry *geometry = call->state;
     const struct tensor *x = &call->inputs[0];
     int64_t length = geometry->spectrum.length;
     int64_t first = signal_offset(geometry, &geometry->from, signal);
+    struct fourier_range range = fourier_next_pass(fourier, length);
 
-    for (int64_t time = 0; time < length; time++) {
+    for (int64_t time = range.begin; time < range.end; time++) {
         bool reflected = geometry->mirrored && time > length / 2;
         int64_t sample = reflected ? length - time : time;
         int64_t offset = first + sample * geometry->from.sample_stride;
@@ -193,16 +221,17 @@ static double lean_of_negative_bins(const struct op_call *call)
     return is_real_f32 && !geometry->inverse && (length & (length - 1)) != 0 ? 0x1p-40 : 0;
 }
 
-static void store_signal(const struct op_call *call, const struct fourier *fourier, int64_t signal,
-                         int64_t lane)
+static void store_signal(const struct op_call *call, struct fourier *fourier, int64_t signal, int64_t lane)
 {
     const struct geometry *geometry = call->state;
     double scale = geometry->inverse ? 1 / (double)geometry->spectrum.length : 1;
     double imaginary_scale = geometry->inverse ? -scale : scale;
     double lean = lean_of_negative_bins(call);
-    int64_t offset = signal_offset(geometry, &geometry->to, signal);
+    struct fourier_range range = fourier_next_pass(fourier, geometry->to.samples);
+    int64_t offset =
+        signal_offset(geometry, &geometry->to, signal) + range.begin * geometry->to.sample_stride;
 
-    for (int64_t bin = 0; bin < geometry->to.samples; bin++, offset += geometry->to.sample_stride) {
+    for (int64_t bin = range.begin; bin < range.end; bin++, offset += geometry->to.sample_stride) {
         int64_t at = bin * fourier->signals + lane;
         double real = fourier->data.real[at] * scale;
         double imaginary = fourier->data.imaginary[at] * imaginary_scale;
@@ -215,29 +244,59 @@ static void store_signal(const struct op_call *call, const struct fourier *fouri
     }
 }
 
-static void transform_block(const struct op_call *call, const struct op_work *work, int64_t first)
+static void run_unit(const struct op_call *call, const struct op_work *work, int64_t unit)
 {
     const struct geometry *geometry = call->state;
-    int64_t count = MIN(geometry->signals - first, geometry->block_signals);
-    struct fourier fourier = spectrum_begin(&geometry->spectrum, work->temporary, work->scratch, count);
+    const struct spectrum *spectrum = &geometry->spectrum;
+    int64_t pieces = geometry->pieces;
+    int64_t passes = pieces ? signal_passes(geometry) : 0;
+    int64_t first = pieces ? unit / pieces / passes : unit * geometry->block_signals;
+    int64_t count = work->phase == PHASE_FILTER ? 1 : MIN(geometry->signals - first, geometry->block_signals);
+    void *room = pieces ? (char *)work->temporary + spectrum_table_bytes(spectrum) : work->scratch;
+    struct fourier fourier = spectrum_begin(spectrum, work->temporary, room, count);
 
+    if (pieces) {
+        fourier.pass = unit / pieces - first * passes;
+        fourier.piece = unit % pieces;
+        fourier.pieces = pieces;
+    }
+    if (work->phase == PHASE_FILTER) {
+        spectrum_fill_filter(spectrum, work->temporary, &fourier);
+        return;
+    }
     for (int64_t lane = 0; lane < count; lane++)
         load_signal(call, &fourier, first + lane, lane);
-    spectrum_transform(&geometry->spectrum, work->temporary, &fourier);
+    spectrum_transform(spectrum, work->temporary, &fourier);
     for (int64_t lane = 0; lane < count; lane++)
         store_signal(call, &fourier, first + lane, lane);
+}
+
+static status *run_units(const struct op_call *call, const struct op_work *work)
+{
+    for (int64_t unit = work->begin; unit < work->end; unit++)
+        run_unit(call, work, unit);
+    return NULL;
+}
+
+static status *spread_each_pass(const struct op_call *call, const struct op_work *work)
+{
+    const struct geometry *geometry = call->state;
+    struct op_spread spread = { run_units, call, *work, call->phases[work->phase].unit_ns };
+
+    for (; spread.work.begin < work->end; spread.work.begin = spread.work.end) {
+        spread.work.end = MIN(round_up(spread.work.begin + 1, geometry->pieces), work->end);
+        TRY(op_spread(&spread));
+    }
+    return NULL;
 }
 
 static status *run(const struct op_call *call, const struct op_work *work)
 {
     const struct geometry *geometry = call->state;
 
-    if (work->phase == PHASE_ROOTS)
-        spectrum_fill_roots(&geometry->spectrum, work->temporary, work->begin, work->end);
-    if (work->phase == PHASE_FILTER)
-        spectrum_fill_filter(&geometry->spectrum, work->temporary, work->scratch);
-    for (int64_t block = work->begin; work->phase == PHASE_TRANSFORM && block < work->end; block++)
-        transform_block(call, work, block * geometry->block_signals);
+    if (work->phase != PHASE_ROOTS)
+        return geometry->pieces ? spread_each_pass(call, work) : run_units(call, work);
+    spectrum_fill_roots(&geometry->spectrum, work->temporary, work->begin, work->end);
     return NULL;
 }
 

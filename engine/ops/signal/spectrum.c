@@ -45,6 +45,27 @@ size_t spectrum_scratch_bytes(const struct spectrum *spectrum)
     return 4 * sizeof(double) * (size_t)spectrum->padded_length;
 }
 
+static int64_t count_stages(int64_t length)
+{
+    int64_t stages = 0;
+
+    for (; length > 1; length /= fourier_radix(length))
+        stages++;
+    return stages;
+}
+
+int64_t spectrum_filter_passes(const struct spectrum *spectrum)
+{
+    return convolves(spectrum) ? count_stages(spectrum->padded_length) + 2 : 0;
+}
+
+int64_t spectrum_transform_passes(const struct spectrum *spectrum)
+{
+    int64_t stages = count_stages(spectrum->padded_length);
+
+    return convolves(spectrum) ? 2 * stages + 4 : stages;
+}
+
 size_t spectrum_table_bytes(const struct spectrum *spectrum)
 {
     return 2 * sizeof(double) * (size_t)spectrum->padded_length * (convolves(spectrum) ? TABLE_COUNT : 1);
@@ -90,28 +111,34 @@ struct fourier spectrum_begin(const struct spectrum *spectrum, void *tables, voi
                              nth_array(scratch, 1, padded * signals) };
 }
 
-void spectrum_fill_filter(const struct spectrum *spectrum, void *tables, void *scratch)
+void spectrum_fill_filter(const struct spectrum *spectrum, void *tables, struct fourier *fourier)
 {
     if (!convolves(spectrum))
         return;
 
     int64_t padded = spectrum->padded_length;
     struct complex_array chirp = nth_array(tables, TABLE_CHIRP, padded);
-    struct fourier fourier = spectrum_begin(spectrum, tables, scratch, 1);
-    for (int64_t index = 0; index < padded; index++) {
+    struct complex_array filter = nth_array(tables, TABLE_FILTER, padded);
+    struct fourier_range range = fourier_next_pass(fourier, padded);
+    for (int64_t index = range.begin; index < range.end; index++) {
         int64_t lag = index < spectrum->length ? index : padded - index;
 
-        fourier.data.real[index] = lag < spectrum->length ? chirp.real[lag] / (double)padded : 0;
-        fourier.data.imaginary[index] = lag < spectrum->length ? -chirp.imaginary[lag] / (double)padded : 0;
+        fourier->data.real[index] = lag < spectrum->length ? chirp.real[lag] / (double)padded : 0;
+        fourier->data.imaginary[index] = lag < spectrum->length ? -chirp.imaginary[lag] / (double)padded : 0;
     }
-    SIMD_PICK(fourier_transform)(&fourier);
-    memcpy(nth_array(tables, TABLE_FILTER, padded).real, fourier.data.real,
-           2 * sizeof(double) * (size_t)padded);
+    SIMD_PICK(fourier_transform)(fourier);
+    range = fourier_next_pass(fourier, padded);
+
+    size_t bytes = (size_t)(range.end - range.begin) * sizeof(double);
+    memcpy(filter.real + range.begin, fourier->data.real + range.begin, bytes);
+    memcpy(filter.imaginary + range.begin, fourier->data.imaginary + range.begin, bytes);
 }
 
-static void modulate(const struct fourier *fourier, struct complex_array factors, int64_t length)
+static void modulate(struct fourier *fourier, struct complex_array factors, int64_t length)
 {
-    for (int64_t time = 0; time < length; time++) {
+    struct fourier_range range = fourier_next_pass(fourier, length);
+
+    for (int64_t time = range.begin; time < range.end; time++) {
         for (int64_t at = time * fourier->signals; at < (time + 1) * fourier->signals; at++) {
             double real = fourier->data.real[at];
             double imaginary = fourier->data.imaginary[at];
@@ -137,9 +164,10 @@ void spectrum_transform(const struct spectrum *spectrum, void *tables, struct fo
 
     struct complex_array chirp = nth_array(tables, TABLE_CHIRP, fourier->length);
     int64_t used = spectrum->length * fourier->signals;
-    size_t padding_bytes = (size_t)(fourier->length * fourier->signals - used) * sizeof(double);
-    memset(fourier->data.real + used, 0, padding_bytes);
-    memset(fourier->data.imaginary + used, 0, padding_bytes);
+    struct fourier_range padding = fourier_next_pass(fourier, fourier->length * fourier->signals - used);
+    size_t padding_bytes = (size_t)(padding.end - padding.begin) * sizeof(double);
+    memset(fourier->data.real + used + padding.begin, 0, padding_bytes);
+    memset(fourier->data.imaginary + used + padding.begin, 0, padding_bytes);
     modulate(fourier, chirp, spectrum->length);
     SIMD_PICK(fourier_transform)(fourier);
     modulate(fourier, nth_array(tables, TABLE_FILTER, fourier->length), fourier->length);

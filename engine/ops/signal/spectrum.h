@@ -17,10 +17,15 @@ struct spectrum spectrum_for_length(int64_t length);
 double spectrum_cost_ns(const struct spectrum *spectrum);
 size_t spectrum_scratch_bytes(const struct spectrum *spectrum);
 
-/* The tables are filled in two steps: the roots, in any ranges of `padded_length`, and then the filter. */
+/* How many passes spectrum_fill_filter() and spectrum_transform() make. */
+int64_t spectrum_filter_passes(const struct spectrum *spectrum);
+int64_t spectrum_transform_passes(const struct spectrum *spectrum);
+
+/* The tables are filled in two steps: the roots, in any ranges of `padded_length`, and then the filter, with
+ * room for one signal from spectrum_begin(). */
 size_t spectrum_table_bytes(const struct spectrum *spectrum);
 void spectrum_fill_roots(const struct spectrum *spectrum, void *tables, int64_t begin, int64_t end);
-void spectrum_fill_filter(const struct spectrum *spectrum, void *tables, void *scratch);
+void spectrum_fill_filter(const struct spectrum *spectrum, void *tables, struct fourier *fourier);
 
 /* Makes room for `signals` in the scratch. The caller fills the first `length` samples of the result's
  * `data`, and finds their transform there after spectrum_transform(). */

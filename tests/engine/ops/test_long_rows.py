@@ -1,4 +1,4 @@
-"""Normalisations cut a long row into pieces, so that a run can stop within it."""
+"""Operators cut a long row into pieces, so that a run can stop within it."""
 
 import numpy as np
 import pytest
@@ -42,3 +42,27 @@ def test_softmax_with_masked_pieces_and_nan(client, kind, shape, axis):
     logarithms = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
     check(client, kind, f"LogSoftmax<axis = {axis}>(x)", logarithms, x=x)
     check(client, kind, f"Softmax<axis = {axis}>(x)", np.exp(logarithms), x=x)
+
+
+@pytest.mark.parametrize("length", [2**19, 2**4 * 3**3 * 5 * 7 * 19, 131_101], ids=["even", "mixed", "prime"])
+def test_fourier_transforms(client, length):
+    x = draw(2, length, 2)
+    for node, transform in ("DFT(x)", np.fft.fft), ("DFT<inverse = 1>(x)", np.fft.ifft):
+        y = transform(x[..., 0] + 1j * x[..., 1])
+        model = parse(f"g (double[?, ?, 2] x) => (double[?, ?, 2] y) {{ y = {node} }}", opset=23)
+        check_model(client, model, {"x": x}, [np.stack([y.real, y.imag], -1)])
+
+
+@pytest.mark.parametrize(
+    ("node", "indices", "rows"),
+    [
+        ("Gather<axis = 1>(x, i)", [2, -3], [[2, 0], [2, 0]]),
+        ("GatherND<batch_dims = 1>(x, i)", [[[2], [0]], [[1], [-1]]], [[2, 0], [1, 2]]),
+        ("ReverseSequence<batch_axis = 0, time_axis = 1>(x, i)", [3, 2], [[2, 1, 0], [1, 0, 2]]),
+    ],
+)
+def test_copies_of_large_slices(client, node, indices, rows):
+    x, i = draw(2, 3, LENGTH).astype(np.float32), np.array(indices)
+    axes = ",".join("?" * i.ndim)
+    model = parse(f"g (float[?, ?, ?] x, int64[{axes}] i) => (float[?, ?, ?] y) {{ y = {node} }}", opset=23)
+    check_model(client, model, {"x": x, "i": i}, [np.stack([x[0, rows[0]], x[1, rows[1]]])])
