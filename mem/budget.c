@@ -197,6 +197,11 @@ size_t budget_passing_bytes(void)
     return claimed_bytes + used_by[MEMORY_MESSAGES] + evictable_bytes;
 }
 
+size_t budget_lasting_bytes(void)
+{
+    return less(used_by[MEMORY_MODEL] + used_by[MEMORY_WEIGHTS], loading_bytes + evictable_bytes);
+}
+
 /* Half of the reserve is spared by a process for its user's others, and half by a user for other users. Who
  * holds little may use nearly all of it, and who holds as much as the reserve may use none. */
 static size_t half_spared(size_t held_bytes)
@@ -282,8 +287,6 @@ void budget_on_shortage(void (*notice)(void *context, bool is_load), void *conte
 /* Whether it would fit if nothing else were in hand but the models that stay. */
 static bool could_fit(const struct account *account, size_t bytes)
 {
-    size_t model_bytes = used_by[MEMORY_MODEL] + used_by[MEMORY_WEIGHTS];
-    size_t lasting_bytes = less(model_bytes, loading_bytes + evictable_bytes);
     size_t own_bytes = MIN(bytes, SIZE_MAX / 2);
 
     if (current)
@@ -292,7 +295,7 @@ static bool could_fit(const struct account *account, size_t bytes)
     struct account user = { 0 };
     struct account process = { &user };
     size_t spared = spared_bytes(account ? &process : NULL, current, own_bytes);
-    return own_bytes <= less(limit, lasting_bytes + spared);
+    return own_bytes <= less(limit, budget_lasting_bytes() + spared);
 }
 
 /* Returns whether it could fit later. */

@@ -63,6 +63,9 @@ size_t budget_available_bytes(void);
 /* What comes back with no client's doing: the memory of runs, loads and messages, and evictable models. */
 size_t budget_passing_bytes(void);
 
+/* The memory of the models that are neither being loaded nor evictable. */
+size_t budget_lasting_bytes(void);
+
 /* Whether `account` may take so much more, which is charged to the budget apart. Fails as a charge does. */
 status *budget_check_share(struct account *account, enum memory_use use, size_t bytes);
 

@@ -16,7 +16,7 @@ static void forget_departed(struct user *user)
         struct process *process = CONTAINER_OF(link, struct process, link);
 
         link = link->previous;
-        if (process->references == 0 &&
+        if (process->references == 0 && process->held[QUOTA_MODELS] == 0 &&
             (!activity_is_recent(&process->activity) || ++departed > MAX_DEPARTED)) {
             list_remove(&process->link);
             free(process);
@@ -79,8 +79,9 @@ static status *check_share(struct process *process, enum quota quota, size_t amo
     if (amount > alone)
         return user_refusal(user, quota, amount, STATUS_TOO_LARGE, amount <= limit);
 
+    /* The last of something that is counted would otherwise be spared by everybody. */
     size_t own = process->held[quota] + amount;
-    if (amount + MIN(own, limit / SPARED_PART) <= left)
+    if (amount + (own == 1 ? 0 : MIN(own, limit / SPARED_PART)) <= left)
         return NULL;
 
     enum status_code code = own > alone ? quota_full_code(quota) : STATUS_OVERLOADED;

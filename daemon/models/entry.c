@@ -99,6 +99,7 @@ void model_entry_publish_take(struct model_entry *entry, struct served_model *se
         served_model_unref(retire(entry));
         served->entry = model_entry_ref(entry);
         entry->served = served;
+        entry->footprint_bytes = served->footprint_bytes;
         entry->text_kinds = text_model_kinds(served->text);
         served_model_account(served);
         entry->last_used_ns = clock_now_ns();

@@ -8,6 +8,12 @@
 #define ON_DEMAND_PATIENCE_NS (10 * NS_PER_S)
 #define LOOK_EVERY_NS (5 * NS_PER_MS)
 
+enum {
+    /* No more of the limit is kept for a model that loads on demand, so that a user can still fill most of
+     * it. */
+    KEPT_PART = 3
+};
+
 /* When the turn to wait is free again. It runs out by itself, since its holder can block on a file. */
 static _Atomic int64_t turn_ends_ns;
 
@@ -42,6 +48,37 @@ void model_entry_review_evictable(struct model_entry *entry)
 {
     if (entry->served)
         served_model_set_evictable(entry->served, is_evictable(entry));
+}
+
+/* A load needs room for a layer besides. */
+static size_t room_to_load_bytes(const struct model_entry *entry)
+{
+    size_t bytes = entry->footprint_bytes ?: entry->file_bytes;
+
+    return bytes + bytes / 8;
+}
+
+status *model_entry_check_room(const struct model_entry *entry, const struct served_model *served)
+{
+    size_t limit_bytes = budget_stats().limit_bytes;
+    size_t replaced_bytes = entry->served ? entry->served->footprint_bytes : 0;
+    const struct model_entry *largest = NULL;
+
+    LIST_FOR_EACH(const struct model_entry, other, &entry->registry->entries, link)
+        if (other->demand && room_to_load_bytes(other) <= limit_bytes / KEPT_PART &&
+            (!largest || room_to_load_bytes(other) > room_to_load_bytes(largest)))
+            largest = other;
+    if (!largest)
+        return NULL;
+
+    /* If the room was not there before, a refusal would not bring it back. */
+    size_t needed_bytes = budget_lasting_bytes() + room_to_load_bytes(largest) + budget_reserve_bytes();
+    if (needed_bytes <= limit_bytes + replaced_bytes || needed_bytes > limit_bytes + served->footprint_bytes)
+        return NULL;
+    return TOO_LARGE(
+        "it would take the %s of the memory limit of %s that is kept for models which load on demand, "
+        "such as \"%s\"; see --memory-limit",
+        bytes_text(room_to_load_bytes(largest)).text, bytes_text(limit_bytes).text, largest->name);
 }
 
 struct errand {

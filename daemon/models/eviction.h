@@ -13,6 +13,10 @@ bool registry_evict_and_wait(struct registry *registry);
 /* Tells the budget whether the entry's model is one of them. Due whenever that may have changed. */
 void model_entry_review_evictable(struct model_entry *entry);
 
+/* Private models are never evicted, so they must leave room for the largest that loads on demand. Fails if
+ * `served`, which has been loaded for the entry and is not published yet, takes that room away. */
+status *model_entry_check_room(const struct model_entry *entry, const struct served_model *served);
+
 /* The claim of a load, which evicts them as it grows, and waits a while for memory that is in use. Only one
  * load at a time waits, since two could each hold half of what both need. Put it in force with claim_enter(),
  * on a loader's thread. */

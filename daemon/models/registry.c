@@ -120,9 +120,21 @@ static status *add_entry(struct registry *registry, struct user *owner, const ch
     return NULL;
 }
 
-status *registry_declare(struct registry *registry, struct user *owner, const char *name, int64_t version,
-                         struct model_entry **out_entry)
+/* Names outlive their processes, so a user's full quota does not pass by itself, whoever has filled it. */
+static status *charge_model(struct process *process)
 {
+    const struct user *user = process->user;
+
+    if (user->held[QUOTA_MODELS] >= user->limits[QUOTA_MODELS])
+        return user_refusal(user, QUOTA_MODELS, 1, STATUS_TOO_LARGE, false);
+    return process_charge(process, QUOTA_MODELS, 1);
+}
+
+status *registry_declare(struct registry *registry, struct process *creator, const char *name,
+                         int64_t version, struct model_entry **out_entry)
+{
+    struct user *owner = creator ? creator->user : NULL;
+
     TRY(check_name(name));
     for (struct model_entry *entry = registry_versions(registry, owner, name); entry;
          entry = entry->next_version) {
@@ -131,12 +143,14 @@ status *registry_declare(struct registry *registry, struct user *owner, const ch
             return NULL;
         }
     }
-    if (owner)
-        TRY(user_charge(owner, QUOTA_MODELS, 1));
+    if (creator)
+        TRY(charge_model(creator));
 
     status *failure = add_entry(registry, owner, name, version, out_entry);
-    if (failure && owner)
-        user_release(owner, QUOTA_MODELS, 1);
+    if (!failure)
+        (*out_entry)->creator = creator;
+    else if (creator)
+        process_release(creator, QUOTA_MODELS, 1);
     return failure;
 }
 
@@ -149,8 +163,8 @@ void model_entry_remove(struct model_entry *entry, struct task *done)
     entry->is_removed = true;
     unlink_version(entry->registry, entry);
     list_remove(&entry->link);
-    if (entry->owner)
-        user_release(entry->owner, QUOTA_MODELS, 1);
+    if (entry->creator)
+        process_release(TAKE(entry->creator), QUOTA_MODELS, 1);
     model_entry_unload(entry, done);
     model_entry_unref(entry);
 }

@@ -49,9 +49,12 @@ struct model_entry {
     /* Optional: asked to begin a load when a request finds the entry MODEL_UNLOADED. */
     void (*demand)(struct model_entry *entry);
     void *context;
+    size_t file_bytes; /* Optional. Stands for the model's size until it has been loaded once. */
 
     /* Private. */
     struct registry *registry;
+    struct process *creator; /* With an owner. Its count of models keeps it, and not a reference. */
+    size_t footprint_bytes;  /* Of the last model that it served. */
     size_t references;
     size_t sessions;
     struct list waits;
@@ -112,9 +115,9 @@ void registry_fini(struct registry *registry);
 void registry_clear(struct registry *registry);
 
 /* Finds or adds exactly this entry; it is borrowed until it is removed. A name is 1 to 255 bytes of UTF-8.
- * A new entry of an owner counts against their limit of models. */
-status *registry_declare(struct registry *registry, struct user *owner, const char *name, int64_t version,
-                         struct model_entry **out_entry);
+ * With a `creator` it is that process's user's, and a new one counts against the limits of both. */
+status *registry_declare(struct registry *registry, struct process *creator, const char *name,
+                         int64_t version, struct model_entry **out_entry);
 
 /* The highest version of exactly this owner and name, or NULL. `next_version` leads to the lower ones. */
 struct model_entry *registry_versions(const struct registry *registry, const struct user *owner,

@@ -37,9 +37,13 @@ struct connection {
 
     /* Optional. Whether memory is held for a request that has not arrived in full. */
     bool (*is_mid_request)(const struct connection *connection);
+    /* Optional. The peer need not read what it has been sent until it next asks for something. */
+    bool may_leave_unread;
 
     /* Private. */
     int64_t progress_ns;
+    int64_t suspected_ns;  /* Since when each look has found it waiting for its peer, or 0. */
+    int unread_bytes;      /* In its socket at that time. */
     size_t trickled_bytes; /* Of a request, since `progress_ns`. */
     int64_t first_refused_ns;
     int64_t last_refused_ns;

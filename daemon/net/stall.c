@@ -8,6 +8,8 @@
 #define STALLED_AFTER_NS NS_PER_S
 /* A request that gets less than this further in that time has stalled too. */
 #define TRICKLE_BYTES (32 * KIB)
+/* One look proves nothing: the bytes may have just been sent, or the daemon itself may have stood still. */
+#define WATCHED_FOR_NS (200 * NS_PER_MS)
 
 /* Long enough to see a client stall, and to have its memory back. */
 #define PATIENCE_NS (3 * NS_PER_S)
@@ -26,21 +28,42 @@ void connection_note_progress(struct connection *connection, size_t bytes)
         return;
     connection->trickled_bytes = 0;
     connection->progress_ns = clock_now_ns();
+    connection->suspected_ns = 0;
+}
+
+static int unread_bytes(const struct connection *connection)
+{
+    int bytes = 0;
+
+    return !connection->may_leave_unread && ioctl(connection->fd, SIOCOUTQ, &bytes) == 0 ? bytes : 0;
 }
 
 static bool waits_for_peer(const struct connection *connection, int64_t now_ns)
 {
-    int unread_bytes = 0;
-
     if (now_ns - connection->last_refused_ns < RECENT_NS)
         return false;
-    return is_mid_request(connection) ||
-           (ioctl(connection->fd, SIOCOUTQ, &unread_bytes) == 0 && unread_bytes > 0);
+    return is_mid_request(connection) || unread_bytes(connection) > 0;
+}
+
+/* A socket can take megabytes, so a peer may read steadily for seconds without making room for a write. */
+static void watch(struct connection *connection, int64_t now_ns)
+{
+    int bytes = unread_bytes(connection);
+
+    if (connection->suspected_ns && connection->unread_bytes - bytes >= (int)TRICKLE_BYTES)
+        connection_note_progress(connection, TRICKLE_BYTES);
+    if (!waits_for_peer(connection, now_ns)) {
+        connection->suspected_ns = 0;
+    } else if (!connection->suspected_ns) {
+        connection->suspected_ns = now_ns;
+        connection->unread_bytes = bytes;
+    }
 }
 
 static bool is_stalled(const struct connection *connection, int64_t now_ns)
 {
     return now_ns - MAX(connection->progress_ns, connection->last_refused_ns) >= STALLED_AFTER_NS &&
+           connection->suspected_ns && now_ns - connection->suspected_ns >= WATCHED_FOR_NS &&
            waits_for_peer(connection, now_ns);
 }
 
@@ -104,9 +127,13 @@ static bool find_demand(const struct connections *connections, int64_t now_ns)
 void connections_end_stalled(struct connections *connections, bool load_is_short)
 {
     int64_t now_ns = clock_now_ns();
-    bool is_short = find_demand(connections, now_ns) || load_is_short;
     const struct process *largest = NULL;
 
+    LIST_FOR_EACH(struct connection, connection, &connections->all, link)
+        if (holds_much(connection->peer.process))
+            watch(connection, now_ns);
+
+    bool is_short = find_demand(connections, now_ns) || load_is_short;
     LIST_FOR_EACH(const struct connection, connection, &connections->all, link) {
         const struct process *process = connection->peer.process;
 

@@ -114,6 +114,7 @@ static status *add_version(struct walk *walk, struct listed_model *model, int64_
     const char *slash = strrchr(path, '/');
     struct listed_version **link = &model->versions;
     struct listed_version *version;
+    struct stat attributes;
 
     while (*link && (*link)->version > number)
         link = &(*link)->next;
@@ -121,6 +122,7 @@ static status *add_version(struct walk *walk, struct listed_model *model, int64_
     TRY_ALLOC(version->folder = arena_string(&walk->listing->arena, path, slash - path));
     version->version = number;
     version->file = slash + 1;
+    version->file_bytes = stat(path, &attributes) == 0 ? (size_t)attributes.st_size : 0;
     version->hub_folder = own_folder && !hub_folder_has_tokenizer(own_folder) ? model->folder : own_folder;
     version->has_tokenizer = own_folder && hub_folder_has_tokenizer(version->hub_folder);
     version->next = *link;

@@ -12,6 +12,7 @@ struct listed_version {
     const char *file;
     const char *hub_folder; /* That holds its tokeniser, or would. NULL if the model has no folder. */
     bool has_tokenizer;
+    size_t file_bytes;
     struct listed_version *next; /* The next lower one. */
 };
 

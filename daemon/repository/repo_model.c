@@ -159,6 +159,7 @@ static void tend(struct repo_model *repo_model, struct slot *slot, const struct 
     }
     entry->demand = loads_on_demand(repo_model) ? demand : NULL;
     entry->context = slot;
+    entry->file_bytes = version->file_bytes;
     if (!entry->served)
         model_entry_set_source(entry, "%s/%s", version->folder, version->file);
     if (version->has_tokenizer && !entry->served && !entry->text_kinds)

@@ -38,8 +38,10 @@ static size_t put_inline_data(struct writer *writer, const struct native_tensor 
     size_t bytes = shape_bytes(&tensor->shape, tensor->dtype);
     size_t offset_bytes = data.position;
 
-    if (bytes > 0)
+    if (tensor->data)
         put(&data, tensor->data, bytes);
+    else
+        data.position += bytes;
     pad(&data, NATIVE_ALIGNMENT);
     writer->data_position = data.position;
     return offset_bytes;

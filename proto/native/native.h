@@ -184,5 +184,7 @@ void native_message_fini(struct native_message *message);
 /* The length of the message's frame. Fails if it would pass a limit. Inline tensors have checked shapes. */
 status *native_measure(const struct native_message *message, size_t max_frame_bytes, size_t *out_frame_bytes);
 
-/* Writes every one of the `frame_bytes` that native_measure() gave, copying inline data. */
+/* Writes every one of the `frame_bytes` that native_measure() gave, copying inline data. Only the place
+ * of an inline tensor without `data` is left as it is, for a caller that sends the tensor from where it lies.
+ */
 void native_encode(const struct native_message *message, void *frame, size_t frame_bytes);

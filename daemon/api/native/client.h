@@ -86,6 +86,11 @@ bool output_is_backed_up(const struct native_client *client);
 /* Sends or queues a frame. After a success its descriptors are no longer the caller's. */
 status *output_send(struct native_client *client, const struct native_message *message, const int *fds);
 
+/* The same for a message whose inline tensors may lack `data`. `lent` has a view for each of those, in order,
+ * which is held until the socket has taken its bytes. */
+status *output_send_lent(struct native_client *client, const struct native_message *message, const int *fds,
+                         const struct view *const *lent, size_t lent_count);
+
 /* Sends `reply` as the answer to request `id`, or else the failure to do so. NULL is an empty success. */
 void output_reply(struct native_client *client, uint64_t id, struct native_message *reply);
 void output_fail_take(struct native_client *client, uint64_t id, status *failure);

@@ -130,6 +130,9 @@ static status *handle(struct native_client *client, const struct route *route, s
 {
     enum native_type type = frame->message.header.type;
 
+    /* libinferd waits for the answer to neither, and may then be idle for as long as it likes. */
+    client->connection->may_leave_unread =
+        (type == NATIVE_RELEASE || type == NATIVE_CANCEL) && !client->output.bytes;
     if (type != NATIVE_RELEASE)
         status_free(release_handles(client, &frame->message));
     if (!route)

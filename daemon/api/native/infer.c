@@ -163,6 +163,12 @@ static status *prepare(struct call *call, size_t index, struct run_options *out_
 
 /* ---- The reply ---- */
 
+/* A large copy would hold up the loop. But a reply keeps alive little more than its reader is charged for. */
+static bool is_worth_lending(const struct view *view)
+{
+    return view_bytes(view) > NATIVE_INLINE_BYTES && view_bytes(view) >= view->buffer->bytes / 2;
+}
+
 static status *describe_output(struct inference *inference, const struct view *view, size_t port,
                                size_t *descriptors, struct native_tensor *tensor)
 {
@@ -181,7 +187,7 @@ static status *describe_output(struct inference *inference, const struct view *v
         *descriptors += tensor->buffer_bytes != 0;
     } else {
         tensor->place = NATIVE_PLACE_INLINE;
-        tensor->data = view_data(view);
+        tensor->data = is_worth_lending(view) ? NULL : view_data(view);
         buffer_count_copy(view_bytes(view));
     }
     return NULL;
@@ -193,6 +199,8 @@ static status *send_reply(struct inference *inference, const struct run *run, st
     const struct binding *binding = &inference->binding;
     SCOPED_FINI(text_fini) struct text trace = { 0 };
     SCOPED_FINI(text_fini) struct text caches = { 0 };
+    const struct view *lent[NATIVE_MAX_TENSORS];
+    size_t lent_count = 0;
     size_t descriptors = 0;
 
     if (inference->present) {
@@ -218,9 +226,12 @@ static status *send_reply(struct inference *inference, const struct run *run, st
                                port_type_text(&binding->info->outputs[port]).text);
         TRY(describe_output(inference, run_output(run, port), port, &descriptors, result));
         result->name = binding->info->outputs[port].name;
+        if (result->place == NATIVE_PLACE_INLINE && is_worth_lending(run_output(run, port)) &&
+            lent_count < ARRAY_COUNT(lent))
+            lent[lent_count++] = run_output(run, port);
         reply->tensors.count++;
     }
-    return tensors_send(inference->request.client, inference->request.id, reply);
+    return tensors_send(inference->request.client, inference->request.id, reply, lent, lent_count);
 }
 
 /* The reply goes from here, while the run still holds the inline outputs. */

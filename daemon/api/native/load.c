@@ -1,6 +1,7 @@
 /* LOAD with a file or an identity, and FILES. */
 #include "daemon/api/native/handlers.h"
 #include "daemon/api/native/sessions.h"
+#include "daemon/models/eviction.h"
 #include "daemon/models/text_model.h"
 #include "daemon/models/upload.h"
 #include "daemon/models/warning.h"
@@ -133,6 +134,15 @@ static void built(struct upload *upload)
     finish_take(load, failure);
 }
 
+static void built_anew(struct upload *upload)
+{
+    struct load *load = CONTAINER_OF(upload, struct load, upload);
+
+    if (!upload->failure && load->entry->owner)
+        upload->failure = model_entry_check_room(load->entry, upload->served);
+    built(upload);
+}
+
 static void joined_take(struct model_wait *wait, struct served_model *served, status *failure)
 {
     struct load *load = CONTAINER_OF(wait, struct load, wait);
@@ -170,7 +180,7 @@ static void build_session(struct load *load)
     load->entry = load->session->entry;
     model_entry_begin_load(load->entry);
     if (!twin) {
-        upload_build(upload, built);
+        upload_build(upload, built_anew);
         return;
     }
     upload->failure =
@@ -283,7 +293,7 @@ static status *go_on_after_reading(struct load *load)
             "the model's content has changed since it was first opened");
     if (!load->entry)
         return seek_session(load);
-    upload_build(upload, built);
+    upload_build(upload, built_anew);
     return NULL;
 }
 
@@ -335,7 +345,7 @@ static status *begin_named(struct load *load, const struct native_message *messa
             "a model's name cannot start with \"" SESSION_NAME_PREFIX "\"");
     while (highest && highest->version != version)
         highest = highest->next_version;
-    TRY(registry_declare(registry, owner, message->name, version, &load->entry));
+    TRY(registry_declare(registry, owner ? peer->process : NULL, message->name, version, &load->entry));
     if (!highest)
         load->entry->origin = MODEL_FROM_CLIENT;
     model_entry_begin_load(load->entry);

@@ -38,7 +38,7 @@ status *session_open(struct native_client *client, const uint8_t *identity,
         return status_new(STATUS_NOT_FOUND, "this user has no session on that content with those options");
     TRY(process_charge(process, QUOTA_HANDLES, 1));
 
-    status *failure = registry_declare(registry, user, name.data, MODEL_VERSION_DEFAULT, &session->entry);
+    status *failure = registry_declare(registry, process, name.data, MODEL_VERSION_DEFAULT, &session->entry);
     if (failure) {
         process_release(process, QUOTA_HANDLES, 1);
         return failure;

@@ -2,7 +2,8 @@
 
 #include "daemon/api/native/handlers.h"
 
-status *tensors_send(struct native_client *client, uint64_t id, struct native_message *reply)
+status *tensors_send(struct native_client *client, uint64_t id, struct native_message *reply,
+                     const struct view *const *lent, size_t lent_count)
 {
     struct buffer *unsent[NATIVE_MAX_DESCRIPTORS];
     int fds[NATIVE_MAX_DESCRIPTORS];
@@ -20,7 +21,7 @@ status *tensors_send(struct native_client *client, uint64_t id, struct native_me
         fds[count++] = shared_buffer_descriptor(view->buffer);
     }
     reply->header = (struct native_header){ .type = NATIVE_REPLY, .descriptor_count = count, .id = id };
-    TRY(output_send(client, reply, count ? fds : NULL));
+    TRY(output_send_lent(client, reply, count ? fds : NULL, lent, lent_count));
     for (size_t i = 0; i < count; i++)
         shared_buffer_mark_sent(unsent[i]);
     return NULL;
@@ -40,7 +41,7 @@ static status *reply_with_handle(struct native_client *client, uint64_t id, cons
 
     TRY(handles_add(&client->handles, view, &tensor));
 
-    status *failure = tensors_send(client, id, &reply);
+    status *failure = tensors_send(client, id, &reply, NULL, 0);
     if (failure)
         tensors_take_back(client, &reply.tensors);
     return failure;

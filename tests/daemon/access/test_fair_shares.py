@@ -14,6 +14,7 @@ from support.errors import failure
 from support.observe import config_flags, refused, wait_for_stat
 from support.raw_client import RawClient, infer_frame
 from support.silent_file import silent_file
+from support.text_models import parse
 from support.users import ALICE, BOB, MEMBERS, connect
 from support.workloads import adder, expander, filler, tables
 
@@ -76,6 +77,66 @@ def test_a_process_leaves_its_users_other_processes_a_share(start_daemon, tmp_pa
 
     with other_process(take_quota), daemon.client() as client:
         client.tensor(1)
+
+
+def test_a_process_leaves_its_users_other_processes_a_share_of_the_models(start_daemon, tmp_path):
+    daemon = start_daemon(*config_flags(tmp_path, user_defaults={"models": 8}))
+
+    def open_session(amount):
+        return inferd.InferenceSession(adder(amount), socket=daemon.socket)
+
+    def take_quota():
+        held = take_all(lambda _, count: open_session(count))
+        assert len(held) == 7
+        return held
+
+    with other_process(take_quota):
+        last = open_session(100)
+        with refused("too_large", "8 models"):
+            open_session(101)
+        assert last.run(None, {"x": np.ones(1, np.float32)})[0] == 101
+
+
+@pytest.mark.parametrize("last_frame", [wire.RELEASE, wire.READY], ids=["release", "ready"])
+def test_an_unread_answer_to_a_release_is_no_stall(start_daemon, last_frame):
+    daemon = start_daemon("--memory-limit", "64M")
+    with daemon.client() as client, RawClient(daemon.socket) as idle:
+        client.load("filler", filler())
+        assert idle.infer("filler", {"x": np.array([4 * MIB])}).code == "ok"
+        idle.send(last_frame)
+        client.load("tables", tables(16))
+        with suppress(inferd.Error):
+            client.load("more", tables(30, 100))
+        assert ("stalled" in daemon.log()) == (last_frame == wire.READY)
+        if last_frame == wire.RELEASE:
+            assert idle.receive().code == idle.call(wire.READY).code == "ok"
+
+
+def test_replies_past_the_shared_quota_travel_inline_without_a_copy(start_daemon, tmp_path):
+    daemon = start_daemon(*config_flags(tmp_path, user_defaults={"shared_bytes": 4096}))
+    model = parse("""g (float[1] n) => (float[?] a, float[1] b, float[?] c) <float zero = {0}, float one = {1}> {
+        end = Squeeze(n)
+        a = Range(zero, end, one)
+        b = Neg(n)
+        c = Neg(a)
+    }""")
+    count = MIB + 3
+    with daemon.client() as client, RawClient(daemon.socket) as slow:
+        client.load("m", model.SerializeToString())
+        slow.submit("m", {"n": np.array([count], np.float32)})
+        wait_for_stat(daemon, client, "requests", "completed", 1)
+        memory = client.stats()["memory"]
+        assert memory["messages_bytes"] < MIB
+        assert memory["tensors_bytes"] > 8 * MIB
+        results = client.infer("m", {"n": np.array([count - 1], np.float32)})
+        np.testing.assert_array_equal(results["a"], np.arange(count - 1))
+        np.testing.assert_array_equal(results["c"], -np.arange(count - 1))
+        assert results["b"] == 1 - count
+        np.testing.assert_array_equal(slow.receive().array(), np.arange(count))
+        slow.submit("m", {"n": np.array([count], np.float32)})
+        wait_for_stat(daemon, client, "requests", "completed", 3)
+        slow.close()
+        wait_for_stat(daemon, client, "memory", "tensors_bytes", 0)
 
 
 def greeted(client):

@@ -61,9 +61,18 @@ def test_they_give_way_to_a_run_a_tensor_and_a_session(daemon, client):
     use(client, "012")
     client.tensor(12 * MIB, "uint8").release()
     use(client, "012")
-    assert inferd.InferenceSession(tables(20, 7), socket=daemon.socket).run(None, X)[0] == sum_of_tables(
-        20, 7
+    assert inferd.InferenceSession(tables(18, 7), socket=daemon.socket).run(None, X)[0] == sum_of_tables(
+        18, 7
     )
+
+
+def test_private_models_leave_room_for_one_of_them(daemon, client):
+    first = inferd.InferenceSession(tables(14, 2000), socket=daemon.socket)
+    with refused("too_large", "load on demand", "--memory-limit"):
+        inferd.InferenceSession(tables(8, 3000), socket=daemon.socket)
+    use(client, "01")
+    twin = inferd.InferenceSession(tables(14, 2000), socket=daemon.socket)
+    assert first.run(None, X)[0] == twin.run(None, X)[0] == sum_of_tables(14, 2000)
 
 
 def test_they_give_way_to_a_run_that_learns_its_needs_as_it_goes(client):
