@@ -11,8 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from support.daemon_process import ROOT
+from support.decoders import Decoder
+from support.draw import Draw
+from support.encoders import Encoder
 from support.hub_models import write_trio
 from support.text_models import parse
 from support.trees import ml_graph
@@ -66,6 +70,29 @@ def write_forest(folder):
     onnx.save(renamed(stump.typed_model(), {"x0": "X"}), folder / "forest.onnx")
 
 
+def write_encoder(folder):
+    encoder = Encoder(Draw([0]), np.ones((2, 4), np.int64))
+    encoder.graph.input(np.zeros((2, 4), np.int64))
+    names = {"x0": "input_ids", "x1": "attention_mask", "x2": "token_type_ids"}
+    model = renamed(encoder.graph.output(encoder.states).typed_model(), names)
+    (folder / "models/embedder/onnx").mkdir(parents=True)
+    onnx.save(model, folder / "models/embedder/onnx/model.onnx")
+
+
+def write_decoder(folder):
+    """Its caches have SmolLM2's shape, and its last states serve as logits."""
+    decoder = Decoder(layers=1, heads=3, key_heads=3, size=64, vocabulary=192)
+    names = {f"past.{cache}": f"past_key_values.{cache}" for cache in decoder.caches}
+    model = renamed(
+        onnx.load_from_string(decoder.model), {"ids": "input_ids", "mask": "attention_mask", **names}
+    )
+    (folder / "smollm2").mkdir()
+    onnx.save(model, folder / "smollm2/model.onnx")
+    tokenizer = Tokenizer(models.WordLevel({f"w{number}": number for number in range(192)}, "w0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "smollm2/tokenizer.json"))
+
+
 def renamed(model, inputs):
     for port in model.graph.input:
         port.name = inputs.get(port.name, port.name)
@@ -85,6 +112,9 @@ PAGES = {
     "classical-models": (write_forest, r"\[0\] \[\[1\. 0\. 0\.\]\]"),
     "text": (write_hub_folders, r"swaps\.md: Swaps"),
     "tokenizers": (write_hub_folders, r'"special":\s*true'),
+    "int8": (write_hub_folders, r"int8 against f32"),
+    "padding": (write_encoder, r"True False"),
+    "decoders": (write_decoder, r"^(w\d+\s){25}$"),
 }
 
 

@@ -7,7 +7,7 @@ VOCABULARY = 50
 
 
 class Decoder:
-    def __init__(self, layers=2, heads=4, key_heads=2, size=16, window=-1, order=1):
+    def __init__(self, layers=2, heads=4, key_heads=2, size=16, window=-1, order=1, vocabulary=VOCABULARY):
         self.shape = key_heads, size
         self.caches = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
         rng, width = np.random.default_rng(0), heads * size
@@ -15,7 +15,7 @@ class Decoder:
         constants = {
             "one": np.array(1),
             "ones": np.array([1]),
-            "table": np.float32(rng.standard_normal([VOCABULARY, width])),
+            "table": np.float32(rng.standard_normal([vocabulary, width])),
             "cos": np.float32(np.cos(angles)),
             "sin": np.float32(np.sin(angles)),
         }
