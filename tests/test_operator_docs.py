@@ -10,10 +10,16 @@ import pytest
 
 from support.daemon_process import BUILD, PATIENCE_S, ROOT, free_port
 
-# For each page: how many of its first shell examples run, in one shell, and patterns that they must print.
-EXAMPLES = {
-    "architecture": (1, [r"probabilities +float32 +\[1, 10\]", "FusedConv"]),
-    "metrics": (1, [r'inferd_requests_total\{model="digits",version="1"\} 1\n']),
+# For each page, patterns that its first shell example must print.
+EXPECTED = {
+    "architecture": [r"probabilities +float32 +\[1, 10\]", "FusedConv"],
+    "configuration": [r"(?m)^ready$"],
+    "convolutions": [r"FusedConv.* own +direct", r"FusedConv.* onednn "],
+    "limits": [r"limit_bytes 1\.0 GiB", "budget 2, source --threads"],
+    "metrics": [r'inferd_requests_total\{model="digits",version="1"\} 1\n'],
+    "repository": [r"digits +2 +ready"],
+    "scheduling": [r"(probabilities .*\n){2}threads .*\nscheduler "],
+    "security": [r"401\n", r'"name": ?"digits"'],
 }
 
 
@@ -33,19 +39,29 @@ def shell(tmp_path):
         with tempfile.TemporaryDirectory(prefix="inferd-") as folder:
             env = {**os.environ, "INFERD_SOCKET": f"{folder}/s", "PATH": f"{BUILD}:{os.environ['PATH']}"}
             command = ["bash", "-ec", f"trap 'jobs -p | xargs -r kill; wait' EXIT\n{script}"]
-            output = subprocess.check_output(
+            return subprocess.check_output(
                 ["timeout", str(PATIENCE_S), *command], cwd=tmp_path, env=env, text=True
             )
-        return output
 
     return run
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_the_opening_example_works(shell, name):
-    count, patterns = EXAMPLES[name]
-    output = shell("".join(examples(name, "sh")[:count]))
-    assert [pattern for pattern in patterns if not re.search(pattern, output)] == [], output
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_opening_example_works(shell, tmp_path, name):
+    for config in examples(name, "jsonc"):
+        (tmp_path / "config.json").write_text(config)
+    # A reader can look again, but a busy machine must not fail the test.
+    script = examples(name, "sh")[0].replace(
+        "sleep 1", "until inferctl list | grep -q 'digits  *2  *ready'; do sleep 0.02; done"
+    )
+    output = shell(script)
+    assert [pattern for pattern in EXPECTED[name] if not re.search(pattern, output)] == [], output
+
+
+def test_the_limit_for_a_noisy_user_is_a_valid_config(shell, tmp_path):
+    config = examples("on-call", "json")[0].replace('"search"', f'"{os.getuid()}"')
+    (tmp_path / "config.json").write_text(config)
+    shell("inferd --config config.json --check-config")
 
 
 def test_the_protocols_example_lists_the_models(start_daemon):
