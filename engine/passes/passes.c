@@ -58,6 +58,9 @@ static const struct pass passes[] = {
     PASS(tabulate_bytes),
     FOLD_CONSTANTS(.dequantizes = true),
     PASS(fuse_elementwise),
+
+    /* What only the planner would compute. */
+    PASS(fold_reshape_targets),
 };
 /* clang-format on */
 

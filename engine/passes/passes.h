@@ -15,6 +15,7 @@ status *passes_check_cancel(const atomic_bool *cancel);
 
 status *pass_drop_identity(struct graph *graph, const struct op_env *env);
 status *pass_merge_twins(struct graph *graph, const struct op_env *env);
+status *pass_fold_reshape_targets(struct graph *graph, const struct op_env *env);
 
 /* ---- Fusions ---- */
 

@@ -50,6 +50,37 @@ def test_folding_stops_when_the_model_has_grown_enough(dump):
     assert kinds(dump(graph.typed_model()))["ConstantOfShape"] == 40 - 256 // 12
 
 
+@pytest.mark.parametrize(
+    ("reshape", "items", "folds"),
+    [
+        ("Reshape", "first, second, rest", True),
+        ("Reshape", "first, second_as_list, rest", True),
+        ("Reshape", "first, any", True),
+        ("Reshape", "second, first, rest", False),
+        ("Reshape", "rest, first, second", False),
+        ("Reshape", "first_of_other, any", False),
+        ("Reshape", "first_of_tail, any", False),
+        ("Reshape<allowzero = 1>", "first, second, rest", False),
+    ],
+)
+def test_a_target_that_copies_dimensions_in_place_becomes_a_constant(client, dump, reshape, items, folds):
+    model = parse(f"""
+        g (float[a,b,6] x, float[c] other) => (float[] y)
+            <int64 zero = {{0}}, int64 one = {{1}}, int64[1] zeros = {{0}}, int64[1] ones = {{1}},
+             int64[2] rest = {{2, 3}}, int64[1] any = {{-1}}> {{
+            s = Shape(x)  d0 = Gather(s, zero)  d1 = Gather(s, one)
+            first = Unsqueeze(d0, zeros)  second = Unsqueeze(d1, zeros)  second_as_list = Gather(s, ones)
+            of_other = Shape(other)  first_of_other = Gather(of_other, zeros)
+            tail = Shape<start = 1>(x)  first_of_tail = Gather(tail, zeros)
+            target = Concat<axis = 0>({items})
+            y = {reshape}(x, target)
+        }}""")
+    for shape in [(4, 5, 6), (1, 2, 6)]:
+        x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+        check_model(client, model, {"x": x, "other": np.zeros(3, np.float32)})
+    assert (kinds(dump(model)) == {"Reshape": 1}) == folds
+
+
 def test_a_constant_node_that_fails_harms_only_the_branch_that_it_is_in(client):
     model = parse("""
         g (bool c, float[2,3] x) => (float[] y) <float[2] w = {1, 2}, int64 far = {9}> {
