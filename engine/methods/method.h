@@ -1,8 +1,8 @@
 /* A method: one way to run a matrix product or a convolution, and a row in the table of table.c.
  *
  *     once a layer    accepts, then pack    (the size of the input is not known)
- *     once a plan     plan                  (it takes oneDNN's primitives from the code cache, and holds
- * them) once a run      run, over ranges of units
+ *     once a plan     plan                  (it holds oneDNN's primitives, from the code cache)
+ *     once a run      run, over ranges of units
  *
  * No method packs weights for a size of input, and oneDNN's run on tiles of a few fixed sizes, so a new size
  * costs little more than a plan. The result never depends on how the units are split. */

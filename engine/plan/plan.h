@@ -1,5 +1,5 @@
 /* One segment of a program, for one set of shapes: a flat list of steps, and where each tensor lies.
- * Shape arithmetic and views leave no step. A plan is immutable and shared; it holds no primitive and
+ * Shape arithmetic and views leave no step. A plan is immutable and shared; it holds its primitives and
  * depends on no thread count. A segment ends where a node needs the content of a value that only the run
  * will know. */
 #pragma once
@@ -41,7 +41,7 @@ struct operand {
 struct step {
     const struct op *op;
     size_t position;
-    struct op_call call;      /* Its tensors lack their data. */
+    struct op_call call;      /* Its tensors lack their data, and other steps may share them. */
     struct operand *operands; /* The inputs, then the outputs. */
     struct storage *temporary;
     uint32_t in_place_inputs;

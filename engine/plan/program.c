@@ -19,6 +19,9 @@ static status *append(struct program *program, const struct node *node)
     struct instruction *instruction = &program->instructions[program->count++];
 
     instruction->node = node;
+    instruction->first_line = program->prefetch.count;
+    if (!node->is_part)
+        TRY(prefetch_list_add(&program->prefetch, node));
     program->max_operands = MAX(program->max_operands, node->input_count + node->output_count);
     if (node->subgraph_count)
         TRY_ALLOC(instruction->subprograms =
@@ -134,6 +137,7 @@ void program_free(struct program *program)
         for (size_t index = 0; instruction->subprograms && index < instruction->node->subgraph_count; index++)
             program_free(instruction->subprograms[index]);
     }
+    prefetch_list_fini(&program->prefetch);
     arena_fini(&program->arena);
     free(program);
 }

@@ -4,13 +4,15 @@
 
 #include "engine/ir/assemble.h"
 #include "engine/ir/op.h"
+#include "engine/plan/prefetch.h"
 
 struct plan_cache;
 
 struct instruction {
     const struct node *node;
-    size_t end;       /* The position after its parts. */
-    size_t next_eval; /* The position of the next eval operator, or the count. No segment gets past it. */
+    size_t end;        /* The position after its parts. */
+    size_t next_eval;  /* The position of the next eval operator, or the count. No segment gets past it. */
+    size_t first_line; /* In the program's prefetch list. */
     struct program **subprograms;
 };
 
@@ -30,6 +32,7 @@ struct program {
     size_t count;
     struct value_facts *facts; /* By the value's index. */
     size_t max_operands;       /* The inputs and outputs of the node that has most. */
+    struct prefetch_list prefetch;
 
     struct plan_cache *cache;
     struct list plans; /* Guarded by the cache's lock. */

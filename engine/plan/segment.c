@@ -110,11 +110,13 @@ static status *plan_nodes(struct segment *segment)
     const struct program *program = segment->program;
     size_t *position = &segment->planner.position;
     size_t limit = segment->planner.plan->key.limit ?: program->count;
+    size_t prefetched = 0;
 
     while (*position < limit && !program->instructions[*position].node->op->eval) {
         const struct instruction *instruction = &program->instructions[*position];
         enum verdict verdict = NEEDS_RUN;
 
+        prefetch_ahead(&program->prefetch, instruction->first_line, &prefetched);
         TRY(ARRAY_RESERVE(segment->operands, segment->operand_capacity,
                           instruction->node->input_count + instruction->node->output_count + 1));
         TRY(node_context(plan_node(segment, instruction->node, &verdict), instruction->node));

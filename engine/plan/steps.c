@@ -2,9 +2,16 @@
 #include "engine/ir/work.h"
 #include "engine/plan/planner.h"
 
+#include <string.h>
+
 /* Shape arithmetic is always computed while planning, or it would cut the plan into segments. */
 enum {
     ALWAYS_KNOWN_BYTES = 256
+};
+
+/* More than the steps of one layer of a transformer. */
+enum {
+    SHARING_REACH = 32
 };
 
 /* A unit cannot be interrupted, so a longer one would hold up other clients. Memory bounds the work on an
@@ -109,6 +116,41 @@ static status *compute_now(const struct op *op, struct lowering *lowering)
     return NULL;
 }
 
+static bool are_alike(const struct tensor *a, const struct tensor *b, size_t count)
+{
+    for (; count > 0; count--, a++, b++) {
+        if (a->dtype != b->dtype || a->is_bf16 != b->is_bf16 || !shape_equal(&a->shape, &b->shape) ||
+            memcmp(a->strides, b->strides, (size_t)a->shape.rank * sizeof *a->strides) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* The call's inputs and then its outputs, without their data. They would be half of a plan, whose fresh pages
+ * are a third of its cost, so layers that repeat share them. NULL without memory. */
+static struct tensor *step_tensors(struct plan *plan, const struct op *op, const struct op_call *call)
+{
+    for (size_t back = 1; back <= MIN(plan->step_count, SHARING_REACH); back++) {
+        const struct step *step = plan->steps[plan->step_count - back];
+
+        if (step->op == op && step->call.input_count == call->input_count &&
+            step->call.output_count == call->output_count &&
+            are_alike(step->call.outputs, call->outputs, call->output_count) &&
+            are_alike(step->call.inputs, call->inputs, call->input_count))
+            return step->call.inputs;
+    }
+
+    size_t count = call->input_count + call->output_count;
+    struct tensor *tensors = ARENA_NEW(&plan->arena, struct tensor, count);
+
+    for (size_t index = 0; tensors && index < count; index++) {
+        tensors[index] =
+            index < call->input_count ? call->inputs[index] : call->outputs[index - call->input_count];
+        tensors[index].data = NULL;
+    }
+    return tensors;
+}
+
 static status *append_step(struct planner *planner, const struct op *op, const struct lowering *lowering)
 {
     const struct op_call *call = &lowering->call;
@@ -116,7 +158,7 @@ static status *append_step(struct planner *planner, const struct op *op, const s
     struct plan *plan = planner->plan;
     struct step *step = ARENA_NEW(&plan->arena, struct step, 1);
     struct operand *operands = ARENA_NEW(&plan->arena, struct operand, operand_count);
-    struct tensor *tensors = ARENA_NEW(&plan->arena, struct tensor, operand_count);
+    struct tensor *tensors = step_tensors(plan, op, call);
 
     TRY_ALLOC(step && operands && tensors);
     TRY(ARRAY_RESERVE(plan->steps, plan->step_capacity, plan->step_count + 1));
@@ -134,8 +176,6 @@ static status *append_step(struct planner *planner, const struct op *op, const s
         const struct slot *slot =
             is_input ? lowering->inputs[index] : lowering->outputs[index - call->input_count];
 
-        tensors[index] = is_input ? call->inputs[index] : call->outputs[index - call->input_count];
-        tensors[index].data = NULL;
         if (!slot || (is_input && !reads_input(op, lowering, index)))
             continue;
         operands[index] = slot->at;
