@@ -13,7 +13,7 @@ from support.daemon_process import BUILD, PATIENCE_S, ROOT, free_port
 # For each page, patterns that its first shell example must print.
 EXPECTED = {
     "architecture": [r"probabilities +float32 +\[1, 10\]", "FusedConv"],
-    "configuration": [r"(?m)^ready$"],
+    "configuration": [r"digits +1 +ready"],
     "convolutions": [r"FusedConv.* own +direct", r"FusedConv.* onednn "],
     "limits": [r"limit_bytes 1\.0 GiB", "budget 2, source --threads"],
     "metrics": [r'inferd_requests_total\{model="digits",version="1"\} 1\n'],
@@ -33,8 +33,10 @@ def shell(tmp_path):
     """Runs a script beside a link to the demo, on a socket and a port of its own, and stops its daemon."""
     (tmp_path / "demo").symlink_to(ROOT / "demo")
 
-    def run(script):
-        script = script.replace("127.0.0.1:8000", f"127.0.0.1:{free_port()}")
+    def run(script, config="{}"):
+        address = f"127.0.0.1:{free_port()}"
+        script, config = (text.replace("127.0.0.1:8000", address) for text in (script, config))
+        (tmp_path / "config.json").write_text(config)
         # Not tmp_path, which can be longer than a socket address allows.
         with tempfile.TemporaryDirectory(prefix="inferd-") as folder:
             env = {**os.environ, "INFERD_SOCKET": f"{folder}/s", "PATH": f"{BUILD}:{os.environ['PATH']}"}
@@ -47,21 +49,18 @@ def shell(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_the_opening_example_works(shell, tmp_path, name):
-    for config in examples(name, "jsonc"):
-        (tmp_path / "config.json").write_text(config)
+def test_the_opening_example_works(shell, name):
     # A reader can look again, but a busy machine must not fail the test.
     script = examples(name, "sh")[0].replace(
         "sleep 1", "until inferctl list | grep -q 'digits  *2  *ready'; do sleep 0.02; done"
     )
-    output = shell(script)
+    output = shell(script, *examples(name, "jsonc"))
     assert [pattern for pattern in EXPECTED[name] if not re.search(pattern, output)] == [], output
 
 
-def test_the_limit_for_a_noisy_user_is_a_valid_config(shell, tmp_path):
+def test_the_limit_for_a_noisy_user_is_a_valid_config(shell):
     config = examples("on-call", "json")[0].replace('"search"', f'"{os.getuid()}"')
-    (tmp_path / "config.json").write_text(config)
-    shell("inferd --config config.json --check-config")
+    shell("inferd --config config.json --check-config", config)
 
 
 def test_the_protocols_example_lists_the_models(start_daemon):
