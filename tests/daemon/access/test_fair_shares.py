@@ -2,6 +2,8 @@
 
 import os
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
@@ -110,6 +112,25 @@ def test_an_unread_answer_to_a_release_is_no_stall(start_daemon, last_frame):
         assert ("stalled" in daemon.log()) == (last_frame == wire.READY)
         if last_frame == wire.RELEASE:
             assert idle.receive().code == idle.call(wire.READY).code == "ok"
+
+
+def test_a_client_that_reads_slowly_has_not_stalled(start_daemon):
+    daemon, count = start_daemon("--memory-limit", "128M", http=True), 3 * MIB
+    with daemon.client() as client, web.Wire(daemon) as slow, ThreadPoolExecutor() as pool:
+        client.load("filler", filler())
+        client.load("tables", tables(72))
+        slow.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+        request = web.binary_request({"x": np.array([count])}, parameters={"binary_data_output": True})
+        slow.send(web.message("/v2/models/filler/infer", *request))
+        assert slow.socket.recv(12) == b"HTTP/1.1 200"
+        received = 0
+        load = pool.submit(failure, client.load, "more", tables(36, 100))
+        while not load.done():
+            received += len(slow.socket.recv(2**14))
+            time.sleep(0.04)
+        assert load.result().code == "overloaded"
+        assert len(slow.stream.read(4 * count - received)) == 4 * count - received
+    assert "stalled" not in daemon.log()
 
 
 def test_replies_past_the_shared_quota_travel_inline_without_a_copy(start_daemon, tmp_path):
