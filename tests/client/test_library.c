@@ -139,7 +139,7 @@ static void a_mistake_is_named_and_the_connection_lives_on(void **state)
     check_and_free(result);
     request = request_for("negate", 0, -1);
     assert_error(inferd_infer(client, &request, &result), INFERD_INVALID_ARGUMENT, "input \"x\"");
-    assert_error(inferd_load(client, "m", folder, NULL), INFERD_INVALID_ARGUMENT, "model \"m\"");
+    assert_error(inferd_load(client, "m", "/dev/null", NULL), INFERD_INVALID_ARGUMENT, "model \"m\"");
     assert_error(inferd_connect(model_path, &other), INFERD_UNAVAILABLE, "Start it with");
     negate(SMALL);
 }
