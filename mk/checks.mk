@@ -13,12 +13,16 @@ WIDE_TESTS := $(if $(WIDE),$(call in_variant,wide,$(call containing,tests/engine
 VARIANT_TESTS := $(ASAN_TESTS) $(TSAN_TESTS) $(WIDE_TESTS)
 RUN_TESTS := $(PYTHON) scripts/run_tests.py
 
-.PHONY: test test-sanitized test-valgrind test-models test-deploy fuzz soak coverage lint lint-settings
+.PHONY: test test-variants test-sanitized test-valgrind test-models test-deploy fuzz soak coverage lint lint-settings
 
-test: deps-test all ## Run every test that needs no model download
+test: deps-test all ## Run the C and Python tests that need no model download
 	@$(MAKE) c-tests installed-parts
+	@$(RUN_TESTS) --programs $(C_TESTS) --pytest build
+
+test-variants: deps-test all ## Run tests again under sanitizers, and on the other instruction sets and back ends
+	@$(MAKE) c-tests
 	@$(MAKE) $(VARIANT_TESTS) $(FUZZ_PROGRAMS) $(WIDE:%=%/inferd) $(WIDE:%=%/inferctl)
-	@$(RUN_TESTS) --programs $(VARIANT_TESTS) $(C_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest build $(WIDE:%=--pytest-kernels %)
+	@$(RUN_TESTS) --programs $(VARIANT_TESTS) --fuzzers $(FUZZ_PROGRAMS) --pytest-variants $(WIDE:%=--pytest-kernels %)
 
 test-sanitized: deps-test ## Run the Python tests against a daemon under ASan and UBSan
 	@$(MAKE) VARIANT=asan all test-drivers

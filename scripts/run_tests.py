@@ -143,15 +143,17 @@ def pytest_job(name: str, build: str, *selection: str, **env: str) -> Job:
     return Job(name, command, count_pytest, {"INFERD_BUILD": build, "OPENBLAS_NUM_THREADS": "1", **env}, 1800)
 
 
-def pytest_jobs(build: str | None, kernels_build: str | None) -> Iterator[Job]:
+def pytest_jobs(build: str | None, with_variants: bool, kernels_build: str | None) -> Iterator[Job]:
     files = [str(path) for path in sorted(Path("tests/engine").rglob("test_*.py"))]
     if build:
         yield pytest_job("pytest", build)
-    if build == "build":
+    if with_variants:
         for name, cap in islice(narrower_instruction_sets().items(), 1):
-            yield pytest_job(f"pytest ({name})", build, "-m", "engine", ONEDNN_MAX_CPU_ISA=cap)
+            yield pytest_job(f"pytest ({name})", "build", "-m", "engine", ONEDNN_MAX_CPU_ISA=cap)
         for backend, tests in BACKEND_TESTS.items():
-            yield pytest_job(f"pytest ({backend})", build, *filter(tests.search, files), TEST_KERNELS=backend)
+            yield pytest_job(
+                f"pytest ({backend})", "build", *filter(tests.search, files), TEST_KERNELS=backend
+            )
     if kernels_build:
         yield pytest_job(f"pytest ({kernels_build})", kernels_build, *filter(KERNEL_TESTS.search, files))
 
@@ -177,6 +179,9 @@ def main() -> int:
     parser.add_argument(
         "--pytest-kernels", metavar="BUILD", help="likewise, but only those of the heavy kernels"
     )
+    parser.add_argument(
+        "--pytest-variants", action="store_true", help="run the engine's tests on the other kernels of build/"
+    )
     arguments = parser.parse_args()
 
     if absent := [
@@ -190,7 +195,9 @@ def main() -> int:
         jobs[-1].timeout_s = 1800
     with ThreadPoolExecutor(CORES) as pool:
         tallies = list(pool.map(Job.run, jobs))
-    tallies += map(Job.run, pytest_jobs(arguments.pytest, arguments.pytest_kernels))
+    tallies += map(
+        Job.run, pytest_jobs(arguments.pytest, arguments.pytest_variants, arguments.pytest_kernels)
+    )
 
     passed, failed = sum(tally.passed for tally in tallies), sum(tally.failed for tally in tallies)
     print(f"{passed} passed, {failed} failed")
