@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#define CANNOT_CREATE "cannot create it (--socket chooses another path)"
+#define CANNOT_CREATE "cannot create it (--socket or INFERD_SOCKET chooses another path)"
 
 enum {
     DEFAULT_MODE = 0660,
@@ -38,17 +38,21 @@ static status *choose_path(const struct config *config, struct sockaddr_un *addr
     return NULL;
 }
 
+static status *create_folder(struct sockaddr_un address)
+{
+    mode_t previous = umask(0);
+    int result = mkdir(dirname(address.sun_path), 0755);
+
+    umask(previous);
+    return result == 0 || errno == EEXIST ? NULL : status_from_errno(errno, CANNOT_CREATE);
+}
+
 /* Keeps two daemons that start together from each taking the other's socket for stale. Anyone can lock a
  * shared folder, so this does not insist. Returns the descriptor that holds the lock, or -1. */
-static int create_and_lock_folder(struct sockaddr_un address)
+static int lock_folder(struct sockaddr_un address)
 {
-    const char *folder = dirname(address.sun_path);
-    mode_t previous = umask(0);
+    int fd = open(dirname(address.sun_path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    mkdir(folder, 0755);
-    umask(previous);
-
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int tries = 0; fd >= 0 && tries < LOCK_TRIES && flock(fd, LOCK_EX | LOCK_NB) != 0; tries++)
         usleep(LOCK_PAUSE_US);
     return fd;
@@ -83,7 +87,9 @@ static int bind_with_mode(int fd, const struct sockaddr_un *address, mode_t mode
 
 static status *create(struct socket_file *file, int fd, mode_t mode, gid_t group)
 {
-    SCOPED(close) int lock = create_and_lock_folder(file->address);
+    TRY(create_folder(file->address));
+
+    SCOPED(close) int lock = lock_folder(file->address);
     const char *path = file->address.sun_path;
     struct stat created;
 

@@ -99,6 +99,14 @@ def test_start_up_failures_name_their_cause_and_leave_no_socket(start_daemon, fo
     assert (folder / "file").read_text() == "precious"
 
 
+def test_a_socket_folder_that_may_not_be_made_is_not_reported_as_missing(start_daemon, folder):
+    folder.chmod(0o555)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    status, log = failure_to_start(start_daemon, socket=folder / "run/inferd.sock", prefix=unprivileged)
+    assert status == 1
+    assert "INFERD_SOCKET chooses another path): Permission denied" in log
+
+
 def test_readiness_follows_the_models_and_a_reload_is_announced(start_daemon, folder, manager):
     (folder / "good.onnx").write_bytes(adder())
     (folder / "bad.onnx").write_bytes(b"damaged")
