@@ -147,6 +147,7 @@ def test_a_daemon_that_dies_is_started_again_under_open_sessions(start):
     process = start(TELL + 'exec "$PYTHON" -c "$WORKER"', "--strict")
     path = line(process)
     assert line(process) == "7"
+    Path(path).with_name("inferd.log").unlink()  # As a cleaner of /tmp does.
     os.kill(listener(path), signal.SIGKILL)
     output, errors = process.communicate("\n")
     assert output == "7\n"

@@ -127,8 +127,10 @@ class _Daemon:
         if status is None:
             return None
         cause = f"it exited with status {status}" if status >= 0 else f"it got signal {-status}"
-        with open(self._log, errors="replace") as log:
-            return "\n  ".join([cause, *log.read().splitlines()[-_LOG_LINES:]])
+        # Cleaners of /tmp remove a log that has been quiet for days.
+        with contextlib.suppress(FileNotFoundError), open(self._log, errors="replace") as log:
+            cause = "\n  ".join([cause, *log.read().splitlines()[-_LOG_LINES:]])
+        return cause
 
 
 def _serve_while_alive(pid: str, daemon: _Daemon) -> None:
