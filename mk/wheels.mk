@@ -4,8 +4,9 @@
 wheel: client-wheel server-wheel ## Build the wheels of the Python client and of the server in build/
 	@ls build/*-$(VERSION)-*.whl
 
+# Each target removes the wheels of other versions, which the documented `build/inferd-*.whl` would match too.
 client-wheel: deps-test
-	@rm -rf build/wheel && mkdir -p build && cp -r client/python build/wheel
+	@rm -rf build/wheel build/inferd-*.whl && mkdir -p build && cp -r client/python build/wheel
 	@$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build ./build/wheel
 
 # The system adds cJSON, llhttp and libsystemd's header to conda-forge's packages. Those libraries get links in
@@ -15,7 +16,7 @@ WHEEL_PROGRAMS := $(WHEEL_OUT)/install/inferd $(WHEEL_OUT)/install/inferctl
 SYSTEM_LIBDIR = /usr/lib/$(shell $(CC) -print-multiarch)
 
 server-wheel: deps-wheel all
-	@mkdir -p $(WHEEL_OUT)/lib
+	@rm -f build/inferd_server-*.whl && mkdir -p $(WHEEL_OUT)/lib
 	@ln -sf -t $(WHEEL_OUT)/lib $(wildcard $(SYSTEM_LIBDIR)/libcjson.so* $(SYSTEM_LIBDIR)/libllhttp.so*)
 	@ln -sf $(WHEEL_TOOLS)/lib/libsystemd.so.0 $(WHEEL_OUT)/lib/libsystemd.so
 	@$(MAKE) VARIANT=manylinux $(WHEEL_PROGRAMS)
