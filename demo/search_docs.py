@@ -21,7 +21,7 @@ def passages(folder: Path) -> list[tuple[str, str]]:
         for block in re.split(r"\n\n|\n(?=\| )", page.read_text(encoding="utf-8")):
             if block.startswith("#"):
                 heading = block.lstrip("# ")
-            elif len(block.split()) > 10:
+            elif len(block.split()) > 10 and not block.startswith("```"):
                 found.append((f"{page.name}: {heading}", " ".join(block.split())))
     return found
 
