@@ -1,5 +1,6 @@
 #include "engine/dnnl/matmul.h"
 
+#include "base/arithmetic.h"
 #include "engine/core/cpu.h"
 #include "engine/dnnl/describe.h"
 
@@ -96,18 +97,21 @@ static status *describe_with(const struct matmul *matmul, const_dnnl_memory_desc
 }
 
 /* The blocked layouts of x86. oneDNN prefers blocks of 32 columns on AMX and of 64 elsewhere, but on AVX2
- * those of 32 measured a tenth faster. */
-static dnnl_format_tag_t blocked_layout(enum element element)
+ * those of 32 measured a tenth faster. Those of 48 take the place of 64 where they avoid a last block of one
+ * vector, which waits for its loads. */
+static dnnl_format_tag_t blocked_layout(enum element element, int64_t n)
 {
+    int64_t vectors = divide_up(n, 16);
+    bool by_48 = vectors % 4 == 1 && vectors % 3 != 1;
     bool by_32 = isa_in_use != ISA_AVX512 || (element != ELEMENT_F32 && cpu_has_amx());
 
     if (isa_in_use == ISA_PORTABLE || (element == ELEMENT_I8 && isa_in_use == ISA_AVX2 && !cpu_has_vnni()))
         return dnnl_format_tag_any;
     if (element == ELEMENT_F32)
-        return by_32 ? dnnl_BA16a32b : dnnl_BA16a64b;
+        return by_32 ? dnnl_BA16a32b : by_48 ? dnnl_BA16a48b : dnnl_BA16a64b;
     if (element == ELEMENT_BF16)
-        return by_32 ? dnnl_BA16a32b2a : dnnl_BA16a64b2a;
-    return by_32 ? dnnl_BA16a32b4a : dnnl_BA16a64b4a;
+        return by_32 ? dnnl_BA16a32b2a : by_48 ? dnnl_BA16a48b2a : dnnl_BA16a64b2a;
+    return by_32 ? dnnl_BA16a32b4a : by_48 ? dnnl_BA16a48b4a : dnnl_BA16a64b4a;
 }
 
 static dnnl_status_t describe_weights(const struct matmul *matmul, dnnl_memory_desc_t *out_layout)
@@ -116,7 +120,7 @@ static dnnl_status_t describe_weights(const struct matmul *matmul, dnnl_memory_d
 
     if (matmul->batch == 0)
         return dnnl_memory_desc_create_with_tag(out_layout, 2, (dnnl_dims_t){ matmul->k, matmul->n }, type,
-                                                blocked_layout(matmul->element));
+                                                blocked_layout(matmul->element, matmul->n));
 
     dnnl_format_tag_t wide = type == dnnl_bf16 ? dnnl_aCB16b64c2b : dnnl_aCB16b64c;
     return dnnl_memory_desc_create_with_tag(out_layout, 3,
@@ -152,7 +156,7 @@ static status *describe_product(const void *key, dnnl_engine_t engine, dnnl_prim
     SCOPED(dnnl_primitive_desc_destroy) dnnl_primitive_desc_t usual = NULL;
     SCOPED(dnnl_memory_desc_destroy) dnnl_memory_desc_t b = NULL;
 
-    if (matmul->batch == 0 && blocked_layout(matmul->element) == dnnl_format_tag_any)
+    if (matmul->batch == 0 && blocked_layout(matmul->element, matmul->n) == dnnl_format_tag_any)
         TRY(describe_usual(matmul, engine, attributes, &usual));
     else
         TRY_DNNL(describe_weights(matmul, &b));

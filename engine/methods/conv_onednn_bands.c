@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    BAND_BYTES = 80 << 10, /* Of output: ten microseconds, beside one for the call. */
+    BAND_BYTES = 160 << 10, /* Of output: twenty microseconds, beside two for the call. */
     MAX_ROW_ELEMENTS = 1 << 20,
 };
 

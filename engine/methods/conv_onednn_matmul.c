@@ -10,8 +10,9 @@ enum {
     /* A group with fewer outputs is not worth a call of its own. */
     MIN_GROUP_COLUMNS = 16,
     /* A call costs about a microsecond, so shallow layers take wider tiles, and then taller blocks. */
-    TILE_BYTES = 256 << 10,
-    COLUMN_QUANTUM = 32, /* Two vectors of AVX-512 still fill the multipliers. */
+    TILE_WEIGHTS = 64 << 10,
+    COLUMN_QUANTUM = 16,
+    NARROW_COLUMN_QUANTUM = 32, /* Two vectors of AVX-512 still fill the multipliers. */
     BLOCK_ROWS = 96,
     MAX_BLOCK_ROWS = 768,
     TALL_BLOCK_BYTES = 192 << 10, /* Of A and C. They stay in L2. */
@@ -37,10 +38,13 @@ struct detail {
 
 static int64_t tile_width(const struct filter *filter)
 {
-    int64_t column_bytes = filter_depth(filter) * element_bytes(filter->element);
-    int64_t count = divide_up(filter->columns, round_up(divide_up(TILE_BYTES, column_bytes), 64));
+    /* Bytes multiply four times as fast. */
+    int64_t weights = filter->element == ELEMENT_I8 ? 4 * TILE_WEIGHTS : TILE_WEIGHTS;
+    int64_t count = divide_up(filter->columns, round_up(divide_up(weights, filter_depth(filter)), 64));
+    int64_t width = divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1);
 
-    return round_up(divide_up(filter->columns, count > 1 ? round_up(count, 2) : 1), COLUMN_QUANTUM);
+    /* Threads get equal numbers of tiles, so the last should be as wide as the others. */
+    return round_up(width, width > 64 ? COLUMN_QUANTUM : NARROW_COLUMN_QUANTUM);
 }
 
 static bool accepts(struct filter *filter, const struct filter_weights *weights, const struct op_env *env)
@@ -107,13 +111,15 @@ static struct span block_rows(const struct method_plan *plan, int64_t block)
                           block == detail->row_blocks - 1 ? conv_pixels(plan) - first : detail->block_rows };
 }
 
-/* One of the heights, so that a block takes one call. */
-static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t row_bytes)
+/* One of the heights, so that a block takes one call. Each thread that meets a gathered block gathers all of
+ * it. Any other is sliced for free, and is twice as tall on CPUs with AVX-512, whose L2 is larger. */
+static int64_t choose_block_rows(int64_t pixels, int64_t depth, int64_t row_bytes, bool gathers)
 {
+    int64_t factor = !gathers && isa_in_use == ISA_AVX512 ? 2 : 1;
     int64_t rows = BLOCK_ROWS;
 
-    while (rows < MAX_BLOCK_ROWS && 2 * rows * row_bytes <= TALL_BLOCK_BYTES &&
-           2 * rows * MIN_TALL_BLOCKS <= pixels)
+    while (rows < MAX_BLOCK_ROWS && 2 * rows * row_bytes <= factor * TALL_BLOCK_BYTES &&
+           2 * rows * MIN_TALL_BLOCKS <= factor * pixels)
         rows *= 2;
     if (rows * depth <= MAX_BLOCK_ELEMENTS)
         return rows;
@@ -153,7 +159,7 @@ static status *plan_matmul(struct method_plan *plan, const struct op_env *env, s
 
     int64_t row_bytes =
         depth * element_bytes(filter->element) + tiles->width * element_bytes(tiles->matmul.c_element);
-    detail->block_rows = choose_block_rows(pixels, depth, row_bytes);
+    detail->block_rows = choose_block_rows(pixels, depth, row_bytes, detail->gathers);
     detail->row_blocks = MAX((pixels + detail->block_rows / 2) / detail->block_rows, 1);
 
     int64_t first_rows = block_rows(plan, 0).count;

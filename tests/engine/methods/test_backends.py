@@ -160,6 +160,21 @@ def test_onednn_multiplies_any_run_of_a_blocks_slices(start_daemon, shape):
         np.testing.assert_array_equal(each, results[0])
 
 
+@pytest.mark.parametrize(("channels", "columns"), [(24, 65), (24, 144), (700, 160), (700, 290), (24, 270)])
+def test_onednn_takes_tiles_of_any_width_in_each_type(daemon, client, channels, columns):
+    draw = Draw([11])
+    shape, weights = [1, channels, 15, 13], [columns, channels, 1, 1]
+    graph = single("Conv", draw.array(shape), constant(draw_weights(draw, weights)))
+    (expected,) = run_onnxruntime(graph)
+    assert heavy_step(daemon, graph, kernels="onednn")["backend"] == "onednn" or not has_avx2(daemon)
+    assert_close(run(client, graph, kernels="onednn")[0], expected, 1e-4, 1e-4)
+    np.testing.assert_allclose(run(client, graph, kernels="onednn", precision="bf16")[0], expected, atol=0.08)
+
+    x, w = draw.rng.integers(0, 256, shape, "uint8"), draw.rng.integers(-64, 64, weights, "int8")
+    (sums,) = run(client, single("ConvInteger", x, constant(w)), kernels="onednn")
+    np.testing.assert_array_equal(sums, np.einsum("nchw,oc->nohw", x, w[:, :, 0, 0], dtype="int32"))
+
+
 @every_backend
 def test_stacking_requests_changes_no_bit(start_daemon, backend):
     daemon = start_daemon("--threads", 1, "--kernels", backend)
