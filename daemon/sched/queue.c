@@ -43,13 +43,6 @@ static struct share *find_share(const struct queue *queue, const struct share *p
                       &(struct share_key){ parent, key });
 }
 
-const struct share *queue_find_process(const struct queue *queue, uint64_t user, uint64_t process)
-{
-    const struct share *parent = find_share(queue, &queue->everyone, user);
-
-    return parent ? find_share(queue, parent, process) : NULL;
-}
-
 static status *find_or_add_share(struct queue *queue, struct share *parent, uint64_t key,
                                  struct share **out_share)
 {

@@ -37,9 +37,6 @@ struct queue {
 void queue_init(struct queue *queue);
 void queue_fini(struct queue *queue);
 
-/* NULL if it has had no job of late. */
-const struct share *queue_find_process(const struct queue *queue, uint64_t user, uint64_t process);
-
 /* Counts a job against the bounds until it is dismissed. It does not wait yet. */
 status *queue_admit(struct queue *queue, struct job *job);
 void queue_dismiss(struct queue *queue, struct job *job);

@@ -274,15 +274,6 @@ void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns)
     pthread_mutex_unlock(&scheduler->lock);
 }
 
-struct scheduler_load scheduler_load_of(struct scheduler *scheduler, uint64_t user, uint64_t process)
-{
-    pthread_mutex_lock(&scheduler->lock);
-    const struct share *share = queue_find_process(&scheduler->queue, user, process);
-    struct scheduler_load load = { share ? share->jobs : 0, share ? share->bytes : 0 };
-    pthread_mutex_unlock(&scheduler->lock);
-    return load;
-}
-
 void scheduler_borrow_core(struct scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->lock);

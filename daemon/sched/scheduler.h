@@ -32,14 +32,6 @@ void scheduler_retire(struct scheduler *scheduler, struct job *job);
  * elsewhere. */
 void scheduler_set_patience(struct scheduler *scheduler, int64_t patience_ns);
 
-/* The jobs of one process, whether they wait or run. */
-struct scheduler_load {
-    size_t jobs;
-    size_t input_bytes;
-};
-
-struct scheduler_load scheduler_load_of(struct scheduler *scheduler, uint64_t user, uint64_t process);
-
 /* Takes one core out of the budget for a load, and waits the few milliseconds until it is free. The last
  * core is shared instead, so that serving never stops, and so is one of a large team's. */
 void scheduler_borrow_core(struct scheduler *scheduler);
