@@ -33,7 +33,7 @@ static inline int64_t inner_panel_columns(void)
  * order in which they are multiplied. */
 struct inner_weights {
     float *data;
-    int64_t depth;
+    int64_t depth; /* At least three vectors. */
     int64_t columns;
 };
 

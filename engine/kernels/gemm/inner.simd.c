@@ -40,7 +40,7 @@ SIMD_INLINE void add_plain(struct tile *tile, int row, int64_t at, const vf *wei
 
     UNROLLED
     for (int vector = 0; vector < INNER_VECTORS; vector++)
-        tile->sums[row][vector] = vf_pin(tile->sums[row][vector] + input * weights[vector]);
+        tile->sums[row][vector] += input * weights[vector];
 }
 
 SIMD_INLINE void add_depth(struct tile *tile, int rows, int64_t at, const float *weights)
@@ -184,26 +184,28 @@ SIMD_INLINE void multiply_plain_tile(int rows, struct slice *slice, int64_t firs
     const float *weights = slice->panel + INNER_HEAD_FLOATS + slice->first * INNER_COLUMNS;
     const struct slice local = *slice;
     const char *ahead = local.ahead;
+    int64_t at = local.first;
     struct tile parts[3];
 
     UNROLLED
     for (int part = 0; part < 3; part++)
         tile_clear(&parts[part], rows, &local, first);
-    for (int64_t at = local.first; at < local.grouped_end; at = next_step(at)) {
+    do {
         UNROLLED
         for (int64_t part = 0; part < 3; part++, weights += INNER_COLUMNS)
             add_depth(&parts[part], rows, at + part * LANES, weights);
         fetch_ahead(ahead, local.ahead_step);
         ahead += local.ahead_step;
-    }
-    for (int64_t at = local.grouped_end; at < local.end; at++, weights += INNER_COLUMNS)
-        add_depth(&parts[0], rows, at, weights);
+        at = next_step(at);
+    } while (at < local.grouped_end);
     slice->ahead = ahead;
     UNROLLED
     for (int row = 0; row < rows; row++) {
         parts[0].sums[row][0] += parts[1].sums[row][0] + parts[2].sums[row][0];
         parts[0].sums[row][1] += parts[1].sums[row][1] + parts[2].sums[row][1];
     }
+    for (; at < local.end; at++, weights += INNER_COLUMNS)
+        add_depth(&parts[0], rows, at, weights);
     tile_store(&parts[0], rows, slice, first, false);
 }
 
@@ -301,14 +303,20 @@ void SIMD_NAME(inner_multiply)(const struct inner_product *product)
             multiply_unscaled(product->weights, panel, input->values, sums);
     }
 
-    const int64_t tiles = divide_up(paired.count, MAX_ROWS) + divide_up(plain.count, MAX_PLAIN_ROWS);
-    struct slice slice = { panel, depth, .ahead_step = divide_up(STEP_BYTES, MAX(tiles, 1)) };
+    /* The commoner kind fetches the next slice, since a short tile has no time to. */
+    const bool mostly_paired = paired.count >= plain.count;
+    const int64_t tiles =
+        mostly_paired ? divide_up(paired.count, MAX_ROWS) : divide_up(plain.count, MAX_PLAIN_ROWS);
+    const int64_t ahead_step = divide_up(STEP_BYTES, MAX(tiles, 1));
+    struct slice slice = { panel, depth };
     for (; slice.end < depth; slice.first = slice.end) {
         slice.grouped_end = MIN(slice.first + SLICE_DEPTH, grouped);
         slice.end = slice.grouped_end == grouped ? depth : slice.grouped_end;
         slice.ahead = (const char *)(panel + INNER_HEAD_FLOATS +
                                      (slice.first + MIN(SLICE_DEPTH, grouped)) * INNER_COLUMNS);
+        slice.ahead_step = mostly_paired ? ahead_step : 0;
         multiply_paired(&slice, &paired);
+        slice.ahead_step = ahead_step - slice.ahead_step;
         multiply_plain(&slice, &plain);
     }
 }
