@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "daemon/host/line_writer.h"
 #include "daemon/host/log_writer.h"
+#include "daemon/json/json.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -97,62 +98,81 @@ uint64_t request_log_dropped(const struct request_log *log)
     return log->dropped + (log->writer ? line_writer_lost(log->writer) : 0);
 }
 
-/* ---- The line. It is written by hand, since a tree of cJSON would cost an allocation for each key. ---- */
-
-static void append_string(struct text *line, const char *key, const char *value)
-{
-    text_printf(line, ",\"%s\":", key);
-    text_append_json(line, value);
-}
-
-static void append_ms(struct text *line, const char *key, int64_t duration_ns)
+static void add_ms(cJSON *line, const char *key, int64_t duration_ns)
 {
     int64_t us = MAX(duration_ns, 0) / NS_PER_US;
 
-    text_printf(line, ",\"%s_ms\":%" PRId64 ".%03d", key, us / 1000, (int)(us % 1000));
+    json_add_take(line, key, cJSON_CreateNumber((double)us / 1000));
 }
 
-static void append_ids(struct text *line, const struct request_record *record)
+static void add_ids(cJSON *line, const struct request_record *record)
 {
-    append_string(line, "id", record_id(record).text);
+    char trace_id[TRACE_ID_DIGITS + 1] = "";
+
+    json_add_string(line, "id", record_id(record).text);
     if (*record->id && *record->header_id)
-        append_string(line, "x_request_id", record->header_id);
-    if (*record->traceparent)
-        text_printf(line, ",\"trace_id\":\"%.*s\",\"traceparent\":\"%s\"", TRACE_ID_DIGITS,
-                    record->traceparent + strlen("00-"), record->traceparent);
+        json_add_string(line, "x_request_id", record->header_id);
+    if (!*record->traceparent)
+        return;
+    memcpy(trace_id, record->traceparent + strlen("00-"), TRACE_ID_DIGITS);
+    json_add_string(line, "trace_id", trace_id);
+    json_add_string(line, "traceparent", record->traceparent);
 }
 
-static void append_caller(struct text *line, const struct peer *peer)
+static void add_caller(cJSON *line, const struct peer *peer)
 {
-    if (!peer->is_remote)
-        text_printf(line, ",\"uid\":%u,\"pid\":%d", (unsigned)peer->user->uid, (int)peer->process->pid);
-    append_string(line, peer->is_remote ? "address" : "process", peer->process->name);
+    if (!peer->is_remote) {
+        json_add_uint(line, "uid", peer->user->uid);
+        json_add_int(line, "pid", peer->process->pid);
+    }
+    json_add_string(line, peer->is_remote ? "address" : "process", peer->process->name);
 }
 
-static void append_work(struct text *line, const struct request_record *record)
+static void add_work(cJSON *line, const struct request_record *record)
 {
-    append_string(line, "model", record->model);
-    if (record->has_model)
-        text_printf(line, ",\"version\":%" PRId64 ",\"priority\":%d", record->version, record->priority);
-    text_append_string(line, ",\"shapes\":[");
+    json_add_string(line, "model", record->model);
+    if (record->has_model) {
+        json_add_int(line, "version", record->version);
+        json_add_int(line, "priority", record->priority);
+    }
+
+    cJSON *shapes = json_add_array(line, "shapes");
+
     for (size_t i = 0; i < record->shape_count; i++)
-        text_printf(line, "%s%s", i ? "," : "", shape_text(&record->shapes[i]).text);
-    text_printf(line, "],\"runs\":%zu,\"batch_size\":%zu", record->run_count, record->batch_size);
+        json_add_shape(shapes, NULL, &record->shapes[i]);
+    json_add_uint(line, "runs", record->run_count);
+    json_add_uint(line, "batch_size", record->batch_size);
 }
 
-static void append_times(struct text *line, const struct request_record *record, int64_t now_ns)
+static void add_times(cJSON *line, const struct request_record *record, int64_t now_ns)
 {
     int64_t arrived_ns = record->arrived_ns ?: now_ns;
 
-    append_ms(line, "total", now_ns - record->began_ns);
-    append_ms(line, "receive", arrived_ns - record->began_ns);
-    append_ms(line, "queue", record->queue_ns);
+    add_ms(line, "total_ms", now_ns - record->began_ns);
+    add_ms(line, "receive_ms", arrived_ns - record->began_ns);
+    add_ms(line, "queue_ms", record->queue_ns);
     if (record->load_wait_ns)
-        append_ms(line, "load_wait", record->load_wait_ns);
+        add_ms(line, "load_wait_ms", record->load_wait_ns);
     if (record->memory_wait_ns)
-        append_ms(line, "memory_wait", record->memory_wait_ns);
-    append_ms(line, "compute", record->compute_ns);
-    append_ms(line, "reply", now_ns - arrived_ns - record->queue_ns - record->compute_ns);
+        add_ms(line, "memory_wait_ms", record->memory_wait_ns);
+    add_ms(line, "compute_ms", record->compute_ns);
+    add_ms(line, "reply_ms", now_ns - arrived_ns - record->queue_ns - record->compute_ns);
+}
+
+static cJSON *describe(const struct request_record *record, enum status_code outcome, int64_t now_ns)
+{
+    cJSON *line = cJSON_CreateObject();
+
+    json_add_string(line, "time", time_text_now().text);
+    add_ids(line, record);
+    json_add_string(line, "protocol", record->protocol);
+    add_caller(line, record->peer);
+    add_work(line, record);
+    json_add_string(line, "status", status_code_name(outcome));
+    if (record->http_status)
+        json_add_int(line, "http_status", record->http_status);
+    add_times(line, record, now_ns);
+    return line;
 }
 
 void request_log_add(struct request_log *log, const struct request_record *record, enum status_code outcome)
@@ -169,17 +189,13 @@ void request_log_add(struct request_log *log, const struct request_record *recor
 
     if (!logs_all && !is_slow)
         return;
+
+    cJSON *json = describe(record, outcome, now_ns);
+
+    if (is_slow)
+        json_add_bool(json, "slow", true);
     text_truncate(line, 0);
-    text_printf(line, "{\"time\":\"%s\"", time_text_now().text);
-    append_ids(line, record);
-    text_printf(line, ",\"protocol\":\"%s\"", record->protocol);
-    append_caller(line, record->peer);
-    append_work(line, record);
-    text_printf(line, ",\"status\":\"%s\"", status_code_name(outcome));
-    if (record->http_status)
-        text_printf(line, ",\"http_status\":%d", record->http_status);
-    append_times(line, record, now_ns);
-    text_append_string(line, is_slow ? ",\"slow\":true}" : "}");
+    json_print_take(json, line);
     if (line->failed) {
         text_fini(line);
         log->dropped++;

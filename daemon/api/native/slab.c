@@ -1,6 +1,7 @@
 #include "daemon/api/native/slab.h"
 
 #include "base/hash.h"
+#include "daemon/json/json.h"
 
 #include <string.h>
 
@@ -145,27 +146,22 @@ status *extent_new(struct extent *past, struct shared_pool *pool, const struct m
     return NULL;
 }
 
-static void append_name(struct text *json, size_t index, const struct port *port)
-{
-    text_append_string(json, index ? "," : "");
-    text_append_json(json, port->name);
-}
-
 status *slab_describe(const struct model *model, const struct binding *binding, struct text *out_json)
 {
     const struct model_info *info = binding->info;
     size_t count;
     const struct model_cache *caches = model_caches(model, &count);
+    cJSON *json = cJSON_CreateObject();
+    cJSON *inputs = json_add_array(json, "inputs");
+    cJSON *outputs = json_add_array(json, "outputs");
+    cJSON *order = json_add_array(json, "order");
 
-    text_append_string(out_json, "{\"inputs\":[");
-    for (size_t i = 0; i < count; i++)
-        append_name(out_json, i, &info->inputs[caches[i].input]);
-    text_append_string(out_json, "],\"outputs\":[");
-    for (size_t i = 0; i < count; i++)
-        append_name(out_json, i, &info->outputs[caches[i].output]);
-    text_append_string(out_json, "],\"order\":[");
+    for (size_t i = 0; i < count; i++) {
+        json_add_string(inputs, NULL, info->inputs[caches[i].input].name);
+        json_add_string(outputs, NULL, info->outputs[caches[i].output].name);
+    }
     for (size_t i = 0; i < (binding->output_count ?: info->output_count); i++)
-        append_name(out_json, i, &info->outputs[binding->output_count ? binding->outputs[i] : i]);
-    text_append_string(out_json, "]}");
+        json_add_string(order, NULL, info->outputs[binding->output_count ? binding->outputs[i] : i].name);
+    json_print_take(json, out_json);
     return text_status(out_json);
 }
