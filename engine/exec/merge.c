@@ -13,8 +13,8 @@ enum {
 /* Below this, weights stay in a core's own cache from one run to the next. */
 #define STREAMED_WEIGHT_BYTES (512 * KIB)
 
-/* Weights of this size come from memory each time, and so many rows share one reading of them. See the scenario
- * "generators" in bench/. */
+/* Weights of this size come from memory each time, and so many rows share one reading of them. See the
+ * scenario "generators" in bench/. */
 #define UNCACHED_WEIGHT_BYTES (32 * MIB)
 #define SHARING_ROWS 16.F
 

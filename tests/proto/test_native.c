@@ -79,7 +79,7 @@ static void each_kind_of_damage_is_named(void **state)
         { PRIORITY_WORD, PAIR(8, 4), "8 bytes" },
         { PRIORITY_WORD + 1, 10, "priority: expected at most 9" },
         { TENSOR_WORD, PAIR(15, 49), "cut short" },
-        { TENSOR_WORD + 1, PAIR(4, 2), "not a place" },
+        { TENSOR_WORD + 1, PAIR(NATIVE_PLACE_SLAB + 1, 2), "not a place" },
         { TENSOR_WORD + 1, PAIR(1 | 8 << 8 | 1 << 16, 2), "not supported" },
         { TENSOR_WORD + 1, PAIR(1 | 7 << 8 | 0xffffU << 16, 2), "cut short" },
         { OFFSET_WORD, 136, "multiple of 64" },

@@ -38,6 +38,7 @@ SIMD_INLINE bool fill_step(vi rest[VECTORS][QUAD_STEP_DEPTH], struct quad_step *
         memcpy(step->weights[0][vector * LANES], &words[0], sizeof(vu));
         memcpy(step->weights[1][vector * LANES], &words[1], sizeof(vu));
     }
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a vector of integers has no padding. */
     return memcmp(&left, &(vi){ 0 }, sizeof left) != 0;
 }
 

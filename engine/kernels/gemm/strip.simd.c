@@ -100,6 +100,7 @@ static enum sums find_terms(const struct strip_finish *finish, struct column_ter
         if (finish->column_scales)
             out_terms->scales[column / LANES] = vf_load(finish->column_scales + column) * finish->input_scale;
     }
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a vector of integers has no padding. */
     return memcmp(&any_zero, &(vu){ 0 }, sizeof any_zero) == 0 ? SUMS_SYMMETRIC : SUMS_INTEGER;
 }
 
