@@ -1,4 +1,4 @@
-# inferd's build. `make help` lists the targets; docs/development.md explains them.
+# inferd's build. `make help` lists the targets; docs/contributing/development.md explains them.
 
 # The version is written in the Python client, which pip also builds without the rest of the tree.
 VERSION_FILE := client/python/inferd/__init__.py

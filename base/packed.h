@@ -1,6 +1,6 @@
 /* The packed form of a value that is no plain tensor: strings, a sequence, a map or an empty optional. It is
  * how such a value passes between a client and the engine, as a tensor of DTYPE_PACKED with one dimension.
- * docs/protocol.md specifies it. A value is a head, and then:
+ * docs/contributing/protocol.md specifies it. A value is a head, and then:
  *
  *     PACKED_NONE       nothing
  *     PACKED_TENSOR     the elements; a string is a u32 length and its bytes
@@ -13,7 +13,7 @@
 #include "base/arithmetic.h"
 #include "base/shape.h"
 
-/* docs/models.md lists these. */
+/* docs/developing/models.md lists these. */
 #define PACKED_MAX_STRING_BYTES (64 * MIB)
 #define PACKED_MAX_BYTES GIB
 

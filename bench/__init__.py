@@ -1,1 +1,1 @@
-"""Benchmarks of inferd against in-process peers. docs/benchmarks.md says how to run them."""
+"""Benchmarks of inferd against in-process peers. docs/measuring/benchmarks.md says how to run them."""

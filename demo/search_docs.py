@@ -1,6 +1,6 @@
 """Indexes a folder of Markdown pages, and finds the passages that answer a question.
 
-Usage: search_docs.py FOLDER QUESTION    The daemon serves an "embedder" and a "reranker": see docs/text.md.
+Usage: search_docs.py FOLDER QUESTION    The daemon serves an "embedder" and a "reranker": see docs/developing/text.md.
 """
 
 import re
@@ -16,7 +16,7 @@ SHOWN = 3
 def passages(folder: Path) -> list[tuple[str, str]]:
     """Each paragraph or row of a table, with its page and heading."""
     found = []
-    for page in sorted(folder.glob("*.md")):
+    for page in sorted(folder.rglob("*.md")):
         heading = ""
         for block in re.split(r"\n\n|\n(?=\| )", page.read_text(encoding="utf-8")):
             if block.startswith("#"):

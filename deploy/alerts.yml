@@ -1,4 +1,4 @@
-# Alert rules for Prometheus, for a scrape job named "inferd". docs/metrics.md lists the metrics.
+# Alert rules for Prometheus, for a scrape job named "inferd". docs/operating/metrics.md lists the metrics.
 groups:
   - name: inferd
     rules:

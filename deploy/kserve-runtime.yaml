@@ -1,4 +1,4 @@
-# inferd as KServe's runtime for ONNX in one namespace. Set the image; docs/kubernetes.md has the rest.
+# inferd as KServe's runtime for ONNX in one namespace. Set the image; docs/operating/kubernetes.md has the rest.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:

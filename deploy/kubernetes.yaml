@@ -1,4 +1,4 @@
-# inferd as a service. Set the image and the claim that holds the models; docs/kubernetes.md has the rest.
+# inferd as a service. Set the image and the claim that holds the models; docs/operating/kubernetes.md has the rest.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,4 @@
-# Tests and other checks. docs/development.md describes each.
+# Tests and other checks. docs/contributing/development.md describes each.
 
 in_variant = $(patsubst build/%,build/$(1)/%,$(2))
 containing = $(foreach path,$(2),$(if $(findstring $(1),$(path)),$(path)))

@@ -1,4 +1,4 @@
-# Installation and packages. docs/install.md describes the layout.
+# Installation and packages. docs/operating/install.md describes the layout.
 
 PREFIX ?= /usr/local
 BINDIR := $(PREFIX)/bin
@@ -62,7 +62,7 @@ install: installed-parts ## Install under PREFIX (default /usr/local); honours D
 	$(Q)install -Dm644 packaging/completions/inferctl.bash '$(DESTDIR)$(PREFIX)/share/bash-completion/completions/inferctl'
 	$(Q)ln -sf inferctl '$(DESTDIR)$(PREFIX)/share/bash-completion/completions/inferd'
 	$(Q)install -Dm644 packaging/completions/inferctl.zsh '$(DESTDIR)$(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_inferctl'
-	$(Q)install -Dm644 -t '$(DESTDIR)$(DOCDIR)' docs/*.md
+	$(Q)find docs -type f -printf '%P\n' | xargs -I{} install -Dm644 docs/{} '$(DESTDIR)$(DOCDIR)/{}'
 	$(Q)install -Dm644 -t '$(DESTDIR)$(DOCDIR)/examples' deploy/* packaging/container/*
 	@echo 'Installed inferd $(VERSION) in $(DESTDIR)$(PREFIX)'
 

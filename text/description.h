@@ -1,5 +1,5 @@
 /* What a hub folder's own files say about turning text into vectors or scores. It never changes once read.
- * docs/tokenizers.md says which file gives what. */
+ * docs/developing/tokenizers.md says which file gives what. */
 #pragma once
 
 #include "base/arena.h"

@@ -1,5 +1,5 @@
 /* The daemon's settings: defaults, then the JSON config file, then flags. A config never changes once it
- * is loaded; a reload makes a new one. docs/configuration.md describes each setting. */
+ * is loaded; a reload makes a new one. docs/operating/configuration.md describes each setting. */
 #pragma once
 
 #include "base/arena.h"

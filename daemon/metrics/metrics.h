@@ -1,4 +1,4 @@
-/* The daemon's counters in Prometheus' text format. docs/metrics.md lists them. */
+/* The daemon's counters in Prometheus' text format. docs/operating/metrics.md lists them. */
 #pragma once
 
 #include "daemon/metrics/stats.h"

@@ -1,4 +1,4 @@
-/* Models as JSON, with the keys that docs/protocol.md lists for LIST and INFO. */
+/* Models as JSON, with the keys that docs/contributing/protocol.md lists for LIST and INFO. */
 #pragma once
 
 #include "daemon/models/registry.h"

@@ -1,4 +1,4 @@
-/* Serves what lies under --models, and keeps the registry in step with the files. docs/repository.md
+/* Serves what lies under --models, and keeps the registry in step with the files. docs/operating/repository.md
  * describes the layouts and the rules. */
 #pragma once
 

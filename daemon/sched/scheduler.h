@@ -1,5 +1,5 @@
 /* Owns the budget of cores, and decides which runs advance, together with which, and how wide. It knows no
- * protocol and no event loop. Any thread. docs/scheduling.md describes the policy. */
+ * protocol and no event loop. Any thread. docs/operating/scheduling.md describes the policy. */
 #pragma once
 
 #include "daemon/sched/job.h"

@@ -1,4 +1,4 @@
-/* What a model file may ask for. docs/models.md lists these. */
+/* What a model file may ask for. docs/developing/models.md lists these. */
 #pragma once
 
 #include "base/arithmetic.h"

@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-/* docs/models.md lists these. A result may always be as large as its inputs, widened to f32. */
+/* docs/developing/models.md lists these. A result may always be as large as its inputs, widened to f32. */
 #define NODE_GROWTH_BYTES (16 * MIB)
 #define MODEL_GROWTH_BYTES (256 * MIB)
 #define MODEL_TIME_NS INT64_C(30000000000)

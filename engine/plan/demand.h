@@ -1,4 +1,4 @@
-/* Which tokens' rows each step of a transformer must compute. See docs/padding.md.
+/* Which tokens' rows each step of a transformer must compute. See docs/developing/padding.md.
  *
  * The plan proves the structure: which steps keep tokens apart, and which rows the rest read. It leaves
  * links, each of which says what one step needs of another. The run reads the values: its first steps make

@@ -126,7 +126,7 @@ def test_the_examples_work(start_daemon, build_dir, tmp_path, page):
     if write_models:
         write_models(tmp_path)
 
-    text = (ROOT / f"docs/{page}.md").read_text()
+    text = next(ROOT.glob(f"docs/**/{page}.md")).read_text()
     start = STARTS_THE_DAEMON.search(text)
     flags = start[1].replace("--http 127.0.0.1:8000", "").split() if start else []
     daemon = wait_until_ready(start_daemon(*flags, http=True, cwd=tmp_path))

@@ -1,4 +1,4 @@
-/* Frames of the native protocol, against bytes spelt out from docs/protocol.md. */
+/* Frames of the native protocol, against bytes spelt out from docs/contributing/protocol.md. */
 #include "proto/native/native.h"
 #include "tests/support/unit.h"
 

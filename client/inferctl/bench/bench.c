@@ -1,4 +1,4 @@
-/* inferctl bench. docs/load-testing.md describes it. */
+/* inferctl bench. docs/measuring/load-testing.md describes it. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "client/inferctl/bench/report.h"

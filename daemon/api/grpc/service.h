@@ -1,4 +1,4 @@
-/* gRPC over HTTP/2. docs/grpc.md describes it.
+/* gRPC over HTTP/2. docs/developing/grpc.md describes it.
  *
  * A connection is a channel, and a call is one of its streams. Each message of a stream becomes an rpc, which
  * its method's handler answers. The replies leave in the order of the messages. */

@@ -1,4 +1,4 @@
-/* The HTTP transport. Other folders bring the routes. docs/http.md describes it. */
+/* The HTTP transport. Other folders bring the routes. docs/developing/http.md describes it. */
 #pragma once
 
 #include "daemon/api/api.h"

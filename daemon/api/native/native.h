@@ -1,4 +1,4 @@
-/* The native protocol, as docs/protocol.md specifies it. */
+/* The native protocol, as docs/contributing/protocol.md specifies it. */
 #pragma once
 
 #include "daemon/net/connection.h"

@@ -1,4 +1,4 @@
-/* The HTTP routes that take text, a table for each shape of error. docs/text.md describes them. */
+/* The HTTP routes that take text, a table for each shape of error. docs/developing/text.md describes them. */
 #pragma once
 
 #include "daemon/api/http/routes.h"

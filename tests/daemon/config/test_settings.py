@@ -119,7 +119,7 @@ def test_reload(start_daemon, file):
 
 
 def test_the_page_has_every_flag_and_a_valid_example(file):
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = (ROOT / "docs/operating/configuration.md").read_text()
     flags = re.findall(r"^  --([\w-]+)", check("--help").stdout, re.M)
     assert len(flags) > 20
     for flag in flags:

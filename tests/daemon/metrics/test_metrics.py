@@ -71,7 +71,7 @@ def test_sessions_share_one_set_of_series_which_outlasts_them(daemon):
 
 def test_the_page_and_the_alerts_name_real_metrics(daemon):
     text = call(daemon, "/metrics").body.decode()
-    page = (ROOT / "docs/metrics.md").read_text()
+    page = (ROOT / "docs/operating/metrics.md").read_text()
     for family in re.findall(r"# TYPE inferd_(\w+)", text):
         assert f"`{family}`" in page
     for name in re.findall(r"inferd_\w+", (ROOT / "deploy/alerts.yml").read_text()):

@@ -218,7 +218,7 @@ def test_reflection_agrees_with_tritons_schema(web, tmp_path):
 
 def test_examples_in_the_documentation(start_daemon):
     daemon = wait_until_ready(start_daemon("--models", ROOT / "demo/digits.onnx", http=True))
-    page = (ROOT / "docs/grpc.md").read_text().replace("127.0.0.1:8000", address(daemon))
+    page = (ROOT / "docs/developing/grpc.md").read_text().replace("127.0.0.1:8000", address(daemon))
     environment = {**os.environ, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
     python, *others = re.findall(r"(?s)```python\n(.*?)```", page)
     assert run(sys.executable, "-c", "\n".join([python, *others]), cwd=ROOT).split() == ["7"]
