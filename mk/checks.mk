@@ -32,8 +32,13 @@ test-valgrind: all deps-test deps-valgrind ## Run the leak tests under Valgrind
 	@$(MAKE) $(LEAK_TESTS)
 	@$(RUN_TESTS) --valgrind $(LEAK_TESTS)
 
-test-models: all test-drivers deps-models deps-applications ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
-	@$(INFERD_CACHE)/venv-models/bin/python -m pytest tests/models -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)')
+# Status 5 means that ONLY selects none of these tests.
+test_models = $(1) -m pytest $(2) -q --tb=short --timeout=1800 $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
+
+# The exporters hold `tokenizers` back, and its classes of characters change from release to release.
+test-models: all test-drivers deps-test deps-models deps-applications ## Compare pretrained models with ONNX Runtime (ONLY='resnet or bert' selects)
+	@$(call test_models,$(PYTHON),tests/models/test_tokenizers.py)
+	@$(call test_models,$(INFERD_CACHE)/venv-models/bin/python,tests/models --ignore=tests/models/test_tokenizers.py)
 
 test-deploy: all deps-test deps-kubernetes deps-prometheus ## Check the manifests against a kube-apiserver, and the dashboard against Prometheus
 	@$(PYTHON) -m pytest tests/deploy/live -q --tb=short -rs

@@ -58,12 +58,10 @@ def test_a_new_export_with_every_mode_agrees(tmp_path, dense):
     assert_same_vectors(tmp_path)
 
 
-def test_a_rerankers_activation_agrees(tmp_path):
+def test_a_rerankers_score_is_the_sigmoid_whatever_its_files_name(tmp_path):
     published = download("cross-encoder/ms-marco-MiniLM-L6-v2")
     CrossEncoder(str(published), activation_fn=torch.nn.Sigmoid(), max_length=100).save(str(tmp_path))
     for folder in published, tmp_path:
         model, description = CrossEncoder(str(folder)), describe(folder)
         assert (description["kind"], description["max_tokens"]) == ("reranker", model.max_seq_length)
-        np.testing.assert_allclose(
-            description["scores"], model.activation_fn(torch.tensor([-1.0, 0, 2])), atol=1e-6
-        )
+        np.testing.assert_allclose(description["scores"], torch.tensor([-1.0, 0, 2]).sigmoid(), atol=1e-6)
