@@ -2,6 +2,7 @@
 $TEST_KERNELS the back end of the daemon that most tests share (default: auto)."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -13,6 +14,11 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(ROOT / "client/python"), os.environ.get("PYTHONPATH")])
 )
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A run in the background or under nohup ignores these. Programs inherit that, but not a handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_itemcollected(item):

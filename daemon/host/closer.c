@@ -89,7 +89,7 @@ void closer_close(const int *fds, size_t count)
 bool closer_is_idle(void)
 {
     pthread_mutex_lock(&lock);
-    bool is_idle = unclosed_count == 0;
+    bool is_idle = unclosed_count == 0 && thread_count <= 1;
     pthread_mutex_unlock(&lock);
     return is_idle;
 }

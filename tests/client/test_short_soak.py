@@ -1,4 +1,4 @@
-"""A few seconds of `make soak`."""
+"""A few seconds of `make soak ONLY=mixed`."""
 
 import os
 import subprocess
@@ -8,6 +8,6 @@ from support.daemon_process import ROOT
 
 
 def test_mixed_load_gets_right_answers_and_leaves_nothing_behind():
-    command = [sys.executable, ROOT / "tests/soak/soak.py", "--seconds=3", "--seed=1"]
+    command = [sys.executable, ROOT / "tests/soak/soak.py", "--only=mixed", "--seconds=3", "--seed=1"]
     env = {**os.environ, "PYTHONPATH": f"{ROOT}/tests:{os.environ['PYTHONPATH']}"}
-    assert "every answer was right" in subprocess.check_output(command, env=env, text=True)
+    assert "soak: passed" in subprocess.check_output(command, env=env, text=True)

@@ -61,6 +61,23 @@ static void *serve(void *unused)
     return lifecycle_run(server, argument_count, arguments);
 }
 
+static void *end_at_once(void *argument)
+{
+    return NULL;
+}
+
+/* The C library keeps an ended thread's stack and TLS table for the next. The threads that close descriptors
+ * come and go, so a new peak of them would look like a leak. */
+static void cache_thread_stacks(void)
+{
+    pthread_t threads[4];
+
+    for (size_t i = 0; i < ARRAY_COUNT(threads); i++)
+        assert_ok(thread_start("spare", end_at_once, NULL, &threads[i]));
+    for (size_t i = 0; i < ARRAY_COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
 /* `flags` ends with NULL, and its strings last. The calling thread's own allocations never fail. */
 static void inner_daemon_start(char *const *flags)
 {
@@ -76,6 +93,7 @@ static void inner_daemon_start(char *const *flags)
     assert_ok(config_load(argument_count, arguments, &config));
     assert_ok(server_new_take(config, &server));
     assert_ok(thread_start("loop", serve, NULL, &loop_thread));
+    cache_thread_stacks();
 }
 
 /* A cmocka tear-down. */

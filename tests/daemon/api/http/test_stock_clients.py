@@ -197,7 +197,11 @@ def test_perf_analyzer(web):
 
 def test_examples_in_the_documentation(start_daemon, tmp_path):
     daemon = wait_until_ready(start_daemon("--models", ROOT / "demo/digits.onnx", "--http-admin", http=True))
-    page = (ROOT / "docs/developing/http.md").read_text().replace("127.0.0.1:8000", f"127.0.0.1:{daemon.http_port}")
+    page = (
+        (ROOT / "docs/developing/http.md")
+        .read_text()
+        .replace("127.0.0.1:8000", f"127.0.0.1:{daemon.http_port}")
+    )
     page = page.replace("$XDG_RUNTIME_DIR/inferd.sock", daemon.socket).replace("curl ", "curl --fail ")
     (tmp_path / "demo").symlink_to(ROOT / "demo")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
