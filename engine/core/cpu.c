@@ -3,7 +3,6 @@
 #include "engine/core/cpu.h"
 
 #include "base/arithmetic.h"
-#include "engine/core/pipes.h"
 
 #include <dnnl.h>
 #include <stdlib.h>
@@ -12,7 +11,6 @@
 enum isa isa_in_use = ISA_PORTABLE;
 static dnnl_cpu_isa_t library_set;
 static dnnl_cpu_isa_t own_set; /* The same, except where tests run our AVX-512 kernels on a model. */
-static bool has_separate_adders;
 
 static const struct {
     dnnl_cpu_isa_t set;
@@ -41,8 +39,6 @@ static bool includes(dnnl_cpu_isa_t set, dnnl_cpu_isa_t part)
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-#define ZEN_5_FAMILY 0x1a
-
 #if defined(AVX512_MODEL)
 static dnnl_cpu_isa_t modelled_set(void)
 {
@@ -65,10 +61,6 @@ __attribute__((constructor)) static void detect(void)
     __cpuid(1, eax, ebx, ecx, edx);
     if ((ecx & bit_FMA) && (ecx & bit_F16C) && includes(own_set, dnnl_cpu_isa_avx2))
         isa_in_use = includes(own_set, dnnl_cpu_isa_avx512_core) ? ISA_AVX512 : ISA_AVX2;
-
-    unsigned family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
-    __cpuid(0, eax, ebx, ecx, edx);
-    has_separate_adders = ebx == signature_AMD_ebx && family == ZEN_5_FAMILY;
 }
 #endif
 
@@ -115,9 +107,4 @@ bool cpu_has_avx_vnni(void)
 bool cpu_has_amx(void)
 {
     return includes(library_set, dnnl_cpu_isa_avx512_core_amx);
-}
-
-bool cpu_adds_beside_multiplying(void)
-{
-    return has_separate_adders;
 }

@@ -22,7 +22,7 @@ struct gemm_scratch {
 
 static int64_t most_block_rows(const struct gemm_kernel *kernel)
 {
-    return CLAMP(MAX_BLOCK_BYTES / kernel->a_stride_bytes, 1, kernel->block_rows ?: GEMM_BLOCK_ROWS);
+    return CLAMP(MAX_BLOCK_BYTES / kernel->a_stride_bytes, 1, GEMM_BLOCK_ROWS);
 }
 
 static int64_t row_quantum(const struct gemm_kernel *kernel)
@@ -100,7 +100,7 @@ static void stage_block(const struct method_job *job, struct gemm_scratch *scrat
         int32_t sum = 0; /* Only weights with a zero point need it. */
 
         if (kernel->stage_row)
-            kernel->stage_row(job, to, source);
+            kernel->stage_row(&plan->filter, to, source);
         else if (plan->filter.quantizes_rows)
             scratch->row_scales[row] = quantize_row(job, source, room, to);
         else

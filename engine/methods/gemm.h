@@ -9,7 +9,6 @@
 #include "engine/methods/method.h"
 
 extern const struct method gemm_blocks;
-extern const struct method gemm_inner;
 extern const struct method gemm_own;
 extern const struct method gemm_quads;
 extern const struct method gemm_onednn;
@@ -38,11 +37,10 @@ struct gemm_tile {
 struct gemm_kernel {
     status *(*run_tile)(const struct method_job *job, const struct gemm_tile *tile);
     /* Optional, for a kernel that takes rows of f32 in a form of its own. */
-    void (*stage_row)(const struct method_job *job, void *staged, const float *row);
+    void (*stage_row)(const struct filter *filter, void *staged, const float *row);
     int64_t row_quantum;    /* Blocks are cut at multiples of this. */
     int64_t column_quantum; /* A tile starts at a multiple of this, which divides STRIP_COLUMNS. */
     int64_t a_stride_bytes; /* Of rows that are staged. */
-    int64_t block_rows;     /* Optional; the most in a block, in place of GEMM_BLOCK_ROWS. */
     bool takes_any_stride;
     bool needs_whole_blocks; /* Its rounding depends on M. */
     size_t scratch_bytes;

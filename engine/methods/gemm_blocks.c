@@ -31,10 +31,8 @@ static status *pack(const struct filter *filter, const struct op_env *env,
     return NULL;
 }
 
-static void quantize_row(const struct method_job *job, void *staged, const float *row)
+static void quantize_row(const struct filter *filter, void *staged, const float *row)
 {
-    const struct filter *filter = &job->plan->filter;
-
     SIMD_PICK(blocks_quantize_row)(staged, row, filter->channels, filter->blocks);
 }
 

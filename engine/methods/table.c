@@ -7,8 +7,8 @@
 
 /* A back end's first row that accepts a layer gets it. */
 static const struct method *const methods[] = {
-    &gemm_onednn, &conv_onednn_matmul, &conv_onednn,    &gemm_blocks, &gemm_quads,
-    &gemm_inner,  &gemm_own,           &conv_depthwise, &conv_direct,
+    &gemm_onednn, &conv_onednn_matmul, &conv_onednn,    &gemm_blocks,
+    &gemm_quads,  &gemm_own,           &conv_depthwise, &conv_direct,
 };
 
 /* What multiplies a type on this CPU. */

@@ -269,7 +269,6 @@ def test_a_small_layer_has_units_for_32_threads(daemon, kind, x, weights, attrib
 
 
 def test_a_large_layer_keeps_the_digits_of_a_plain_product(client):
-    """On Zen 5 the dense weights take Winograd's inner product, and the banded ones must not."""
     rng = np.random.default_rng(11)
     dense = rng.normal(size=(400, 230)).astype(np.float32)
     banded = np.triu(np.tril(dense), -3)
