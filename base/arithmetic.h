@@ -21,7 +21,6 @@
 
 /* True when the exact result fits the type of *out. */
 #define checked_add(a, b, out) (!__builtin_add_overflow(a, b, out))
-#define checked_sub(a, b, out) (!__builtin_sub_overflow(a, b, out))
 #define checked_mul(a, b, out) (!__builtin_mul_overflow(a, b, out))
 
 /* For value >= 0 and divisor > 0. */

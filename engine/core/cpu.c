@@ -89,11 +89,6 @@ const char *cpu_instruction_set(void)
     return "generic";
 }
 
-bool cpu_has_bf16(void)
-{
-    return includes(library_set, dnnl_cpu_isa_avx512_core_bf16);
-}
-
 bool cpu_has_vnni(void)
 {
     return includes(library_set, dnnl_cpu_isa_avx512_core_vnni) || cpu_has_avx_vnni();
