@@ -1,6 +1,6 @@
 /* Text to token ids, as Hugging Face's `tokenizers` does it from the same tokenizer.json. A tokeniser never
  * changes after its load, so any threads may use it at once. Loading and encoding take time in proportion
- * to their input: keep them off the loop. docs/developing/tokenizers.md lists the components and the limits. */
+ * to their input: keep them off the loop. docs/developing/tokenizers.md lists components and limits. */
 #pragma once
 
 #include "base/status.h"

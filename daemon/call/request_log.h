@@ -1,5 +1,5 @@
-/* --request-log and --slow-request: a line of JSON for a request. docs/operating/on-call.md lists the keys. The loop
- * only formats a line and queues it, so a slow disk loses lines and stalls nobody. */
+/* --request-log and --slow-request: a line of JSON for a request. docs/operating/on-call.md lists the keys.
+ * The loop only formats a line and queues it, so a slow disk loses lines and stalls nobody. */
 #pragma once
 
 #include "base/text.h"

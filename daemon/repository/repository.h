@@ -1,5 +1,5 @@
-/* Serves what lies under --models, and keeps the registry in step with the files. docs/operating/repository.md
- * describes the layouts and the rules. */
+/* Serves what lies under --models, and keeps the registry in step with the files.
+ * docs/operating/repository.md describes the layouts and the rules. */
 #pragma once
 
 #include "daemon/repository/env.h"

@@ -27,9 +27,9 @@ bool isa_has_vnni(void);
 
 /* What oneDNN will use, which obeys ONEDNN_MAX_CPU_ISA, whatever tests make of `isa_in_use`. */
 const char *cpu_instruction_set(void); /* "avx512_core_bf16" or the like. */
-bool cpu_has_vnni(void);     /* Of either width: sums of u8 x s8 products do not saturate. */
-bool cpu_has_avx_vnni(void); /* The 256-bit form, which needs no AVX-512. */
-bool cpu_has_amx(void);      /* And the kernel has let this process use it. */
+bool cpu_has_vnni(void);               /* Of either width: sums of u8 x s8 products do not saturate. */
+bool cpu_has_avx_vnni(void);           /* The 256-bit form, which needs no AVX-512. */
+bool cpu_has_amx(void);                /* And the kernel has let this process use it. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #if defined(__x86_64__)

@@ -1,5 +1,5 @@
-/* Frames of the native protocol, as docs/contributing/protocol.md specifies them: bytes to structs and back, for both
- * directions. Pure: no sockets and no state. A zero or NULL member is a field that is absent. */
+/* Frames of the native protocol, as docs/contributing/protocol.md specifies them: bytes to structs and back,
+ * for both directions. Pure: no sockets and no state. A zero or NULL member is a field that is absent. */
 #pragma once
 
 #include "base/shape.h"
