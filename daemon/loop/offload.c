@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A load is blocked if its thread has had next to no CPU time for this long, and is not waiting for a core.
@@ -99,7 +100,7 @@ static void *lane_main(void *argument)
     struct lane *lane = runner->lane;
     struct work_item *work;
 
-    runner->thread_id = gettid();
+    runner->thread_id = (pid_t)syscall(SYS_gettid); /* glibc 2.28 has no gettid(). */
     if (lane->is_compute)
         openmp_thread_init(1);
     for (bool stays = true; stays && (work = wait_for_work(lane));) {
